@@ -1,0 +1,1 @@
+"""Run coding agents against each other in sandboxes, and verify what they make."""

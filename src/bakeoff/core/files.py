@@ -1,0 +1,95 @@
+"""Reading files as people save them, and writing them so that a crash leaves no half."""
+
+import codecs
+import json
+import os
+import secrets
+import stat
+from pathlib import Path
+
+from bakeoff.core.errors import UsageError
+
+MB = 1024 * 1024
+MAX_SETTINGS_BYTES = 1 * MB
+MAX_INSTRUCTION_BYTES = 2 * MB
+MAX_REPORT_BYTES = 16 * MB
+MAX_REPLY_BYTES = 32 * MB
+MAX_CANDIDATE_BYTES = 1024 * MB
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def decode_text(data: bytes, where: object) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark; every line end becomes LF."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and len(data) > 1 and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{where}: line {line} is not UTF-8 text", "save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, limit: int, what: str) -> str:
+    """A file that the user named, where `what` is its role, such as "instruction"."""
+    try:
+        with path.open("rb") as file:
+            size, data = os.fstat(file.fileno()).st_size, file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(
+            f"{path}: cannot read the {what}: {error.strerror}", "check the path"
+        ) from None
+    if len(data) > limit:
+        raise UsageError(
+            f"{path}: the {what} is {max(size, len(data)):,} bytes; the limit is {limit // MB} MB",
+            "shorten it",
+        )
+    return decode_text(data, path)
+
+
+def read_untrusted(folder: Path, relative: str, limit: int) -> bytes | None:
+    """Up to `limit` bytes of a regular file that a sandbox wrote, following no link to it."""
+    opened = [os.open(folder, os.O_RDONLY | os.O_DIRECTORY)]
+    try:
+        for part in Path(relative).parts:
+            if part in ("..", "/"):
+                return None
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            opened.append(os.open(part, flags, dir_fd=opened[-1]))
+        if not stat.S_ISREG(os.fstat(opened[-1]).st_mode):
+            return None
+        with open(opened[-1], "rb", closefd=False) as file:
+            return file.read(limit)
+    except OSError:
+        return None
+    finally:
+        for descriptor in opened:
+            os.close(descriptor)
+
+
+def write_atomic(path: Path, data: str | bytes, mode: int = 0o666) -> None:
+    """Replace a whole file, so that a reader sees the old one or the new one."""
+    temporary = path.with_name(f".{secrets.token_hex(6)}.tmp")
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data.encode(errors="replace") if isinstance(data, str) else data)
+        temporary.replace(path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomic(path, json.dumps(value, indent=2) + "\n")
+
+
+def user_folder(variable: str, default: str) -> Path:
+    """Bakeoff's folder under an XDG base directory."""
+    return Path(os.environ.get(variable) or Path.home() / default).absolute() / "bakeoff"

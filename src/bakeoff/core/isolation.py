@@ -1,0 +1,80 @@
+"""What a sandbox is built from, and what it gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the user allows every sandbox of a command. Paths are absolute."""
+
+    backend: str = "auto"
+    allow_hosts: tuple[str, ...] = ()
+    deny_hosts: tuple[str, ...] = ()
+    allow_read: tuple[str, ...] = ()
+    allow_write: tuple[str, ...] = ()
+    deny_read: tuple[str, ...] = ()
+    """Hidden even where it lies under a readable path. Tasks, results and logins are added."""
+    memory_mb: int = 8192
+    processes: int = 2048
+    scratch: str | None = None
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What a backend promises. One test suite holds each backend to its own."""
+
+    files: bool
+    """Only the listed paths can be read or written."""
+    private_network: bool
+    remap: bool
+    """A mount's target may differ from its source."""
+    overlay: bool
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A host path and where it appears. Without `Abilities.remap` the two must be equal."""
+
+    source: Path
+    target: Path
+    mode: Literal["read", "write", "overlay"] = "read"
+    layer: Path | None = None
+    """For an overlay: the folder whose `upper` takes the writes."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What one user of a workspace adds to its sandbox."""
+
+    mounts: tuple[Mount, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    hosts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SandboxSpec:
+    """System folders are always readable, and there is always a private temp folder."""
+
+    state: Path
+    """A host folder of the sandbox's own, for its lock and temp files. It is never mounted."""
+    cwd: Path
+    mounts: tuple[Mount, ...]
+    """Later mounts lie on top of earlier ones."""
+    env: Mapping[str, str]
+    """The whole environment, but for what the backend adds: temp folder and proxy."""
+    policy: Policy = Policy()
+    image: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Completed:
+    """How a command ended. Text is valid UTF-8, cut to its head and tail."""
+
+    exit_code: int
+    output: str
+    """Standard output, with standard error unless that was asked for apart."""
+    errors: str = ""
+    timed_out: bool = False

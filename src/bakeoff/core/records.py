@@ -1,0 +1,86 @@
+"""What the ledger knows of a trial and of a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from bakeoff.core.agent import AgentSpec, Limits
+from bakeoff.core.candidate import Digest
+from bakeoff.core.outcomes import ExitStatus, Outcome, Status, outcome_of
+from bakeoff.core.usage import Usage
+from bakeoff.core.verdict import Verdict
+
+RunStatus: TypeAlias = Literal["running", "succeeded", "failed", "errored", "aborted"]
+Row: TypeAlias = dict[str, str | int | float | bool | None]
+
+STAGES = frozenset({Status.PENDING, Status.GENERATING, Status.FROZEN, Status.VERIFYING})
+ROW_FIELDS = (
+    *("id", "task", "task_version", "agent", "model", "reasoning", "repeat", "status"),
+    *("exit_status", "steps", "seconds", "sandbox", "prompt_tokens", "cached_tokens"),
+    *("completion_tokens", "reasoning_tokens", "last_context_tokens", "cost_usd", "cost_source"),
+    *("verification_status", "verification_score", "solved_score", "verification_hard_pass"),
+    *("solved", "failure_owner", "dir"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class TrialRecord:
+    id: str
+    task: str
+    task_version: str
+    agent: AgentSpec
+    repeat: int
+    dir: str
+    """The trial's folder, relative to the root."""
+    limits: Limits = Limits()
+    inputs: Mapping[str, Digest] = field(default_factory=dict)
+    """Hashes of the prompt, the workspace, the agent and the verifier."""
+    status: Status = Status.PENDING
+    exit_status: ExitStatus | None = None
+    message: str = ""
+    """The agent's summary, or else why it stopped."""
+    hint: str = ""
+    steps: int = 0
+    seconds: float = 0.0
+    usage: Usage = Usage()
+    last_context_tokens: int | None = None
+    sandbox: str | None = None
+    image: str | None = None
+    agent_version: str | None = None
+    refused_hosts: tuple[str, ...] = ()
+    external_service: bool = False
+    candidate: Digest | None = None
+    verdict: Verdict = Verdict()
+    """Without its checks and log, which are in the trial's `verifier.json`."""
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.status in STAGES or self.status is Status.INTERRUPTED:
+            return Outcome(self.status, None, None, retried=True)
+        return outcome_of(self.exit_status, self.verdict.status, self.verdict.owner)
+
+    def row(self) -> Row:
+        """The public form: a line of `metrics.csv`, and a ROW of `--json`."""
+        agent, usage, verdict, outcome = self.agent, self.usage, self.verdict, self.outcome
+        values = (
+            *(self.id, self.task, self.task_version, agent.name, agent.model, agent.reasoning),
+            *(self.repeat, self.status, self.exit_status, self.steps, round(self.seconds, 3)),
+            *(self.sandbox, usage.prompt_tokens, usage.cached_tokens, usage.completion_tokens),
+            *(usage.reasoning_tokens, self.last_context_tokens, usage.cost_usd, usage.cost_source),
+            *(verdict.status, verdict.score, "NA" if verdict.score is None else verdict.score),
+            *(verdict.hard_pass, outcome.solved, outcome.owner, self.dir),
+        )
+        return dict(zip(ROW_FIELDS, values, strict=True))
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """One command's work."""
+
+    id: str
+    command: str
+    started: float
+    status: RunStatus = "running"
+    ended: float | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What the workflow keeps about it, as JSON: its sources, its winner, a `scripted` mark."""

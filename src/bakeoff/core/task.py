@@ -1,0 +1,94 @@
+"""A task, as a value. Its files are trees in a store, so it can travel to any machine."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bakeoff.core.candidate import Digest
+
+
+@dataclass(frozen=True)
+class Service:
+    """The candidate's server, for a verifier that talks to one."""
+
+    start: str | None = None
+    base_url: str | None = None
+    readiness_url: str | None = None
+    readiness_seconds: float = 60
+    token_env: str | None = None
+    external: bool = False
+    """The user runs the service, and the verifier may reach its one port on the host."""
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """A command that scores a candidate. A race's check is a verifier too."""
+
+    command: str
+    format: Literal["json", "junit", "exit"] = "json"
+    files: Digest | None = None
+    """For `json`, the task folder without its solution. Otherwise a tree laid over the copy."""
+    timeout_seconds: float = 3600
+    report: str | None = None
+    pass_score: float = 100
+    protect: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+    setup: str | None = None
+    service: Service | None = None
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What a task's workspace needs around it."""
+
+    setup: str | None = None
+    share: tuple[str, ...] = ()
+    """Globs under `share_root`, lent at the same places in the workspace."""
+    share_root: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    mount: str | None = None
+    """The workspace's path inside the sandbox."""
+    allow_hosts: tuple[str, ...] = ()
+    image: str | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """The commits that lead up to a race's starting tree."""
+
+    git_dir: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    version: str
+    instruction: str
+    base: Digest
+    """The starting workspace."""
+    template: str | None = None
+    """Replaces the instance prompt; `{{task}}` is the instruction."""
+    extensions: str = ""
+    solution: Digest | None = None
+    verifier: Verifier | None = None
+    environment: Environment = Environment()
+    context: Digest | None = None
+    """Files staged read-only beside the workspace, at `$BAKEOFF_CONTEXT`."""
+    history: History | None = None
+    drop_ignored: bool = False
+    """Leave out of the candidate what the base's ignore rules ignore."""
+
+    @property
+    def prompt(self) -> str:
+        """All that the task says to an agent."""
+        text = self.instruction
+        if self.template is not None:
+            text = substitute(self.template, {"task": text, "task_id": self.id})
+        return f"{text.rstrip()}\n\n{self.extensions}" if self.extensions else text
+
+
+def substitute(template: str, values: Mapping[str, str]) -> str:
+    """Fill `{{name}}` in an untrusted template, in one pass. Other braces stay as they are."""
+    return re.sub(r"\{\{\s*(\w+)\s*\}\}", lambda found: values.get(found[1], found[0]), template)

@@ -1,0 +1,28 @@
+"""Every test gets its own home, folder and environment, so none sees the user's keys or logins."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+KEPT = ("PATH", "LANG", "TERM", "TMPDIR", "PYENV_ROOT", "RUSTUP_HOME", "CARGO_HOME", "CI")
+KEPT_PREFIXES = ("PYTEST_", "BAKEOFF_TEST_", "HF_HUB_", "SSL_CERT_", "PIP_", "NODE_EXTRA_")
+for variable, folder in (("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo")):
+    os.environ.setdefault(variable, str(Path.home() / folder))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, tmp_path, monkeypatch):
+    folder = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name not in KEPT and not name.startswith(KEPT_PREFIXES):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+    return folder

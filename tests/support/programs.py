@@ -1,0 +1,27 @@
+"""Finding the real programs that a test drives."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+TOOLS = Path(__file__).parents[2] / ".tools"
+
+
+def missing(what):
+    """Skip by name. CI installs everything, so there a skip would hide a fault."""
+    if os.environ.get("BAKEOFF_TEST_STRICT"):
+        pytest.fail(f"{what} is missing")
+    pytest.skip(f"{what} is missing")
+
+
+def need(program):
+    """The path of a system program."""
+    return shutil.which(program) or missing(program)
+
+
+def need_tool(relative):
+    """The path of a copy that `make tools` installed."""
+    path = TOOLS / relative
+    return path if path.exists() else missing(f".tools/{relative} (run `make tools`)")
