@@ -1,0 +1,227 @@
+"""One answer, spelled as each of the four model APIs spells it, whole or as a stream."""
+
+import json
+import secrets
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+from bakeoff.scripted.script import Call, Tokens
+
+Json: TypeAlias = dict[str, Any]
+
+
+class Answer(NamedTuple):
+    model: str
+    text: str
+    reasoning: str
+    calls: list[Call]
+    tokens: Tokens
+    cut_off: bool
+
+
+class Wire(NamedTuple):
+    whole: Callable[[Answer], Json]
+    stream: Callable[[Json], Iterator[Json | str]]
+    """Cuts the whole answer into events."""
+
+
+def _id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(8)}"
+
+
+def _json(arguments: Json | str) -> str:
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _halves(text: str) -> list[str]:
+    return [half for half in (text[: len(text) // 2], text[len(text) // 2 :]) if half]
+
+
+def _chat(answer: Answer) -> Json:
+    tokens = answer.tokens
+    message: Json = {"role": "assistant", "content": answer.text or None}
+    if answer.reasoning:
+        message["reasoning_content"] = answer.reasoning
+    if answer.calls:
+        message["tool_calls"] = [
+            {
+                "id": _id("call"),
+                "type": "function",
+                "function": {"name": call.name, "arguments": _json(call.arguments)},
+                **(call.extra or {}),
+            }
+            for call in answer.calls
+        ]
+    finish = "length" if answer.cut_off else "tool_calls" if answer.calls else "stop"
+    writes = {"cache_write_tokens": tokens.cache_write} if tokens.cache_write else {}
+    return {
+        "id": _id("chatcmpl"),
+        "object": "chat.completion",
+        "created": 0,
+        "model": answer.model,
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "usage": {
+            "prompt_tokens": tokens.prompt,
+            "completion_tokens": tokens.completion,
+            "total_tokens": tokens.prompt + tokens.completion,
+            "prompt_tokens_details": {"cached_tokens": tokens.cached, **writes},
+            "completion_tokens_details": {"reasoning_tokens": tokens.reasoning},
+            **({} if tokens.cost is None else {"cost": tokens.cost}),
+        },
+    }
+
+
+def _chat_stream(whole: Json) -> Iterator[Json | str]:
+    frame = {**whole, "object": "chat.completion.chunk", "usage": None}
+    choice = whole["choices"][0]
+
+    def chunk(finish: str | None = None, **delta: object) -> Json:
+        return {**frame, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+    yield chunk(role="assistant")
+    for key in ("reasoning_content", "content"):
+        for half in _halves(choice["message"].get(key) or ""):
+            yield chunk(**{key: half})
+    for index, call in enumerate(choice["message"].get("tool_calls", ())):
+        function = call["function"]
+        yield chunk(tool_calls=[{**call, "index": index, "function": function | {"arguments": ""}}])
+        for half in _halves(function["arguments"]):
+            yield chunk(tool_calls=[{"index": index, "function": {"arguments": half}}])
+    yield chunk(choice["finish_reason"])
+    yield {**frame, "choices": [], "usage": whole["usage"]}
+    yield "[DONE]"
+
+
+def _messages(answer: Answer) -> Json:
+    tokens = answer.tokens
+    content: list[Json] = []
+    if answer.reasoning:
+        content.append({"type": "thinking", "thinking": answer.reasoning, "signature": _id("sig")})
+    if answer.text:
+        content.append({"type": "text", "text": answer.text})
+    for call in answer.calls:
+        content.append(
+            {"type": "tool_use", "id": _id("toolu"), "name": call.name, "input": call.arguments}
+        )
+    stop = "max_tokens" if answer.cut_off else "tool_use" if answer.calls else "end_turn"
+    return {
+        "id": _id("msg"),
+        "type": "message",
+        "role": "assistant",
+        "model": answer.model,
+        "content": content,
+        "stop_reason": stop,
+        "usage": {
+            "input_tokens": tokens.prompt - tokens.cached - tokens.cache_write,
+            "cache_read_input_tokens": tokens.cached,
+            "cache_creation_input_tokens": tokens.cache_write,
+            "output_tokens": tokens.completion,
+        },
+    }
+
+
+def _messages_stream(whole: Json) -> Iterator[Json]:
+    usage = whole["usage"]
+    opening = {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    yield {"type": "message_start", "message": whole | opening}
+    for index, block in enumerate(whole["content"]):
+        if (kind := block["type"]) == "tool_use":
+            empty: Json = {"input": {}}
+            pieces = _halves(_json(block["input"]))
+            deltas = [{"type": "input_json_delta", "partial_json": half} for half in pieces]
+        else:
+            empty = {key: "" for key in block if key != "type"}
+            deltas = [{"type": f"{kind}_delta", kind: half} for half in _halves(block[kind])]
+        if kind == "thinking":
+            deltas.append({"type": "signature_delta", "signature": block["signature"]})
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+        for delta in deltas:
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    yield {
+        "type": "message_delta",
+        "delta": {"stop_reason": whole["stop_reason"], "stop_sequence": None},
+        "usage": {"output_tokens": usage["output_tokens"]},
+    }
+    yield {"type": "message_stop"}
+
+
+def _responses(answer: Answer) -> Json:
+    tokens = answer.tokens
+    output: list[Json] = []
+    if answer.reasoning:
+        summary = [{"type": "summary_text", "text": answer.reasoning}]
+        output.append({"type": "reasoning", "id": _id("rs"), "summary": summary})
+    if answer.text:
+        content = [{"type": "output_text", "text": answer.text, "annotations": []}]
+        output.append(
+            {"type": "message", "id": _id("msg"), "role": "assistant", "content": content}
+        )
+    for call in answer.calls:
+        named = {"id": _id("fc"), "call_id": _id("call"), "name": call.name, **(call.extra or {})}
+        output.append({"type": "function_call", **named, "arguments": _json(call.arguments)})
+    return {
+        "id": _id("resp"),
+        "object": "response",
+        "created_at": 0,
+        "model": answer.model,
+        "status": "incomplete" if answer.cut_off else "completed",
+        "output": [item | {"status": "completed"} for item in output],
+        "usage": {
+            "input_tokens": tokens.prompt,
+            "input_tokens_details": {"cached_tokens": tokens.cached},
+            "output_tokens": tokens.completion,
+            "output_tokens_details": {"reasoning_tokens": tokens.reasoning},
+            "total_tokens": tokens.prompt + tokens.completion,
+        },
+    }
+
+
+def _responses_stream(whole: Json) -> Iterator[Json]:
+    opening = {"status": "in_progress", "output": [], "usage": None}
+    yield {"type": "response.created", "response": whole | opening}
+    for index, item in enumerate(whole["output"]):
+        place = {"output_index": index, "item_id": item["id"], "content_index": 0}
+        empty = {"content": []} if item["type"] == "message" else {}
+        yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
+        for half in _halves(item["content"][0]["text"] if empty else ""):
+            yield {"type": "response.output_text.delta", **place, "delta": half}
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": f"response.{whole['status']}", "response": whole}
+
+
+def _gemini(answer: Answer) -> Json:
+    tokens = answer.tokens
+    parts: list[Json] = [{"text": answer.reasoning, "thought": True}] if answer.reasoning else []
+    parts += [{"text": answer.text}] if answer.text else []
+    parts += [{"functionCall": {"name": c.name, "args": c.arguments}} for c in answer.calls]
+    finish = "MAX_TOKENS" if answer.cut_off else "STOP"
+    return {
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}],
+        "modelVersion": answer.model,
+        "usageMetadata": {
+            "promptTokenCount": tokens.prompt,
+            "cachedContentTokenCount": tokens.cached,
+            "candidatesTokenCount": tokens.completion - tokens.reasoning,
+            "thoughtsTokenCount": tokens.reasoning,
+            "totalTokenCount": tokens.prompt + tokens.completion,
+        },
+    }
+
+
+def _gemini_stream(whole: Json) -> Iterator[Json]:
+    (candidate,) = whole["candidates"]
+    parts = candidate["content"]["parts"]
+    so_far = {"promptTokenCount": whole["usageMetadata"]["promptTokenCount"]}
+    for part in parts[:-1]:
+        content = {"role": "model", "parts": [part]}
+        yield whole | {"candidates": [{"content": content}], "usageMetadata": so_far}
+    yield whole | {"candidates": [candidate | {"content": {"role": "model", "parts": parts[-1:]}}]}
+
+
+WIRES = {
+    "chat": Wire(_chat, _chat_stream),
+    "messages": Wire(_messages, _messages_stream),
+    "responses": Wire(_responses, _responses_stream),
+    "gemini": Wire(_gemini, _gemini_stream),
+}
