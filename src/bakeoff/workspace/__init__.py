@@ -1,0 +1,21 @@
+"""Storing trees of files, reading them from folders and git, and showing what changed.
+
+Everything here blocks: call it with `asyncio.to_thread`.
+"""
+
+from bakeoff.workspace.folders import remove
+from bakeoff.workspace.git import commit_tree, run_git, working_tree
+from bakeoff.workspace.globs import matches
+from bakeoff.workspace.patch import diff
+from bakeoff.workspace.store import PendingStore, Store
+
+__all__ = [
+    "PendingStore",
+    "Store",
+    "commit_tree",
+    "diff",
+    "matches",
+    "remove",
+    "run_git",
+    "working_tree",
+]

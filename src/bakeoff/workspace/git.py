@@ -1,0 +1,131 @@
+"""The one way to call git, and the trees that git knows. Never point these at an agent's `.git`."""
+
+import os
+import stat
+import subprocess
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from bakeoff.core.candidate import Entry
+from bakeoff.core.errors import InfrastructureError, UsageError
+from bakeoff.core.files import MB
+from bakeoff.core.text import one_line
+from bakeoff.workspace.folders import parents
+from bakeoff.workspace.store import FOLDER, Store, tidy
+
+_ALWAYS = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+_NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+# The other GIT_ variables would point git at another repository, as they do inside a hook.
+_USERS_OWN = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_CEILING_", "GIT_EXEC_PATH")
+_read_before: WeakKeyDictionary[Store, dict[tuple[bytes, bytes], Entry]] = WeakKeyDictionary()
+
+
+def run_git(
+    *arguments: str | Path,
+    cwd: Path | None = None,
+    input: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    user_config: bool = False,
+    hooks: bool = False,
+    check: bool = True,
+) -> subprocess.CompletedProcess[bytes]:
+    """Run git. `user_config` brings in the user's identity, ignore rules and safe folders."""
+    if user_config:
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name.startswith(_USERS_OWN)
+        }
+    else:
+        inherited = {"PATH": os.environ.get("PATH", os.defpath), **_NO_CONFIG}
+    flags = ["-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false"]
+    flags += [] if hooks else ["-c", f"core.hooksPath={os.devnull}"]
+    flags += ["-C", str(cwd)] if cwd else []
+    try:
+        done = subprocess.run(
+            ["git", *flags, *arguments],
+            input=input,
+            env={**inherited, **_ALWAYS, **(env or {})},
+            capture_output=True,
+        )
+    except FileNotFoundError:
+        raise UsageError("git is not on the PATH", "install git") from None
+    if check and done.returncode:
+        said = done.stderr.decode(errors="replace")
+        command = next(word for word in map(str, arguments) if not word.startswith("-"))
+        raise InfrastructureError(f"git {command} failed: {one_line(said)}", detail=said)
+    return done
+
+
+def split_paths(output: bytes) -> list[str]:
+    """The paths that git printed under `-z`."""
+    return [os.fsdecode(path) for path in output.split(b"\0") if path]
+
+
+def working_tree(store: Store, repository: Path) -> dict[str, Entry]:
+    """Tracked files and those not ignored, as they are on disk, in nested repositories too."""
+    arguments = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    listed = split_paths(run_git(*arguments, cwd=repository, user_config=True).stdout)
+    paths = sorted({path.rstrip("/") for path in listed})
+    folders = {parent for path in paths for parent in parents(path)}
+    linked = {folder for folder in folders if os.path.islink(f"{repository}/{folder}")}
+    tree: dict[str, Entry] = {}
+    for path in paths:
+        place = f"{repository}/{path}"
+        if linked and not linked.isdisjoint(parents(path)):
+            continue
+        try:
+            status = os.lstat(place)
+            entry = store.put_path(place, status)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except PermissionError as error:
+            raise UsageError(f"{place}: {error.strerror}", "check its mode, or ignore it") from None
+        if entry:
+            tree[path] = entry
+        if stat.S_ISDIR(status.st_mode) and os.path.exists(f"{place}/.git"):
+            nested = working_tree(store, Path(place))
+            tree |= {f"{path}/{name}": entry for name, entry in nested.items()}
+    return tidy(tree)
+
+
+def commit_tree(store: Store, git_dir: Path | str, commit: str) -> dict[str, Entry]:
+    """A commit's files, as git stores them. A submodule is an empty folder."""
+    where = f"--git-dir={git_dir}"
+    listing = run_git(where, "ls-tree", "-rlz", "--full-tree", commit, user_config=True).stdout
+    known = _read_before.setdefault(store, {})
+    keys: dict[str, tuple[bytes, bytes]] = {}
+    sizes: dict[tuple[bytes, bytes], int] = {}
+    for line in filter(None, listing.split(b"\0")):
+        fields, _, path = line.partition(b"\t")
+        mode, kind, name, size = fields.split()
+        key = keys[os.fsdecode(path)] = (mode, name)
+        if kind == b"commit":
+            known[key] = FOLDER
+        elif key not in known:
+            sizes[key] = int(size)
+    for batch in _batches(sizes):
+        names = b"".join(name + b"\n" for _, name in batch)
+        output, end = (
+            run_git(where, "cat-file", "--batch", input=names, user_config=True).stdout,
+            -1,
+        )
+        for key in batch:
+            start = output.index(b"\n", end + 1) + 1
+            end = start + sizes[key]
+            data, bits = output[start:end], int(key[0], 8)
+            known[key] = store.put_link(data) if stat.S_ISLNK(bits) else store.put_entry(data, bits)
+    return {path: known[key] for path, key in keys.items()}
+
+
+def _batches(sizes: dict[tuple[bytes, bytes], int]) -> Iterator[list[tuple[bytes, bytes]]]:
+    batch, total = [], 0
+    for key, size in sizes.items():
+        batch.append(key)
+        total += size
+        if total > 32 * MB:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
