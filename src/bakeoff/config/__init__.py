@@ -1,0 +1,36 @@
+"""Settings, the catalog of agents, keys and trust."""
+
+from bakeoff.config.catalog import select_agents, split_values
+from bakeoff.config.endpoints import KEY_VARIABLES, PRESETS, endpoint_for
+from bakeoff.config.keys import find_key, keys_path, load_keys, store_key
+from bakeoff.config.settings import (
+    SETTINGS_NAME,
+    Settings,
+    find_repository,
+    load_settings,
+    user_settings_path,
+)
+from bakeoff.config.tables import REASONING_LEVELS, Stage
+from bakeoff.config.trust import Accept, require_trust, untrusted
+
+__all__ = [
+    "KEY_VARIABLES",
+    "PRESETS",
+    "REASONING_LEVELS",
+    "SETTINGS_NAME",
+    "Accept",
+    "Settings",
+    "Stage",
+    "endpoint_for",
+    "find_key",
+    "find_repository",
+    "keys_path",
+    "load_keys",
+    "load_settings",
+    "require_trust",
+    "select_agents",
+    "split_values",
+    "store_key",
+    "untrusted",
+    "user_settings_path",
+]

@@ -1,0 +1,103 @@
+"""Turning the names that a user gives into agents."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from bakeoff.config.endpoints import endpoint_for
+from bakeoff.config.settings import SETTINGS_NAME, Settings
+from bakeoff.config.tables import Stage, reasoning_level
+from bakeoff.core.agent import VENDORS, Actions, AgentSpec, Kind
+from bakeoff.core.errors import UsageError, did_you_mean
+from bakeoff.core.usage import Price
+
+_MODELLESS: tuple[Kind, ...] = ("reference", "idle")
+_ALWAYS: dict[str, Kind] = {kind: kind for kind in (*_MODELLESS, *VENDORS)}
+
+
+def select_agents(
+    settings: Settings,
+    *,
+    agents: Sequence[str] = (),
+    models: Sequence[str] = (),
+    reasoning: Sequence[str] = (),
+    profile: str | None = None,
+    stage: Stage | None = "run",
+    base_url: str | None = None,
+    actions: Actions | None = None,
+) -> list[AgentSpec]:
+    """Those named, or else a profile's, at each level of reasoning. There may be none.
+
+    With no `stage`, only a profile that is asked for by name counts, and its `run` list is taken.
+    """
+    of_profile = _profile_agents(settings, profile, stage)
+    names = split_values(agents) if agents or models else of_profile
+    specs = [_named(settings, name) for name in names]
+    specs += [AgentSpec(model, "builtin", model) for model in split_values(models)]
+    levels = [_level(text) for text in split_values(reasoning)]
+    chosen: dict[str, AgentSpec] = {}
+    for spec in specs:
+        spec = _connected(settings, spec, base_url, actions)
+        for level in levels if levels and spec.kind not in _MODELLESS else [spec.reasoning]:
+            variant = replace(spec, reasoning=level)
+            if chosen.setdefault(variant.key, variant) != variant:
+                raise UsageError(
+                    f'an agent and a model are both named "{spec.name}"', "rename the agent"
+                )
+    return list(chosen.values())
+
+
+def split_values(values: Iterable[str]) -> list[str]:
+    """The values of a flag that may be repeated or comma-separated, each once."""
+    parts = (part.strip() for value in values for part in value.split(","))
+    return list(dict.fromkeys(part for part in parts if part))
+
+
+def _profile_agents(settings: Settings, profile: str | None, stage: Stage | None) -> list[str]:
+    if profile and profile not in settings.profiles:
+        hint = did_you_mean(profile, settings.profiles)
+        raise UsageError(
+            f'there is no profile "{profile}"', hint or f"add [profiles.NAME] to {SETTINGS_NAME}"
+        )
+    table = settings.profiles.get(profile or "default") if profile or stage else None
+    names = split_values(table.of(stage or "run")) if table else []
+    return [name for name in names if name not in settings.agents or settings.agents[name].enabled]
+
+
+def _named(settings: Settings, name: str) -> AgentSpec:
+    if table := settings.agents.get(name):
+        if not table.enabled:
+            raise UsageError(f'the agent "{name}" is disabled', "set enabled = true in its table")
+        implied = name if name in VENDORS else "builtin"
+        kind = table.kind or ("command" if table.command else _ALWAYS.get(implied, "builtin"))
+        if kind == "builtin" and not table.model:
+            raise UsageError(f"[agents.{name}] has no model", 'add one, such as model = "gpt-5"')
+        return AgentSpec(name, kind, **table.model_dump(exclude={"kind", "enabled"}))
+    if name in _ALWAYS:
+        return AgentSpec(name, _ALWAYS[name])
+    vendor, _, model = name.partition(":")
+    if vendor in VENDORS and model:
+        return replace(_named(settings, vendor), name=name, model=model)
+    hint = did_you_mean(name, {*settings.agents, *_ALWAYS})
+    raise UsageError(f'there is no agent "{name}"', f"{hint} (a model is named with --model)")
+
+
+def _connected(
+    settings: Settings, spec: AgentSpec, base_url: str | None, actions: Actions | None
+) -> AgentSpec:
+    if not spec.model and spec.kind not in VENDORS:
+        return spec
+    endpoint = endpoint_for(spec.kind, spec.model, settings.providers, base_url)
+    table = settings.prices.get(spec.model or "") or settings.prices.get(endpoint.model or "")
+    return replace(
+        spec,
+        endpoint=endpoint,
+        price=Price(**table.model_dump()) if table else None,
+        actions=actions if actions and spec.kind == "builtin" else spec.actions,
+    )
+
+
+def _level(text: str) -> str:
+    try:
+        return reasoning_level(text)
+    except ValueError as error:
+        raise UsageError(f'there is no reasoning level "{text}"', f"it {error}") from None

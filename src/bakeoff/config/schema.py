@@ -1,0 +1,119 @@
+"""The one reader of settings and task files: lenient about form, strict about meaning."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from bakeoff.core.errors import UsageError, did_you_mean
+from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
+from bakeoff.core.text import one_line
+
+
+def _text(value: object) -> object:
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("must not hold a NUL character")
+    return str(value) if type(value) in (int, float) else value
+
+
+def _list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _percentage(value: object) -> object:
+    return value.strip().removesuffix("%").strip() if isinstance(value, str) else _number(value)
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+StringList = Annotated[tuple[Text, ...], BeforeValidator(_list)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_number)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
+Percentage = Annotated[float, Field(ge=0, le=100), BeforeValidator(_percentage)]
+
+
+class Table(BaseModel):
+    """A table of a file. An unknown key is an error that names the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: object) -> object:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data if isinstance(data, dict) else ():
+            if key not in known:
+                context = {"key": key, "hint": did_you_mean(str(key), known)}
+                raise PydanticCustomError("unknown_key", "unknown key", context)
+        return data
+
+
+M = TypeVar("M", bound=BaseModel)
+
+_EXPECTED = {
+    "string_type": "should be text in quotes",
+    "tuple_type": "should be a list",
+    "dict_type": "should be a table",
+    "model_type": "should be a table",
+    "int_type": "should be a whole number",
+    "int_parsing": "should be a whole number",
+    "int_from_float": "should be a whole number",
+    "float_type": "should be a number",
+    "float_parsing": "should be a number",
+    "bool_type": "should be true or false",
+    "bool_parsing": "should be true or false",
+}
+
+
+def read_toml(path: Path, model: type[M], what: str = "file") -> M:
+    text = read_text(path, MAX_SETTINGS_BYTES, what)
+    try:
+        data = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path}: not valid TOML: {error}", _toml_hint(text, error)) from None
+    return validate(data, model, path)
+
+
+def validate(data: Mapping[str, Any], model: type[M], where: object) -> M:
+    """Hold parsed data to a model. The first fault becomes the error."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        message, hint = _describe(error.errors()[0])
+        raise UsageError(f"{where}: {message}", hint) from None
+
+
+def _describe(fault: ErrorDetails) -> tuple[str, str]:
+    names = [part for part in fault["loc"] if isinstance(part, str) and part != "[key]"]
+    if fault["type"] == "unknown_key":
+        return f'unknown key "{fault["ctx"]["key"]}"{_inside(names)}', fault["ctx"]["hint"]
+    subject = f'"{names[-1]}"{_inside(names[:-1])}' if names else "the file"
+    if fault["type"] == "missing":
+        return f"{subject} is missing", "add it"
+    problem = _EXPECTED.get(fault["type"]) or re.sub(r"^(Value error,|Input) ", "", fault["msg"])
+    if isinstance(fault["input"], dict):
+        return f"{subject} {problem}", "correct it"
+    return f"{subject} {problem}", f"correct it; it is now {one_line(repr(fault['input']), 60)}"
+
+
+def _inside(tables: list[str]) -> str:
+    return f" in [{'.'.join(tables)}]" if tables else ""
+
+
+def _toml_hint(text: str, error: Exception) -> str:
+    found = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(found[1]) - 1] if found else ""
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        return "replace the curly quotes on that line with straight ones"
+    if "\\" in line:
+        return "put text that holds a backslash in 'single quotes'"
+    return 'correct that line; text needs quotes, as in name = "value"'

@@ -1,0 +1,126 @@
+"""What a settings file may hold."""
+
+import re
+import shlex
+from pathlib import PurePosixPath
+from typing import Annotated, Literal, Self, TypeAlias
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from bakeoff.config.schema import Amount, Count, StringList, Table, Text
+from bakeoff.core.agent import NO_REASONING, VENDORS
+
+Stage: TypeAlias = Literal["spec", "run", "verify", "reduce", "message"]
+REASONING_LEVELS = (NO_REASONING, "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+def reasoning_level(text: str) -> str:
+    level = text.strip().lower()
+    if level not in (*REASONING_LEVELS, "off"):
+        raise ValueError(f"should be one of {', '.join(REASONING_LEVELS)}")
+    return NO_REASONING if level == "off" else level
+
+
+def http_url(text: str) -> str:
+    parts = urlsplit(text.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("should be a URL such as http://127.0.0.1:8080/v1")
+    if "@" in parts.netloc:  # the URL is recorded with each trial
+        raise ValueError("must not hold a user name or password; keys go in a variable")
+    return parts.geturl().rstrip("/")
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError("should be the name of a variable, not the key itself")
+    return name
+
+
+def _inside_repository(globs: tuple[str, ...]) -> tuple[str, ...]:
+    paths = [PurePosixPath(glob) for glob in globs]
+    for path in paths:
+        if not path.parts or path.parts[0] in ("/", "~", ".git", ".bakeoff") or ".." in path.parts:
+            raise ValueError("should name paths in the working tree, relative to its root")
+    return tuple(map(str, paths))
+
+
+def _words(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+class AgentTable(Table):
+    kind: Literal["builtin", "command", "claude", "codex", "gemini", "opencode"] | None = None
+    model: Text | None = None
+    reasoning: Annotated[Text, AfterValidator(reasoning_level)] = NO_REASONING
+    command: Text | None = None
+    enabled: bool = True
+    binary: Text | None = None
+    extra_args: Annotated[StringList, BeforeValidator(_words)] = ()
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.kind and (self.kind == "command") != bool(self.command):
+            raise ValueError('needs kind = "command" and a command, or neither')
+        if (self.binary or self.extra_args) and (self.command or self.kind == "builtin"):
+            raise ValueError(f"has binary or extra_args, which are for {', '.join(VENDORS)}")
+        return self
+
+
+class StagesTable(Table):
+    """A list for each stage: a profile's agents, or the files of a rubric."""
+
+    spec: StringList = ()
+    run: StringList = ()
+    verify: StringList = ()
+    reduce: StringList = ()
+    message: StringList = ()
+
+    def of(self, stage: Stage) -> tuple[str, ...]:
+        values: tuple[str, ...] = getattr(self, stage)
+        return values
+
+
+class WorkspaceTable(Table):
+    share: Annotated[StringList, AfterValidator(_inside_repository)] = ()
+    setup: Text | None = None
+    protect: Annotated[StringList, AfterValidator(_inside_repository)] | None = None
+    """None stands for the usual test globs."""
+
+
+class SandboxTable(Table):
+    backend: Literal["auto", "bubblewrap", "landlock", "container", "none"] | None = None
+    allow_hosts: StringList = ()
+    deny_hosts: StringList = ()
+    allow_read: StringList = ()
+    allow_write: StringList = ()
+    deny_read: StringList = ()
+    memory_mb: Count | None = None
+    processes: Count | None = None
+    scratch: Text | None = None
+
+
+class PriceTable(Table):
+    input: Amount
+    output: Amount
+    cached_input: Amount | None = None
+    cache_write: Amount | None = None
+
+
+class ProviderTable(Table):
+    base_url: Annotated[Text, AfterValidator(http_url)] | None = None
+    api_key_env: Annotated[Text, AfterValidator(_variable)] | None = None
+    max_parallel: Count = 0
+    rpm: Count = 0
+
+
+class SettingsFile(Table):
+    version: Count = 1
+    agents: dict[str, AgentTable] = Field(default_factory=dict)
+    profiles: dict[str, StagesTable] = Field(default_factory=dict)
+    checks: dict[str, Text] = Field(default_factory=dict)
+    rubrics: StagesTable = StagesTable()
+    workspace: WorkspaceTable = WorkspaceTable()
+    sandbox: SandboxTable = SandboxTable()
+    prices: dict[str, PriceTable] = Field(default_factory=dict)
+    providers: dict[str, ProviderTable] = Field(default_factory=dict)
