@@ -1,0 +1,7 @@
+"""Statistics, advice, and the files that show them."""
+
+from bakeoff.report.files import write_detail, write_report
+from bakeoff.report.pairs import detectable_gap
+from bakeoff.report.summary import Summary, summarise
+
+__all__ = ["Summary", "detectable_gap", "summarise", "write_detail", "write_report"]

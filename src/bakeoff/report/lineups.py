@@ -1,0 +1,73 @@
+"""Which agents to race together: the sets that solve the most tasks between them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from heapq import nsmallest
+from operator import mul
+from statistics import fmean
+
+from bakeoff.core.agent import AgentSpec
+from bakeoff.report.standings import Standing, dear, total
+
+LARGEST = 4
+_KEPT = 1200
+"""Sets carried from one size to the next: all of them for up to 20 agents."""
+
+
+@dataclass(frozen=True)
+class Lineup:
+    specs: tuple[AgentSpec, ...]
+    coverage: float
+    """The share of tasks that at least one of them solves, with one trial each."""
+    cost_usd: float | None
+    """Of one trial each, on one task."""
+    tasks: int
+
+    @property
+    def agents(self) -> list[str]:
+        return [spec.key for spec in self.specs]
+
+
+def line_up(contenders: Sequence[Standing]) -> list[Lineup]:
+    """The best set of each size, the cheaper of equals, on the tasks that all have tried."""
+    tasks = sorted(set.intersection(*(set(c.counts) for c in contenders))) if contenders else []
+    if not tasks:
+        return []
+    misses = [[1 - agent.counts[task].rate for task in tasks] for agent in contenders]
+    costs = [_cost(agent, tasks) for agent in contenders]
+    kept: dict[tuple[int, ...], list[float]] = {(): [1.0] * len(tasks)}
+    found = []
+    for _ in range(min(LARGEST, len(contenders))):
+        grown = {
+            tuple(sorted((*team, new))): (team, new)
+            for team in kept
+            for new in range(len(contenders))
+            if new not in team
+        }
+        ranked = [
+            (
+                round(sum(map(mul, kept[old], misses[new])), 9),
+                sum(dear(costs[i]) for i in team),
+                team,
+            )
+            for team, (old, new) in grown.items()
+        ]
+        best = [team for *_, team in nsmallest(_KEPT, ranked)]
+        kept = {team: list(map(mul, kept[grown[team][0]], misses[grown[team][1]])) for team in best}
+        specs = tuple(contenders[index].spec for index in best[0])
+        cost = total(costs[index] for index in best[0])
+        found.append(Lineup(specs, round(1 - fmean(kept[best[0]]), 12), cost, len(tasks)))
+    return found
+
+
+def _cost(agent: Standing, tasks: Sequence[str]) -> float | None:
+    tried = [agent.by_task[task] for task in tasks]
+    if any(trial.usage.cost_usd is None for trials in tried for trial in trials):
+        return None
+    return fmean(fmean(trial.usage.priced_usd for trial in trials) for trials in tried)
+
+
+def profile(lineup: Lineup) -> str:
+    """Settings to paste into bakeoff.toml."""
+    return f"[profiles.lineup]\nrun = {json.dumps([spec.name for spec in lineup.specs])}"

@@ -1,0 +1,191 @@
+"""How each agent did, by itself."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from bakeoff.core.agent import AgentSpec
+from bakeoff.core.outcomes import Owner
+from bakeoff.core.records import TrialRecord
+from bakeoff.report import stats
+from bakeoff.report.stats import Count
+
+CONTROLS = ("reference", "idle")
+
+
+class Spend(NamedTuple):
+    cost_usd: float | None = None
+    tokens: float | None = None
+    seconds: float | None = None
+
+
+def task_of(record: TrialRecord) -> str:
+    return f"{record.task}@{record.task_version}"
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    """A sum that is unknown if any part is."""
+    parts = list(amounts)
+    return None if None in parts else round(sum(filter(None, parts)), 10)
+
+
+def _mean(values: Iterable[float]) -> float | None:
+    found = list(values)
+    return fmean(found) if found else None
+
+
+class _Tasks(dict[str, list[TrialRecord]]):
+    def __init__(self, records: Iterable[TrialRecord]) -> None:
+        grouped = defaultdict(list)
+        for record in records:
+            grouped[task_of(record)].append(record)
+        super().__init__(grouped)
+
+    def counts(self) -> dict[str, Count]:
+        return {
+            task: Count(sum(bool(trial.outcome.solved) for trial in trials), len(trials))
+            for task, trials in self.items()
+        }
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One agent's trials. Rates are averaged over tasks, and are None with no trial to count."""
+
+    records: Sequence[TrialRecord]
+
+    @property
+    def spec(self) -> AgentSpec:
+        return self.records[0].agent
+
+    @property
+    def key(self) -> str:
+        return self.spec.key
+
+    @property
+    def control(self) -> bool:
+        return self.spec.kind in CONTROLS
+
+    @cached_property
+    def counted(self) -> list[TrialRecord]:
+        return [record for record in self.records if record.outcome.solved is not None]
+
+    @cached_property
+    def errored(self) -> list[TrialRecord]:
+        """The trials that failed through no fault of the agent's."""
+        return [r for r in self.records if r.outcome.owner not in (None, Owner.CANDIDATE)]
+
+    @cached_property
+    def by_task(self) -> _Tasks:
+        return _Tasks(self.counted)
+
+    @cached_property
+    def counts(self) -> Mapping[str, Count]:
+        return self.by_task.counts()
+
+    @cached_property
+    def solve_rate(self) -> float | None:
+        return _mean(count.rate for count in self.counts.values())
+
+    @cached_property
+    def strict_rate(self) -> float | None:
+        """The solve rate if every error counted as a failure."""
+        return _mean(count.rate for count in _Tasks(self.counted + self.errored).counts().values())
+
+    @cached_property
+    def mean_score(self) -> float | None:
+        """As a fraction. A trial that was never submitted scores nothing."""
+        tasks = self.by_task.values()
+        return _mean(fmean(trial.verdict.score or 0 for trial in trials) / 100 for trials in tasks)
+
+    @cached_property
+    def stderr(self) -> float | None:
+        return stats.standard_error([count.rate for count in self.counts.values()])
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        return stats.interval(list(self.counts.values())) if self.counts else None
+
+    @cached_property
+    def pass_at(self) -> dict[int, float]:
+        return self._by_k(stats.pass_at)
+
+    @cached_property
+    def pass_all(self) -> dict[int, float]:
+        return self._by_k(stats.pass_all)
+
+    @cached_property
+    def failures(self) -> dict[Owner, int]:
+        owners = Counter(record.outcome.owner for record in self.records)
+        return {owner: owners[owner] for owner in Owner}
+
+    @cached_property
+    def cost_usd(self) -> float | None:
+        """All that was spent, on trials that are left out too."""
+        return total(record.usage.cost_usd for record in self.records)
+
+    @cached_property
+    def per_trial(self) -> Spend:
+        return self._spend_over(len(self.counted))
+
+    @cached_property
+    def per_solve(self) -> Spend:
+        return self._spend_over(sum(count.solved for count in self.counts.values()))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "key": self.key,
+            "control": self.control,
+            "tasks": len(self.counts),
+            "trials": len(self.records),
+            "counted": len(self.counted),
+            "errors": len(self.errored),
+            "failures": self.failures,
+            "solve_rate": self.solve_rate,
+            "solve_rate_with_errors": self.strict_rate,
+            "mean_score": self.mean_score,
+            "stderr": self.stderr,
+            "interval": self.interval and list(self.interval),
+            "pass_at": {str(k): rate for k, rate in self.pass_at.items()},
+            "pass_all": {str(k): rate for k, rate in self.pass_all.items()},
+            "cost_usd": self.cost_usd,
+            "per_trial": self.per_trial._asdict(),
+            "per_solve": self.per_solve._asdict(),
+        }
+
+    def _by_k(self, estimate: Callable[[int, Count], float]) -> dict[int, float]:
+        """For each k that every task has the trials for."""
+        alike = Counter(self.counts.values())
+        return {
+            k: fmean([estimate(k, count) for count in alike], list(alike.values()))
+            for k in range(1, min((count.trials for count in alike), default=0) + 1)
+            if k <= 20 or k % 50 == 0
+        }
+
+    def _spend_over(self, number: int) -> Spend:
+        usages = [record.usage for record in self.counted]
+        sums = (
+            total(usage.cost_usd for usage in usages),
+            total(n for usage in usages for n in (usage.prompt_tokens, usage.completion_tokens)),
+            total(record.seconds for record in self.counted),
+        )
+        return Spend(*(part / number if number and part is not None else None for part in sums))
+
+
+def standings(records: Iterable[TrialRecord]) -> list[Standing]:
+    """Best first, the cheaper of equals first, and the controls last."""
+    grouped = defaultdict(list)
+    for record in records:
+        grouped[record.agent.key].append(record)
+    return sorted(
+        map(Standing, grouped.values()),
+        key=lambda s: (s.control, not s.counts, -(s.solve_rate or 0), dear(s.cost_usd), s.key),
+    )
+
+
+def dear(cost: float | None) -> float:
+    """For sorting: an unknown cost is never the cheapest."""
+    return float("inf") if cost is None else cost

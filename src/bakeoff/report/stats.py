@@ -1,0 +1,127 @@
+"""The statistics, on plain numbers. docs/statistics.md names each method."""
+
+from collections.abc import Callable, Sequence
+from math import ceil, comb, exp, fsum, lgamma, log, log1p, log2, sqrt
+from statistics import NormalDist, fmean
+from typing import NamedTuple
+
+ALPHA = 0.05
+POWER = 0.8
+
+
+class Count(NamedTuple):
+    """How one agent did on one task."""
+
+    solved: int
+    trials: int
+
+    @property
+    def rate(self) -> float:
+        return self.solved / self.trials
+
+
+def standard_error(values: Sequence[float]) -> float | None:
+    if len(values) < 2:
+        return None
+    mean = fmean(values)
+    return sqrt(fsum((value - mean) ** 2 for value in values) / (len(values) - 1) / len(values))
+
+
+def pass_at(k: int, count: Count) -> float:
+    """The chance that at least one of k trials passes, without bias."""
+    return 1 - comb(count.trials - count.solved, k) / comb(count.trials, k)
+
+
+def pass_all(k: int, count: Count) -> float:
+    """The chance that all of k trials pass, without bias."""
+    return comb(count.solved, k) / comb(count.trials, k)
+
+
+def interval(counts: Sequence[Count]) -> tuple[float, float]:
+    """Clopper-Pearson, on the number of independent trials that these are worth."""
+    rate = fmean(count.rate for count in counts)
+    size = _effective_size(counts, rate)
+    solved, failed = rate * size, (1 - rate) * size
+    low = _solve(lambda x: beta_cdf(x, solved, failed + 1), ALPHA / 2) if solved else 0.0
+    high = _solve(lambda x: beta_cdf(x, solved + 1, failed), 1 - ALPHA / 2) if failed else 1.0
+    return low, high
+
+
+def _effective_size(counts: Sequence[Count], rate: float) -> float:
+    """After Korn and Graubard: from the number of tasks up to the number of trials."""
+    tasks, trials = len(counts), sum(count.trials for count in counts)
+    if tasks == 1 or tasks == trials:
+        return trials
+    if rate in (0, 1):  # nothing shows how alike the repeats of a task are
+        return tasks
+    error = standard_error([count.rate for count in counts])
+    size = min(trials, rate * (1 - rate) / error**2) if error else trials
+    return max(tasks, size * (_t_critical(trials - 1) / _t_critical(tasks - 1)) ** 2)
+
+
+def mcnemar(wins: int, losses: int) -> float:
+    """The exact two-sided p-value, from the tasks that only one of the two solved."""
+    fewer, more = sorted((wins, losses))
+    return 1.0 if fewer == more else min(1.0, 2 * beta_cdf(0.5, more, fewer + 1))
+
+
+def paired_t(differences: Sequence[float]) -> float:
+    """The two-sided p-value, but never below the chance that all signs agree by luck."""
+    mean, error = fmean(differences), standard_error(differences)
+    p_value = _t_tails(mean / error, len(differences) - 1) if error else 0.0
+    return min(1.0, max(p_value, 2.0 ** (1 - sum(map(bool, differences)))))
+
+
+def fisher(a: Count, b: Count) -> float:
+    """The exact two-sided p-value for the repeats of one task."""
+    solved = a.solved + b.solved
+    ways = [comb(a.trials, k) * comb(b.trials, solved - k) for k in range(solved + 1)]
+    return sum(way for way in ways if way <= ways[a.solved]) / sum(ways)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        adjusted[index] = highest = min(1.0, max(highest, p_values[index] * (len(p_values) - rank)))
+    return adjusted
+
+
+def sample_size(gap: float, variance: float, pairs: int, repeats: float = 1) -> int:
+    """How many tasks show a true gap with POWER, given the variance of one task's difference.
+
+    Connor's formula for paired proportions, with a continuity correction.
+    """
+    alpha, z = ALPHA / pairs, NormalDist().inv_cdf
+    spread = z(1 - alpha / 2) * sqrt(variance + gap**2) + z(POWER) * sqrt(variance)
+    return ceil(max((spread / gap) ** 2 + 2 / gap / repeats, 1 - log2(alpha)))
+
+
+def beta_cdf(x: float, a: float, b: float) -> float:
+    """The regularised incomplete beta function, by its hypergeometric series."""
+    if not 0 < x < 1:
+        return float(x >= 1)
+    if x > (a + 1) / (a + b + 2):  # the terms fall from the start on the other side
+        return 1 - beta_cdf(1 - x, b, a)
+    total = term = 1.0
+    n = 0
+    while term > 1e-16 * total:
+        term *= x * (a + b + n) / (a + 1 + n)
+        total += term
+        n += 1
+    return total / a * exp(a * log(x) + b * log1p(-x) + lgamma(a + b) - lgamma(a) - lgamma(b))
+
+
+def _t_tails(t: float, freedom: int) -> float:
+    return beta_cdf(freedom / (freedom + t * t), freedom / 2, 0.5)
+
+
+def _t_critical(freedom: int) -> float:
+    return _solve(lambda t: -_t_tails(t, freedom), -ALPHA, high=13)
+
+
+def _solve(rising: Callable[[float], float], target: float, high: float = 1) -> float:
+    low = 0.0
+    while high - low > 1e-10:
+        middle = (low + high) / 2
+        low, high = (middle, high) if rising(middle) < target else (low, middle)
+    return (low + high) / 2

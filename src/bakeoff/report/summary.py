@@ -1,0 +1,77 @@
+"""All that a benchmark shows, worked out once for the terminal, JSON, Markdown and the page."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from bakeoff.core.outcomes import Status
+from bakeoff.core.records import STAGES, RunRecord, TrialRecord
+from bakeoff.core.text import count, dollars
+from bakeoff.report.advice import advise, warn
+from bakeoff.report.lineups import Lineup, line_up, profile
+from bakeoff.report.pairs import Pair, compare
+from bakeoff.report.standings import Standing, standings, task_of, total
+
+SCRIPTED = "The replies were scripted: these figures show Bakeoff at work and rate no real model."
+
+
+@dataclass(frozen=True)
+class Summary:
+    agents: list[Standing]
+    pairs: list[Pair]
+    lineups: list[Lineup]
+    profile: str | None
+    """Settings for the smallest line-up that covers the most, if that is more than one agent."""
+    advice: list[str]
+    warnings: list[str]
+    tasks: int
+    trials: int
+    unfinished: int
+    scripted: bool
+
+    @property
+    def title(self) -> str:
+        spent = total(agent.cost_usd for agent in self.agents)
+        sizes = count(len(self.agents), "agent"), count(self.tasks, "task")
+        cost = "cost unknown" if spent is None else f"{dollars(spent)} spent"
+        return f"{sizes[0]} on {sizes[1]}, {count(self.trials, 'trial')}, {cost}"
+
+    @property
+    def notices(self) -> list[str]:
+        """What every rendering must say before its figures."""
+        done = f"{self.trials - self.unfinished:,} of {count(self.trials, 'trial')}"
+        unfinished = [f"Unfinished: {done} have ended."] if self.unfinished else []
+        return [SCRIPTED] * self.scripted + unfinished + self.warnings
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "agents": [agent.to_json() for agent in self.agents],
+            "pairs": [{**asdict(pair), "better": pair.better} for pair in self.pairs],
+            "lineups": [
+                {"agents": x.agents, "coverage": x.coverage, "cost_usd": x.cost_usd}
+                for x in self.lineups
+            ],
+            "profile": self.profile,
+            "advice": self.advice,
+            "warnings": self.warnings,
+            "scripted": self.scripted,
+        }
+
+
+def summarise(records: Sequence[TrialRecord], runs: Sequence[RunRecord] = ()) -> Summary:
+    agents = standings(records)
+    pairs = compare(agents)
+    lineups = line_up([agent for agent in agents if agent.counts and not agent.control])
+    best = max(lineups, key=lambda lineup: lineup.coverage, default=None)
+    return Summary(
+        agents=agents,
+        pairs=pairs,
+        lineups=lineups,
+        profile=profile(best) if best and len(best.specs) > 1 else None,
+        advice=list(advise(agents, pairs, best)),
+        warnings=list(warn(agents, records)),
+        tasks=len(set(map(task_of, records))),
+        trials=len(records),
+        unfinished=sum(r.status in STAGES or r.status is Status.INTERRUPTED for r in records),
+        scripted=any(run.details.get("scripted") for run in runs),
+    )
