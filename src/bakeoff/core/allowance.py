@@ -39,7 +39,9 @@ class Allowance:
             raise _exceeded(f"used all {limits.steps} steps", "--steps")
         if limits.max_cost_usd and used.usage.priced_usd >= limits.max_cost_usd:
             raise _exceeded(f"reached its cost limit of ${limits.max_cost_usd:g}", "--max-cost")
-        if not await self._emit(Asking()):
+        with self.paused():  # the driver may hold the answer until this trial has a seat again
+            go = await self._emit(Asking())
+        if not go:
             raise Stop(ExitStatus.INTERRUPTED, "the budget ran out", "run again to go on")
 
     @contextmanager

@@ -47,19 +47,24 @@ class Usage:
         return None if self.cost_source is CostSource.UNKNOWN else round(self.priced_usd, 10)
 
     def __add__(self, other: "Usage") -> "Usage":
+        return self._combine(other, 1)
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self._combine(other, -1)
+
+    def _combine(self, other: "Usage", sign: int) -> "Usage":
+        def total(left: int | None, right: int | None) -> int | None:
+            return None if left is None or right is None else left + sign * right
+
         return Usage(
-            _sum(self.prompt_tokens, other.prompt_tokens),
-            _sum(self.cached_tokens, other.cached_tokens),
-            _sum(self.cache_write_tokens, other.cache_write_tokens),
-            _sum(self.completion_tokens, other.completion_tokens),
-            _sum(self.reasoning_tokens, other.reasoning_tokens),
-            self.priced_usd + other.priced_usd,
+            total(self.prompt_tokens, other.prompt_tokens),
+            total(self.cached_tokens, other.cached_tokens),
+            total(self.cache_write_tokens, other.cache_write_tokens),
+            total(self.completion_tokens, other.completion_tokens),
+            total(self.reasoning_tokens, other.reasoning_tokens),
+            self.priced_usd + sign * other.priced_usd,
             max(self.cost_source, other.cost_source, key=_DISTRUST.__getitem__),
         )
 
 
 UNKNOWN_USAGE = Usage(None, None, None, None, None, 0.0, CostSource.UNKNOWN)
-
-
-def _sum(left: int | None, right: int | None) -> int | None:
-    return None if left is None or right is None else left + right

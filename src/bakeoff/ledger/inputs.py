@@ -1,0 +1,105 @@
+"""Hashes of what went into a trial, and the refusal to mix results of different inputs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+
+from bakeoff.core.agent import AgentSpec
+from bakeoff.core.candidate import Digest, canonical_json, digest_of
+from bakeoff.core.codec import encode
+from bakeoff.core.errors import UsageError
+from bakeoff.core.outcomes import ExitStatus, VerificationStatus, gave_up
+from bakeoff.core.records import TrialRecord
+from bakeoff.core.task import Task
+from bakeoff.core.trial import Trial
+
+_TASK_INPUTS = ("prompt", "workspace", "environment")
+_UNSCORED = (VerificationStatus.NOT_RUN, VerificationStatus.ERROR)
+
+
+def inputs_of(trials: Sequence[Trial]) -> list[dict[str, Digest]]:
+    """Each trial's input hashes. A task is hashed once, however many trials it has."""
+    tasks = {id(trial.task): trial.task for trial in trials}
+    by_task = {key: _task_inputs(task) for key, task in tasks.items()}
+    return [
+        by_task[id(trial.task)]
+        | _agent_inputs(trial.agent)
+        | ({"solution": trial.task.solution or ""} if trial.agent.kind == "reference" else {})
+        for trial in trials
+    ]
+
+
+def has_work(record: TrialRecord) -> bool:
+    """Whether an agent got anywhere. Until it has, a mended task or agent may keep its name."""
+    status = record.exit_status
+    return record.steps > 0 or status is ExitStatus.SUBMITTED or gave_up(status)
+
+
+def is_stale(record: TrialRecord, inputs: Mapping[str, Digest]) -> bool:
+    """Whether its score came from another verifier."""
+    return record.verdict.status not in _UNSCORED and _differ(record.inputs, inputs, ["verifier"])
+
+
+def refuse_mixing(
+    records: Iterable[TrialRecord], trials: Sequence[Trial], *, regrade: bool = False
+) -> None:
+    """Raise if a root's results came from other forms of these tasks or agents."""
+    tasks: dict[tuple[str, str], dict[str, Digest]] = {}
+    agents = {}
+    for trial, inputs in zip(trials, inputs_of(trials), strict=True):
+        tasks.setdefault((trial.task.id, trial.task.version), {}).update(inputs)
+        agents[trial.agent.name, trial.agent.reasoning] = inputs
+    stale = None
+    for record in filter(has_work, records):
+        task = tasks.get((record.task, record.task_version), {})
+        agent = agents.get((record.agent.name, record.agent.reasoning), {})
+        if changed := _changed(record.inputs, task, [*_TASK_INPUTS, "solution"]):
+            raise UsageError(
+                f"task {record.task}@{record.task_version}: its {changed} changed since the "
+                "results in this root were made",
+                "raise `version` in its project.toml, or choose another --bench-root",
+            )
+        if changed := _changed(record.inputs, agent, ["agent", "actions"]):
+            what = "--actions" if changed == "actions" else "kind, model, command or arguments"
+            raise UsageError(
+                f"agent {record.agent.name}: its {what} changed since the results in this root "
+                "were made",
+                "give the agent a new name, or choose another --bench-root",
+            )
+        stale = stale or (record if is_stale(record, task) else None)
+    if stale and not regrade:
+        raise UsageError(
+            f"task {stale.task}@{stale.task_version}: its verifier changed since the results in "
+            "this root were scored",
+            "add --regrade to score the stored candidates again; it calls no model",
+        )
+
+
+def _task_inputs(task: Task) -> dict[str, Digest]:
+    around = task.environment
+    return {
+        "prompt": _hash([task.prompt, task.context]),
+        "workspace": task.base,
+        "environment": _hash([around.setup, around.share, dict(around.env), around.image]),
+        "verifier": _hash(task.verifier and encode(task.verifier)),
+    }
+
+
+@cache
+def _agent_inputs(agent: AgentSpec) -> dict[str, Digest]:
+    return {
+        "agent": _hash([agent.kind, agent.model, agent.command, agent.extra_args]),
+        "actions": _hash(agent.actions if agent.kind == "builtin" else None),
+    }
+
+
+def _differ(old: Mapping[str, Digest], new: Mapping[str, Digest], names: Sequence[str]) -> bool:
+    return bool(_changed(old, new, names))
+
+
+def _changed(old: Mapping[str, Digest], new: Mapping[str, Digest], names: Sequence[str]) -> str:
+    shared = [name for name in names if name in old and name in new]
+    return " and ".join(name for name in shared if old[name] != new[name])
+
+
+def _hash(value: object) -> Digest:
+    return digest_of(canonical_json(value))

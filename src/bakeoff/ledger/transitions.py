@@ -1,0 +1,67 @@
+"""A trial's record as a function of its events, so that a transcript can always rebuild it."""
+
+from dataclasses import replace
+
+from bakeoff.core.events import (
+    Ended,
+    Event,
+    Frozen,
+    Identified,
+    Noted,
+    Started,
+    Verified,
+    Verifying,
+)
+from bakeoff.core.outcomes import ExitStatus, Status, outcome_of
+from bakeoff.core.records import TrialRecord
+from bakeoff.core.tally import Tally
+from bakeoff.core.verdict import Verdict
+
+
+def advance(record: TrialRecord, event: Event) -> TrialRecord:
+    match event:
+        case Started():
+            return replace(
+                record,
+                status=Status.GENERATING,
+                exit_status=None,
+                message="",
+                hint="",
+                sandbox=event.sandbox,
+                image=event.image,
+                candidate=None,
+                verdict=Verdict(),
+            )
+        case Identified(version=str(version)):
+            return replace(record, agent_version=version)
+        case Noted(topic="refused_host") if event.text not in record.refused_hosts:
+            return replace(record, refused_hosts=(*record.refused_hosts, event.text))
+        case Ended():
+            return replace(
+                record, exit_status=event.exit_status, message=event.message, hint=event.hint
+            )
+        case Frozen():
+            return replace(record, status=Status.FROZEN, candidate=event.candidate)
+        case Verifying():
+            return replace(record, status=Status.VERIFYING, verdict=Verdict())
+        case Verified():
+            return replace(record, verdict=replace(event.verdict, checks=(), log=""))
+    return record
+
+
+def with_totals(record: TrialRecord, tally: Tally) -> TrialRecord:
+    return replace(
+        record,
+        steps=tally.steps,
+        seconds=tally.seconds,
+        usage=tally.usage,
+        last_context_tokens=tally.last_context_tokens,
+    )
+
+
+def conclude(record: TrialRecord) -> TrialRecord:
+    """The record once nobody is working on it."""
+    verdict = record.verdict
+    status = outcome_of(record.exit_status, verdict.status, verdict.owner).status
+    stopped = ExitStatus.INTERRUPTED if status is Status.INTERRUPTED else None
+    return replace(record, status=status, exit_status=record.exit_status or stopped)
