@@ -1,0 +1,25 @@
+"""The `none` backend: commands run on the host as they are, and are only kept track of."""
+
+from collections.abc import Sequence
+
+from bakeoff.core.isolation import Abilities
+from bakeoff.sandbox.backend import BaseBackend, Launch
+from bakeoff.sandbox.processes import HELPER, Processes, lifeline, spawn
+
+
+class Unconfined(BaseBackend):
+    name = "none"
+    abilities = Abilities(files=False, private_network=False, remap=False, overlay=False)
+
+    async def start(self, launch: Launch) -> Processes:
+        return kept(launch)
+
+
+def kept(launch: Launch, rules: Sequence[int] = ()) -> Processes:
+    """Start under a keeper, which does a PID namespace's job of ending every descendant."""
+    keeper = [*HELPER, "keep", str(lifeline()), str(launch.lock), "".join(map(str, rules))]
+    env = {**launch.spec.env, "TMPDIR": str(launch.temp)}
+    keep_open = [lifeline(), launch.lock, *rules]
+    return Processes(
+        spawn([*keeper, *launch.command], launch.streams, env, launch.spec.cwd, keep_open)
+    )

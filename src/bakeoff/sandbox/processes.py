@@ -1,0 +1,147 @@
+"""A sandbox's processes as the host sees them: starting, signalling, and the lock they hold."""
+
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from bakeoff.core.errors import InfrastructureError
+from bakeoff.sandbox.waiting import readable, until
+
+HELPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("helper.py")))
+
+
+@dataclass(frozen=True)
+class Streams:
+    """Where a sandbox's first process reads and writes. None is the user's own terminal."""
+
+    control: socket.socket | None = None
+    log: int | None = None
+
+
+def spawn(
+    command: Sequence[str],
+    streams: Streams,
+    env: Mapping[str, str] | None,
+    cwd: Path | None = None,
+    keep_open: Sequence[int] = (),
+) -> subprocess.Popen[bytes]:
+    """Call this on the loop's thread: `--die-with-parent` fires when the spawning thread ends.
+
+    asyncio's own subprocesses would cost a thread each on Python 3.11.
+    """
+    control = streams.control.fileno() if streams.control else None
+    return subprocess.Popen(
+        command,
+        stdin=control,
+        stdout=control,
+        stderr=streams.log,
+        env=env,
+        cwd=cwd,
+        pass_fds=keep_open,
+        start_new_session=control is not None,
+    )
+
+
+@cache
+def lifeline() -> int:
+    """A pipe that reads as ended once this process has, however it died."""
+    return os.pipe()[0]
+
+
+class Processes:
+    """A started sandbox. `outer` is our child, which ends only after everything inside has."""
+
+    def __init__(self, outer: subprocess.Popen[bytes]) -> None:
+        self.outer = outer
+        self.runner = 0
+        """The runner's process id on the host, once it is known."""
+
+    async def find_runner(self, own_id: int) -> None:
+        self.runner = own_id
+
+    def signal_runner(self, number: int) -> None:
+        if self.runner and self.outer.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.runner, number)
+
+    async def interrupt(self) -> None:
+        self.signal_runner(signal.SIGCONT)
+        self.signal_runner(signal.SIGUSR1)
+
+    def kill(self) -> None:
+        self.outer.terminate()
+
+    async def wait(self) -> int:
+        await until(lambda: self.outer.poll() is not None)
+        return self.outer.returncode
+
+    async def killed_from_outside(self) -> bool:
+        return await self.wait() < 0
+
+    async def socket(self) -> socket.socket:
+        return socket.socket()
+
+
+@asynccontextmanager
+async def locked(state: Path) -> AsyncIterator[int]:
+    """Hold a state folder, once every process of an earlier sandbox there is dead."""
+    lock = os.open(state / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+
+    def taken() -> bool:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        return False
+
+    try:
+        await until(taken)
+        if last := os.pread(lock, 64, 0).strip():
+            await until(lambda: _identity(int(last.split()[0])) != last)
+        yield lock
+    finally:
+        os.close(lock)
+
+
+def note_last_to_die(lock: int, pid: int) -> None:
+    """A PID namespace's first process closes its files before the others die, but ends after."""
+    os.pwrite(lock, _identity(pid).ljust(64), 0)
+
+
+def _identity(pid: int) -> bytes:
+    """A live process's id and start time, which together are never reused."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return b""
+    return b"" if fields[0] in b"ZX" else b"%d %s" % (pid, fields[19])
+
+
+@cache
+def _socket_maker() -> tuple[socket.socket, subprocess.Popen[bytes]]:
+    """One small process for all sandboxes: forking it is ten times cheaper than starting one."""
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with theirs:
+        return ours, spawn([*HELPER, "sockets"], Streams(theirs), {}, Path("/"))
+
+
+async def socket_in_network_of(pid: int) -> socket.socket:
+    if _socket_maker()[1].poll() is not None:
+        _socket_maker.cache_clear()
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            socket.send_fds(_socket_maker()[0], [b"%d" % pid], [theirs.fileno()])
+        await readable([ours.fileno()])
+        message, descriptors, _, _ = socket.recv_fds(ours, 1024, 1)
+    if not descriptors:
+        raise InfrastructureError("cannot enter the sandbox's network", detail=message.decode())
+    os.set_inheritable(descriptors[0], False)
+    return socket.socket(fileno=descriptors[0])

@@ -1,0 +1,196 @@
+"""The step runner: a few lines of bash inside the sandbox, and the driver's end of them."""
+
+import asyncio
+import os
+import re
+import secrets
+import shlex
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from bakeoff.core.errors import BakeoffError, InfrastructureError
+from bakeoff.core.isolation import Completed
+from bakeoff.core.outcomes import ExitStatus, Stop
+from bakeoff.core.protocols import OnLine
+from bakeoff.sandbox.output import Output
+from bakeoff.sandbox.processes import Processes
+from bakeoff.sandbox.waiting import readable, uninterrupted
+
+PATIENCE = 30.0
+"""Seconds for the runner to end a command, before it counts as wedged."""
+MOST_BACKGROUND_PIPES = 16
+
+# A request is one line: a token, then the files for standard error and standard input. The answer
+# is the token and the exit code. The command, its input and its output pipes lie in the folder $1,
+# so nothing that a command prints travels with the answers. `set -m` gives each command a process
+# group, which SIGUSR1 ends. Other signals are caught, not ignored: children inherit the ignoring.
+RUNNER = r"""
+exec 2>/dev/null
+set -m
+trap : HUP INT QUIT TERM USR2 ALRM
+trap '[ "$_job" ] && kill -KILL -- "-$_job" "$_job"' USR1
+echo "ready $$"
+while read -r _token _errors _input; do
+  "$BASH" --norc -c 'eval "shift; $(<"$1")"' bash "$1/command" \
+    >"$1/output" 2>"$1/$_errors" <"$_input" &
+  _job=$!
+  while wait "$_job"; _code=$?; [ $_code -gt 128 ] && kill -0 "$_job"; do kill -CONT "$_job"; done
+  _job=
+  echo "$_token $_code"
+done
+"""
+
+
+class Shell:
+    """A live sandbox. Implements `core.protocols.Sandbox`."""
+
+    def __init__(
+        self, box: Processes, control: socket.socket, steps: Path, steps_inside: Path
+    ) -> None:
+        self.box = box
+        self.env: dict[str, str] = {}
+        """Added to every command's environment."""
+        self._control = control
+        self._steps = steps
+        self._steps_inside = steps_inside
+        self._heard = b""
+        self._turn = asyncio.Lock()
+        self._failure: Stop | BakeoffError | None = None
+        self._background: list[asyncio.Task[None]] = []
+
+    async def run(
+        self,
+        command: str,
+        *,
+        timeout: float = 0,
+        env: Mapping[str, str] | None = None,
+        stdin: str = "",
+        limit: int = 16_000,
+        split: bool = False,
+        on_line: OnLine | None = None,
+    ) -> Completed:
+        async with self._turn:
+            if self._failure:
+                raise self._failure
+            outputs: list[Output] = []
+            try:
+                try:
+                    self._write("command", _exports({**self.env, **(env or {})}) + command)
+                    source = self._write("input", stdin) if stdin else os.devnull
+                    outputs.append(Output(self._steps / "output", limit, on_line))
+                    if split:
+                        outputs.append(Output(self._steps / "errors", limit))
+                except OSError as error:
+                    raise InfrastructureError(f"cannot start a command: {error}") from error
+                code, timed_out = await self._step(source, outputs, timeout)
+                texts = [await output.finish() for output in outputs]
+                return Completed(code, texts[0], texts[1] if split else "", timed_out)
+            finally:
+                for output in outputs:
+                    self._release(output)
+
+    async def listen(self, port: int = 0) -> socket.socket:
+        listener = await self.box.socket()
+        try:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(("127.0.0.1", port))
+            listener.listen(128)
+        except OSError as error:
+            listener.close()
+            message = f"cannot listen on port {port} in the sandbox: {error.strerror}"
+            raise InfrastructureError(message) from None
+        listener.setblocking(False)
+        return listener
+
+    def fail(self, failure: Stop | BakeoffError) -> Stop | BakeoffError:
+        """End the sandbox. The running command, and every later one, raises the first failure."""
+        self._failure = self._failure or failure
+        self.box.kill()
+        return self._failure
+
+    async def close(self) -> None:
+        self.fail(InfrastructureError("the sandbox is closed"))
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+
+    def _write(self, name: str, text: str) -> str:
+        path = self._steps / name
+        path.unlink(missing_ok=True)  # truncating would make ext4 flush to the disk
+        with open(path, "xb", buffering=0) as file:
+            os.fchmod(file.fileno(), 0o644)
+            data = text.encode(errors="replace")
+            if file.write(data) != len(data):
+                raise OSError(f"{path}: the disk is full")
+        return name
+
+    async def _step(self, source: str, outputs: list[Output], timeout: float) -> tuple[int, bool]:
+        token = secrets.token_hex(4)
+        errors = "errors" if len(outputs) > 1 else "output"
+        with suppress(OSError):  # a dead runner shows when the answer is read
+            self._control.send(f"{token} {errors} {self._steps_inside / source}\n".encode())
+        try:
+            code = await self._follow(token, outputs, timeout)
+        except BaseException:
+            if not self._failure:
+                with suppress(Stop, BakeoffError):
+                    await uninterrupted(self._interrupt(token))
+            raise
+        if code is None:
+            await uninterrupted(self._interrupt(token))
+            return 124, True
+        return code, False
+
+    async def _follow(self, token: str, outputs: Sequence[Output], seconds: float) -> int | None:
+        """Take in output until the exit code comes, or None when the time is up."""
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + seconds if seconds else None
+        control = self._control.fileno()
+        while True:
+            flowing = [output for output in outputs if not output.ended]
+            ready = await readable([control, *(each.descriptor for each in flowing)], deadline)
+            if control in ready and (code := await self._answer(token)) is not None:
+                return code
+            if deadline and clock() >= deadline:
+                return None
+            for output in flowing:
+                if output.descriptor in ready:
+                    await output.pump()
+
+    async def _answer(self, token: str) -> int | None:
+        data = b""
+        with suppress(ConnectionError):
+            data = self._control.recv(4096)
+        if not data and not self._failure and await self.box.killed_from_outside():
+            raise self.fail(InfrastructureError("the sandbox was killed from outside"))
+        if not data:
+            raise self.fail(Stop(ExitStatus.AGENT_ERROR, "a command killed the sandbox's shell"))
+        self._heard = self._heard[-64:] + data
+        found = re.search(token.encode() + rb" (\d{1,3})\n", self._heard)
+        return int(found[1]) if found else None
+
+    async def _interrupt(self, token: str) -> None:
+        # Again and again, for a signal that comes before the command has started is lost.
+        for _ in range(int(PATIENCE / 0.2)):
+            await self.box.interrupt()
+            if await self._follow(token, (), 0.2) is not None:
+                return
+        raise self.fail(Stop(ExitStatus.AGENT_ERROR, "a command wedged the sandbox's shell"))
+
+    def _release(self, output: Output) -> None:
+        if output.ended or self._failure:
+            os.close(output.descriptor)
+            return
+        task = asyncio.create_task(output.discard())
+        task.add_done_callback(lambda _: os.close(output.descriptor))
+        self._background = [*(each for each in self._background if not each.done()), task]
+        if len(self._background) > MOST_BACKGROUND_PIPES:
+            self._background[-2].cancel()  # the oldest are likelier to be servers that matter
+
+
+def _exports(env: Mapping[str, str]) -> str:
+    """With no line end, so that bash's line numbers are the command's own."""
+    words = " ".join(shlex.quote(f"{name}={value}") for name, value in env.items())
+    return f"export {words}; " if env else ""
