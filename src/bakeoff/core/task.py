@@ -36,6 +36,8 @@ class Verifier:
     required: tuple[str, ...] = ()
     setup: str | None = None
     service: Service | None = None
+    undo_hooks: bool = False
+    """Undo the candidate's test-runner hooks, and doubt a runner that exits 0 ahead of time."""
 
 
 @dataclass(frozen=True)
