@@ -14,10 +14,6 @@ def write_report(root: Path, records: Sequence[TrialRecord], runs: Sequence[RunR
     write_atomic(root / "metrics.csv", _metrics(records))
 
 
-def write_detail(root: Path, record: TrialRecord) -> None:
-    pass
-
-
 def _metrics(records: Sequence[TrialRecord]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

@@ -1,0 +1,69 @@
+"use strict";
+// What every page has: a theme and sortable tables.
+
+const $ = (selector) => document.querySelector(selector);
+const compareText = new Intl.Collator("en", { numeric: true }).compare;
+
+/** An element. Strings among the children become text and never markup. */
+function el(tag, attributes = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") node[name] = value;
+    else if (value != null) node.setAttribute(name, value);
+  }
+  for (const child of children.flat()) if (child) node.append(child);
+  return node;
+}
+
+$("#theme").onclick = () => {
+  const { dataset } = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  dataset.theme = (dataset.theme ?? system) === "dark" ? "light" : "dark";
+};
+
+/** The number in a cell such as "$1,200.50", "-3.0 ±1.2" or "2m05s"; NaN if there is none. */
+function figureOf(text) {
+  const parts = [...text.replaceAll(",", "").matchAll(/(-?[\d.]*\d)([hms]?)/g)];
+  if (!parts[0]?.[2]) return Number(parts[0]?.[1]);
+  return parts.reduce((sum, [, amount, unit]) => sum + amount * { h: 3600, m: 60, s: 1 }[unit], 0);
+}
+
+/** For sorting: what is unknown comes last in either direction. */
+function compareFigures(a, b, sign) {
+  return isNaN(a) - isNaN(b) || sign * (a - b) || 0;
+}
+
+const tableOrders = new Map();
+
+function sortTable(table, column, sign) {
+  const headers = [...table.tHead.rows[0].cells];
+  const figures = headers[column].classList.contains("figure");
+  const text = (row) => row.cells[column].textContent.trim();
+  const rows = [...table.tBodies[0].rows].sort((a, b) =>
+    figures
+      ? compareFigures(figureOf(text(a)), figureOf(text(b)), sign)
+      : sign * compareText(text(a), text(b)),
+  );
+  table.tBodies[0].append(...rows);
+  for (const header of headers) header.removeAttribute("aria-sort");
+  headers[column].setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+  tableOrders.set(table.id, [column, sign]);
+}
+
+function makeSortable(scope) {
+  for (const table of scope.querySelectorAll("table.sortable")) {
+    for (const header of table.tHead.rows[0].cells) {
+      if (header.children.length) continue;
+      const onclick = () => {
+        const first = header.classList.contains("figure") ? -1 : 1;
+        const [column, sign] = tableOrders.get(table.id) ?? [];
+        sortTable(table, header.cellIndex, column === header.cellIndex ? -sign : first);
+      };
+      const id = `${table.id}-${header.cellIndex}`;
+      header.replaceChildren(el("button", { id, onclick }, header.textContent));
+    }
+    if (tableOrders.has(table.id)) sortTable(table, ...tableOrders.get(table.id));
+  }
+}
+
+makeSortable(document);

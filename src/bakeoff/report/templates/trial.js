@@ -1,0 +1,178 @@
+// One trial's checks, diff and transcript. Any element with `data-dir` opens the trial in that
+// folder, relative to the page; `data-title` names it and `data-tab` picks the first view.
+
+const dialog = $("#trial");
+const MOST_DIFF_LINES = 5000;
+let loading = null;
+
+/** As core.text.printable: no escape codes, and no marks that reorder the text around them. */
+function plain(text) {
+  return String(text ?? "")
+    .replace(/\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))|\r(?=\n)/g, "")
+    .replace(/[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
+}
+
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
+}
+
+const note = (text) => el("p", { class: "note" }, plain(text));
+const urlOf = (dir, name) => `${dir.split("/").map(encodeURIComponent).join("/")}/${name}`;
+
+function block(label, text, kind = "", open = true) {
+  const attributes = { class: `card block ${kind}`, open: open ? "" : null };
+  return el("details", attributes, el("summary", {}, plain(label)), el("pre", {}, plain(text)));
+}
+
+function checksView({ verdict, message, hint, exit_status, refused_hosts }) {
+  const check = ({ name, passed, message }) =>
+    el("div", { class: "check" },
+      el("span", { class: `mark ${passed ? "solved" : "failed"}`, role: "img", "aria-label": passed ? "passed" : "failed" }),
+      el("div", {}, plain(name), message && el("pre", {}, plain(message))));
+  const hinted = (text, hint) => (hint ? `${text}\nHint: ${hint}` : text);
+  const ending = exit_status === "Submitted" ? "The agent's summary" : "Why the agent stopped";
+  const cut = verdict.total > verdict.checks.length ? ` The first ${verdict.checks.length} are shown.` : "";
+  return [
+    verdict.message && block("Verdict", hinted(verdict.message, verdict.hint), "prose"),
+    note(verdict.total ? `${verdict.passed} of ${verdict.total} checks passed.${cut}` : "There are no named checks."),
+    verdict.total && el("div", { class: "card" }, verdict.checks.map(check)),
+    message && block(ending, hinted(message, hint), "prose"),
+    refused_hosts.length && block("Hosts that the sandbox refused", refused_hosts.join("\n")),
+    verdict.log && block("The verifier's output", verdict.log, "output", !verdict.total),
+  ];
+}
+
+function diffView({ diff }) {
+  if (!diff) return [note("There is no change to show.")];
+  const lines = plain(diff).replace(/\n$/, "").split("\n");
+  let inHunk = false;
+  const line = (text) => {
+    if (text.startsWith("diff ") || text.startsWith("@@")) inHunk = text[0] === "@";
+    const header = text.startsWith("diff ") ? "file" : "hunk";
+    const kind = inHunk ? { "+": "add", "-": "del", "@": "hunk" }[text[0]] : header;
+    return el("span", { class: kind }, `${text}\n`);
+  };
+  return [
+    el("pre", { class: "card diff" }, lines.slice(0, MOST_DIFF_LINES).map(line)),
+    lines.length > MOST_DIFF_LINES && note("The rest is in diff.patch."),
+  ];
+}
+
+function transcriptView({ events }) {
+  let step = 0;
+  const called = new Set();
+  const call = ({ id, name, arguments: text }) => {
+    called.add(id);
+    const { command, ...rest } = parsed(text) ?? {};
+    const simple = typeof command === "string" && !Object.keys(rest).length;
+    return block(`Step ${step} · ${name}`, simple ? command : text, "reply");
+  };
+  const views = {
+    started: (e) => {
+      if (e.restarted) step = 0;
+      return note(`${e.restarted ? "Started afresh" : "Started"} in the sandbox “${e.sandbox}”.`);
+    },
+    prompted: (e) => block(e.role === "system" ? "System prompt" : "Prompt", e.text, "prose", step > 0),
+    replied: (e) => {
+      step += 1;
+      return [
+        e.reasoning && block(`Step ${step} · reasoning`, e.reasoning, "prose", false),
+        e.text && block(`Step ${step}${e.cut_off ? " · cut off" : ""}`, e.text, "reply prose"),
+        ...e.calls.map(call),
+      ];
+    },
+    running: (e) => !called.has(e.call_id) && block("Command", e.command),
+    observed: (e) => {
+      const end = e.timed_out ? " · timed out" : e.exit_code == null ? "" : ` · exit ${e.exit_code}`;
+      return block(`Output${end}`, e.text, `output ${e.timed_out || e.exit_code ? "bad" : ""}`, !!e.text);
+    },
+    noted: (e) => note(`${e.topic.replace("_", " ")}: ${e.text}`),
+    ended: (e) => note(`Ended: ${e.exit_status}. ${e.message}`),
+  };
+  return events.split("\n").filter(Boolean).flatMap((line) => {
+    const event = parsed(line);
+    return event ? views[event.type]?.(event) : note(line);
+  });
+}
+
+function filesView(trial, dir) {
+  const names = ["task.md", "diff.patch", "verifier.json", "trajectory.json", "events.jsonl", "result.json"];
+  const links = names.flatMap((name) => [" · ", el("a", { href: urlOf(dir, name) }, name)]);
+  return [block("Instruction", trial.prompt, "prose"), el("p", { class: "note" }, `Trial ${trial.id}`, links)];
+}
+
+function facts(trial) {
+  const { cost_usd: cost, prompt_tokens: sent, completion_tokens: received } = trial;
+  const number = (value) => value?.toLocaleString("en") ?? "unknown";
+  const shown = {
+    Result: trial.solved ? "solved" : trial.solved === false ? "unsolved" : "left out",
+    Score: trial.verification_score == null ? null : `${+trial.verification_score.toFixed(1)}%`,
+    Exit: trial.exit_status,
+    Fault: trial.failure_owner?.replace("model_error", "provider"),
+    Steps: number(trial.steps),
+    Time: `${number(+trial.seconds.toFixed(1))}s`,
+    "Tokens in / out": `${number(sent)} / ${number(received)}`,
+    Cost: cost == null ? "unknown" : `$${cost.toFixed(cost && cost < 1 ? 4 : 2)}`,
+  };
+  const fact = ([name, value]) => value && el("div", {}, el("dt", {}, name), el("dd", {}, value));
+  return el("dl", { class: "facts" }, Object.entries(shown).map(fact));
+}
+
+function fillDialog(trial, { dir, tab = "checks" }) {
+  const views = { Checks: checksView, Diff: diffView, Transcript: transcriptView, Task: filesView };
+  const panel = el("div", { class: "panel stack", role: "tabpanel", tabindex: 0 });
+  const choose = (chosen) => {
+    for (const other of tabs) {
+      other.setAttribute("aria-selected", other === chosen);
+      other.tabIndex = other === chosen ? 0 : -1;
+    }
+    panel.replaceChildren(...views[chosen.textContent](trial, dir).filter(Boolean));
+    panel.setAttribute("aria-label", chosen.textContent);
+    panel.scrollTop = 0;
+    chosen.focus();
+  };
+  const tabs = Object.keys(views).map((name) => el("button", { role: "tab", onclick: (e) => choose(e.target) }, name));
+  const onkeydown = ({ key, target }) => {
+    const move = { ArrowLeft: -1, ArrowRight: 1 }[key];
+    if (move) choose(tabs.at((tabs.indexOf(target) + move) % tabs.length));
+  };
+  dialog.firstChild.append(facts(trial), el("div", { role: "tablist", onkeydown }, tabs));
+  dialog.lastChild.replaceWith(panel);
+  choose(tabs.find((button) => button.textContent.toLowerCase() === tab));
+}
+
+/** Each trial's detail.js calls this. */
+function bakeoffTrial(trial) {
+  if (document.currentScript === loading?.script) fillDialog(trial, loading.opener);
+}
+
+function openTrial(opener) {
+  const say = (text) => dialog.lastChild.replaceChildren(note(text));
+  dialog.replaceChildren(
+    el("header", {},
+      el("div", { class: "titled" },
+        el("h2", { id: "trial-title" }, plain(opener.title)),
+        el("button", { class: "button", onclick: () => dialog.close() }, "Close"))),
+    el("div", { class: "panel" }, note("Loading…")),
+  );
+  dialog.showModal();
+  loading?.script.remove();
+  loading = null;
+  if (opener.unfinished) return say("This trial has not ended. Its checks, diff and transcript appear when it does.");
+  const script = el("script", { src: urlOf(opener.dir, `detail.js?${Date.now()}`) });
+  script.onerror = () =>
+    script === loading?.script &&
+    say(`There are no details in ${opener.dir}. The trial never started, or this page was copied without its folders; "bakeoff report" writes them again.`);
+  loading = { script, opener };
+  document.head.append(script);
+}
+
+document.addEventListener("click", ({ target }) => {
+  const opener = target.closest("[data-dir]");
+  if (opener) openTrial({ ...opener.dataset });
+  else if (target === dialog) dialog.close();
+});

@@ -1,0 +1,48 @@
+"""Our own HTML templates. A page is one file, with its style and scripts inside it."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bakeoff.core.text import count, dollars, duration, printable
+from bakeoff.core.version import VERSION
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_FOLDER = Path(__file__).with_name("templates")
+
+
+def render(template: str, /, scripts: Sequence[str] = (), **values: object) -> str:
+    """Fill a template that extends base.html. Of inline scripts, only ours are allowed to run."""
+    script = "\n".join(map(_asset, ("base.js", "trial.js", *scripts)))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    style = _asset("style.css") + _asset("trial.css")
+    page = _environment().get_template(template)
+    return page.render(values, style=style, script=script, script_digest=digest, version=VERSION)
+
+
+@cache
+def _asset(name: str) -> str:
+    return (_FOLDER / name).read_text(encoding="utf-8")
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(_FOLDER),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters.update(counted=count, dollars=dollars, duration=duration)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment
