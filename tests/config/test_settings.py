@@ -49,6 +49,7 @@ def meaning(text):
         codecs.BOM_UTF8 + CLEAN.encode(),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.replace(" ", "\xa0"),
         CLEAN.encode("utf-16-le"),
         CLEAN.encode("utf-16-be"),
         CLEAN.replace("version = 1", 'version = "1"'),
@@ -59,7 +60,7 @@ def meaning(text):
         CLEAN.replace('[".venv"]', '"./.venv/"'),
         CLEAN.replace('["--effort", "very high"]', "\"--effort 'very high'\""),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_settings_as_people_save_them_mean_the_same(saved):
     assert meaning(saved) == meaning(CLEAN)
@@ -80,6 +81,7 @@ def test_settings_as_people_save_them_mean_the_same(saved):
         ("[prices.m]\ninput = 1", '"output" in [prices.m] is missing'),
         ("[agents.a]\nkind = 'command'", "and a command"),
         ("[workspace]\nshare = '../other'", "relative to its root"),
+        ("```toml\n[checks]\n```", "Markdown fences"),
         ("version = 99", "upgrade"),
         ("# é".encode("cp1252"), "line 1 is not UTF-8"),
         pytest.param("#" * 2**20 + "\n", "the limit is 1 MB", id="large"),

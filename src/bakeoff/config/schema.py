@@ -75,7 +75,8 @@ _EXPECTED = {
 
 
 def read_toml(path: Path, model: type[M], what: str = "file") -> M:
-    text = read_text(path, MAX_SETTINGS_BYTES, what)
+    # A line pasted from a web page has no-break spaces, which neither TOML nor a shell splits at.
+    text = read_text(path, MAX_SETTINGS_BYTES, what).replace("\xa0", " ")
     try:
         data = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -114,6 +115,8 @@ def _toml_hint(text: str, error: Exception) -> str:
     line = text.split("\n")[int(found[1]) - 1] if found else ""
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         return "replace the curly quotes on that line with straight ones"
+    if line.startswith("```"):
+        return "remove the Markdown fences around the text"
     if "\\" in line:
         return "put text that holds a backslash in 'single quotes'"
     return 'correct that line; text needs quotes, as in name = "value"'
