@@ -9,23 +9,13 @@ from rich.text import Text
 from bakeoff.core.text import one_line, printable
 from bakeoff.report import Summary, tables
 
-MOST_PAIRS = 10
-
 
 def print_summary(console: Console, summary: Summary) -> None:
     console.print()
     console.print(Text(summary.title, "bold"))
     _print_list(console, "!", summary.notices, "yellow")
-    shown = [tables.leaderboard(summary), tables.spend(summary), tables.repeats(summary)]
-    if any(agent.errored for agent in summary.agents):
-        shown.append(tables.failures(summary))
-    pairs = tables.pairs(summary)
-    if (hidden := len(pairs.rows) - MOST_PAIRS) > 0:
-        note = f"{pairs.note} The page has {hidden:,} more."
-        pairs = pairs._replace(rows=pairs.rows[:MOST_PAIRS], note=note)
-    for table in (*shown, pairs, tables.lineups(summary)):
-        if table.rows:
-            _print_table(console, table)
+    for table in tables.in_brief(summary):
+        _print_table(console, table)
     if summary.profile:
         console.print(Text("\nTo race the best line-up, paste this into bakeoff.toml:\n", "dim"))
         console.print(Text(printable(summary.profile)), soft_wrap=True)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
+from math import ceil, floor
 
 from bakeoff.core.agent import Limits
 from bakeoff.core.records import TrialRecord
@@ -16,11 +17,15 @@ def percent(rate: float | None) -> str:
     """Whole points, but 0% and 100% only when that is so."""
     if rate is None:
         return "-"
-    return f"{rate:.1%}" if 0 < rate < 0.005 or 0.995 <= rate < 1 else f"{rate:.0%}"
+    return "<1%" if 0 < rate < 0.01 else ">99%" if 0.99 < rate < 1 else f"{rate:.0%}"
 
 
 def span(agent: Standing) -> str:
-    return f"{agent.interval[0] * 100:.0f}-{agent.interval[1]:.0%}" if agent.interval else "-"
+    """Rounded outwards, so that it never claims more than the interval does."""
+    if not agent.interval:
+        return "-"
+    low, high = agent.interval
+    return f"{floor(low * 100)}-{ceil(high * 100)}%"
 
 
 def advise(
@@ -47,7 +52,8 @@ def advise(
             "That is an upper bound: a race must still pick the right patch."
         )
     if errors := sum(len(agent.errored) for agent in agents):
-        yield f"Run the same command again to retry the {count(errors, 'trial')} lost to errors."
+        lost = f"{count(errors, 'trial')} ended in an error and {'is' if errors == 1 else 'are'}"
+        yield f"{lost} left out. Mend the cause, then run the same command again to retry."
 
 
 def _without_contenders(agents: Sequence[Standing]) -> str:
@@ -59,18 +65,20 @@ def _without_contenders(agents: Sequence[Standing]) -> str:
 
 
 def _choose(contenders: Sequence[Standing], pairs: Sequence[Pair]) -> Iterator[str]:
-    beaten = {pair.b if pair.better == pair.a else pair.a for pair in pairs if pair.better}
+    beaten = {pair.worse for pair in pairs if pair.worse}
     left = [agent for agent in contenders if agent.key not in beaten] or list(contenders)
     leader, keys = left[0], [agent.key for agent in left]
-    if len(left) == 1:
-        rivals = [p.b if p.a == leader.key else p.a for p in pairs if p.better == leader.key]
+    if not pairs:
+        yield "No two agents were scored on the same task. Run them on the same tasks to compare."
+        return
+    rivals = [pair.worse for pair in pairs if pair.worse and pair.better == leader.key]
+    if len(left) == 1 and rivals:
         yield f"Use {leader.key}: it is better than {_listed(rivals)}."
         return
-    among = f" between {_listed(keys)}" if beaten else ""
+    among = f" between {_listed(keys)}" if len(left) < len(contenders) else ""
     yield f"No proven difference{among}; {_thriftiest(left)}."
-    if beaten:
-        worse = [agent.key for agent in contenders if agent.key in beaten]
-        yield f"Drop {_listed(worse)}: another agent is better."
+    if worse := [agent.key for agent in contenders if agent.key not in keys]:
+        yield f"{_listed(worse)} solved fewer tasks than another agent, by more than chance."
     for pair in pairs:
         if [pair.a, pair.b] == keys[:2] and pair.more:
             yield f"{pair.a} against {pair.b}: {pair.words}."
@@ -97,6 +105,9 @@ def warn(agents: Sequence[Standing], records: Sequence[TrialRecord]) -> Iterator
         yield "Trials ran with no sandbox, so an agent could have read the verifier or solution."
     if limits := _mixed_limits(started):
         yield f"Trials of one task ran under different limits: {_listed(limits)}."
+    for agent in agents:
+        if len(found := sorted({r.agent_version for r in agent.records if r.agent_version})) > 1:
+            yield f"{agent.key} ran in different versions: {_listed(found)}."
     if any(record.external_service for record in records):
         yield "Trials were verified against an external service, outside the sandbox."
     versions = Counter(task for task, _ in {(r.task, r.task_version) for r in records})

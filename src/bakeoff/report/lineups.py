@@ -7,7 +7,7 @@ from heapq import nsmallest
 from operator import mul
 from statistics import fmean
 
-from bakeoff.core.agent import AgentSpec
+from bakeoff.core.agent import NO_REASONING, AgentSpec
 from bakeoff.report.standings import Standing, dear, total
 
 LARGEST = 4
@@ -31,6 +31,9 @@ class Lineup:
 
 def line_up(contenders: Sequence[Standing]) -> list[Lineup]:
     """The best set of each size, the cheaper of equals, on the tasks that all have tried."""
+    most = max((len(agent.counts) for agent in contenders), default=0)
+    # An agent that was cut short would shrink the common ground for everyone.
+    contenders = [agent for agent in contenders if 2 * len(agent.counts) >= most]
     tasks = sorted(set.intersection(*(set(c.counts) for c in contenders))) if contenders else []
     if not tasks:
         return []
@@ -70,4 +73,23 @@ def _cost(agent: Standing, tasks: Sequence[str]) -> float | None:
 
 def profile(lineup: Lineup) -> str:
     """Settings to paste into bakeoff.toml."""
-    return f"[profiles.lineup]\nrun = {json.dumps([spec.name for spec in lineup.specs])}"
+    names = [spec.key if _needs_table(spec) else spec.name for spec in lineup.specs]
+    tables = [_agent_table(spec) for spec in lineup.specs if _needs_table(spec)]
+    return "\n\n".join([*tables, f"[profiles.lineup]\nrun = {_toml(names)}"])
+
+
+def _needs_table(spec: AgentSpec) -> bool:
+    """A profile holds only agents' names: not what --model or --reasoning said."""
+    return spec.kind != "python" and (spec.name == spec.model or spec.reasoning != NO_REASONING)
+
+
+def _agent_table(spec: AgentSpec) -> str:
+    keys = ("kind", "model", "reasoning", "command", "binary", "extra_args")
+    values = {key: getattr(spec, key) for key in keys}
+    lines = [f"{k} = {_toml(v)}" for k, v in values.items() if v and v != NO_REASONING]
+    return "\n".join([f"[agents.{_toml(spec.key)}]", *lines])
+
+
+def _toml(value: object) -> str:
+    """JSON is TOML here, but for its escapes of surrogate pairs."""
+    return json.dumps(value, ensure_ascii=False)

@@ -38,10 +38,14 @@ class Pair:
         return self.a if self.difference > 0 else self.b
 
     @property
+    def worse(self) -> str | None:
+        return self.better and (self.b if self.better == self.a else self.a)
+
+    @property
     def words(self) -> str:
         if self.better:
             return f"{self.better} is better"
-        if self.more is None:
+        if self.more is None:  # no gap, so nothing to size a run by
             return "cannot tell yet; they are level so far"
         more = count(self.more, "more repeat" if self.tasks == 1 else "more task")
         return f"cannot tell yet; about {more} would settle a gap this size"

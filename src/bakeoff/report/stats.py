@@ -55,7 +55,8 @@ def _effective_size(counts: Sequence[Count], rate: float) -> float:
     if rate in (0, 1):  # nothing shows how alike the repeats of a task are
         return tasks
     error = standard_error([count.rate for count in counts])
-    size = min(trials, rate * (1 - rate) / error**2) if error else trials
+    most = tasks**2 / fsum(1 / count.trials for count in counts)  # fewer if repeats are uneven
+    size = min(most, rate * (1 - rate) / error**2) if error else most
     return max(tasks, size * (_t_critical(trials - 1) / _t_critical(tasks - 1)) ** 2)
 
 

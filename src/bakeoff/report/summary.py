@@ -28,19 +28,24 @@ class Summary:
     trials: int
     unfinished: int
     scripted: bool
+    running: bool
 
     @property
     def title(self) -> str:
         spent = total(agent.cost_usd for agent in self.agents)
         sizes = count(len(self.agents), "agent"), count(self.tasks, "task")
-        cost = "cost unknown" if spent is None else f"{dollars(spent)} spent"
+        cost = f"{dollars(spent)} spent"
+        if spent is None:
+            known = sum(r.usage.priced_usd for agent in self.agents for r in agent.records)
+            cost = f"at least {dollars(known)} spent" if known else "cost unknown"
         return f"{sizes[0]} on {sizes[1]}, {count(self.trials, 'trial')}, {cost}"
 
     @property
     def notices(self) -> list[str]:
         """What every rendering must say before its figures."""
         done = f"{self.trials - self.unfinished:,} of {count(self.trials, 'trial')}"
-        unfinished = [f"Unfinished: {done} have ended."] if self.unfinished else []
+        state = "Still running" if self.running else "Unfinished"
+        unfinished = [f"{state}: {done} ended, so the figures may move."] * bool(self.unfinished)
         return [SCRIPTED] * self.scripted + unfinished + self.warnings
 
     def to_json(self) -> dict[str, Any]:
@@ -48,7 +53,12 @@ class Summary:
             "agents": [agent.to_json() for agent in self.agents],
             "pairs": [{**asdict(pair), "better": pair.better} for pair in self.pairs],
             "lineups": [
-                {"agents": x.agents, "coverage": x.coverage, "cost_usd": x.cost_usd}
+                {
+                    "agents": x.agents,
+                    "coverage": x.coverage,
+                    "cost_usd": x.cost_usd,
+                    "tasks": x.tasks,
+                }
                 for x in self.lineups
             ],
             "profile": self.profile,
@@ -74,4 +84,5 @@ def summarise(records: Sequence[TrialRecord], runs: Sequence[RunRecord] = ()) ->
         trials=len(records),
         unfinished=sum(r.status in STAGES or r.status is Status.INTERRUPTED for r in records),
         scripted=any(run.details.get("scripted") for run in runs),
+        running=any(run.status == "running" for run in runs),
     )

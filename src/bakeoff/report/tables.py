@@ -1,10 +1,11 @@
 """The summary's tables as plain text cells, which the terminal, Markdown and the page lay out."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from bakeoff.core.outcomes import Owner
-from bakeoff.core.text import dollars, duration
+from bakeoff.core.text import count, dollars, duration, one_line
 from bakeoff.report.advice import percent, span
 from bakeoff.report.standings import Spend, Standing
 from bakeoff.report.summary import Summary
@@ -24,6 +25,14 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
     words: Sequence[int] = (0,)
     """The columns that hold words. The others hold figures."""
+
+
+def in_brief(summary: Summary) -> list[Table]:
+    """What the terminal and Markdown show: the tables that have something to say."""
+    shown = [leaderboard(summary), spend(summary), repeats(summary)]
+    if any(agent.errored for agent in summary.agents):
+        shown += [failures(summary), errors(summary, most=3)]
+    return [table for table in (*shown, pairs(summary, most=10), lineups(summary)) if table.rows]
 
 
 def leaderboard(summary: Summary) -> Table:
@@ -67,27 +76,44 @@ def failures(summary: Summary) -> Table:
     return _by_agent("Failures by owner", note, header, summary.agents, cells)
 
 
-def pairs(summary: Summary) -> Table:
+def errors(summary: Summary, most: int) -> Table:
+    """What went wrong in the trials that are left out, commonest first."""
+    causes = Counter(
+        (OWNERS[owner], one_line(record.verdict.message or record.message))
+        for agent in summary.agents
+        for record in agent.errored
+        if (owner := record.outcome.owner)
+    )
+    rows = [(owner, f"{number:,}", text) for (owner, text), number in causes.most_common(most)]
+    note = "The commonest causes. These trials are left out of the rates."
+    return Table("Errors", note, ("Owner", "Trials", "Message"), rows, (0, 2))
+
+
+def pairs(summary: Summary, most: int) -> Table:
     """Controls are shown only where there is nothing else to compare."""
     shown = [pair for pair in summary.pairs if not pair.control] or summary.pairs
     tests = " or ".join(sorted({pair.test for pair in shown}))
     rows = [
         (
             f"{pair.a} vs {pair.b}",
-            f"{pair.difference * 100:+.0f} {_points(pair.stderr, '±') if pair.stderr else ''}",
+            f"{pair.difference * 100:+.1f} {_points(pair.stderr, '±')}".removesuffix(" -"),
+            f"{pair.tasks:,}",
             "<0.001" if pair.p_adjusted < 0.001 else f"{pair.p_adjusted:.3f}",
             pair.words,
         )
-        for pair in shown
+        for pair in shown[:most]
     ]
     note = f"Gap in points ± standard error, on shared tasks. p: {tests} test, Holm-adjusted."
-    return Table("Pairs", note, ("Pair", "Gap", "p", "Finding"), rows, (0, 3))
+    if len(shown) > most:
+        note += f" `bakeoff report --json` has {len(shown) - most:,} more."
+    return Table("Pairs", note, ("Pair", "Gap", "Tasks", "p", "Finding"), rows, (0, 4))
 
 
 def lineups(summary: Summary) -> Table:
     shown = summary.lineups if len(summary.lineups) > 1 else []
     rows = [(" + ".join(x.agents), percent(x.coverage), dollars(x.cost_usd)) for x in shown]
-    note = "Solved by any of them. An upper bound: a race must still pick the right patch."
+    tasks = count(shown[0].tasks if shown else 0, "task")
+    note = f"Solved by any of them, of {tasks}. An upper bound: a race must pick the right patch."
     return Table("Line-ups", note, ("Agents", "Coverage", "Cost /task"), rows)
 
 

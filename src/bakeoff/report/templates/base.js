@@ -66,4 +66,6 @@ function makeSortable(scope) {
   }
 }
 
-makeSortable(document);
+// A hidden frame hands its tables to the page as they are: see live.js.
+const isProbe = location.hash === "#probe" && parent !== window;
+if (!isProbe) makeSortable(document);

@@ -1,0 +1,134 @@
+// The task-by-agent grid. Only the rows that are shown are built, so a large root opens at once.
+
+const grid = $("#grid");
+const MARKS_AT_A_TIME = 1500;
+const BY_NAME = -2;
+const BY_RATE = -1;
+let data;
+let pages = 1;
+let order = { column: BY_NAME, sign: 1 };
+
+function rateOf(trials) {
+  const having = (state) => trials.filter((trial) => trial[0] === state).length;
+  return having("solved") / (having("solved") + having("failed"));
+}
+
+function readData() {
+  data = JSON.parse($("#data").textContent);
+  const onlyControls = data.agents.every((agent) => agent.control);
+  for (const task of data.tasks) {
+    task.rates = task.cells.map(rateOf);
+    task.scored = task.rates.filter((rate, i) => !isNaN(rate) && (onlyControls || !data.agents[i].control));
+    task.rate = task.scored.reduce((sum, rate) => sum + rate, 0) / task.scored.length;
+  }
+  data.tasks.sort((a, b) => compareText(a.name, b.name));
+}
+
+const FILTERS = {
+  all: () => true,
+  split: (task) => new Set(task.scored).size > 1,
+  none: (task) => task.rate === 0,
+  every: (task) => task.rate === 1,
+  errors: (task) => task.cells.flat().some(([state]) => state === "error"),
+};
+
+function chosenTasks() {
+  const typed = $("#search").value.trim().toLowerCase();
+  const tasks = data.tasks.filter(FILTERS[$("#only").value]).filter((task) => task.name.toLowerCase().includes(typed));
+  const { column, sign } = order;
+  if (column === BY_NAME) return sign > 0 ? tasks : tasks.reverse();
+  const rate = (task) => (column === BY_RATE ? task.rate : task.rates[column]);
+  return tasks.sort((a, b) => compareFigures(rate(a), rate(b), sign));
+}
+
+function gridHeader(name, column, kind) {
+  const onclick = () => {
+    order = { column, sign: order.column === column ? -order.sign : 1 };
+    keepingFocus(drawGrid);
+  };
+  const sorted = order.column !== column ? null : order.sign > 0 ? "ascending" : "descending";
+  return el("th", { class: kind, "aria-sort": sorted }, el("button", { id: `grid-${column}`, onclick }, name));
+}
+
+function gridRow({ name, cells, rate }) {
+  const cell = (trials, column) => {
+    const mark = ([state, repeat, dir]) => {
+      const title = `${name} · ${data.agents[column].key} · run ${repeat}`;
+      return el("button", {
+        id: `mark-${dir}`,
+        class: `mark ${state}`,
+        tabindex: -1,
+        title: `${title}: ${state}`,
+        "aria-label": `${title}: ${state}`,
+        "data-dir": dir,
+        "data-title": title,
+        "data-unfinished": state === "running" || state === "pending" ? state : null,
+      });
+    };
+    return el("td", {}, el("div", { class: "marks" }, trials.map(mark)));
+  };
+  const solved = el("td", { class: "figure dim" }, isNaN(rate) ? "-" : `${Math.round(rate * 100)}%`);
+  return el("tr", {}, el("th", { scope: "row" }, name), cells.map(cell), solved);
+}
+
+function drawGrid() {
+  const tasks = chosenTasks();
+  const perRow = Math.max(15, tasks[0]?.cells.flat().length ?? 0);
+  const shown = tasks.slice(0, pages * Math.ceil(MARKS_AT_A_TIME / perRow));
+  const agents = data.agents.map(({ key }, column) => gridHeader(key, column));
+  grid.replaceChildren(
+    el("thead", {}, el("tr", {}, gridHeader("Task", BY_NAME), agents, gridHeader("Solved", BY_RATE, "figure"))),
+    el("tbody", {}, shown.map(gridRow)),
+  );
+  grid.querySelector(".mark")?.setAttribute("tabindex", 0);
+  $("#more").hidden = shown.length === tasks.length;
+  const number = (list) => list.length.toLocaleString("en");
+  $("#shown").textContent = shown.length < data.tasks.length ? `Showing ${number(shown)} of ${number(data.tasks)} tasks.` : "";
+}
+
+function keepingFocus(redraw) {
+  const { id } = document.activeElement;
+  redraw();
+  document.getElementById(id)?.focus({ preventScroll: true });
+}
+
+/** The mark above or below, past any task that this agent did not try. */
+function markBeyond(mark, sibling) {
+  const cell = mark.closest("td");
+  const place = [...mark.parentNode.children].indexOf(mark);
+  for (let row = cell.parentNode[sibling]; row; row = row[sibling]) {
+    const marks = row.cells[cell.cellIndex].querySelectorAll(".mark");
+    if (marks.length) return marks[Math.min(place, marks.length - 1)];
+  }
+}
+
+grid.addEventListener("keydown", (event) => {
+  const mark = event.target.closest(".mark");
+  if (!mark) return;
+  const row = [...mark.closest("tr").querySelectorAll(".mark")];
+  const move = {
+    ArrowLeft: () => row[row.indexOf(mark) - 1],
+    ArrowRight: () => row[row.indexOf(mark) + 1],
+    ArrowUp: () => markBeyond(mark, "previousElementSibling"),
+    ArrowDown: () => markBeyond(mark, "nextElementSibling"),
+  }[event.key];
+  if (!move) return;
+  event.preventDefault();
+  move()?.focus();
+});
+
+// The whole grid is one stop for Tab: the mark that last had the focus.
+grid.addEventListener("focusin", ({ target }) => {
+  if (!target.matches(".mark")) return;
+  grid.querySelector('.mark[tabindex="0"]').tabIndex = -1;
+  target.tabIndex = 0;
+});
+
+$("#search").oninput = $("#only").onchange = () => {
+  pages = 1;
+  drawGrid();
+};
+$("#more").onclick = () => {
+  pages *= 2;
+  drawGrid();
+};
