@@ -1,0 +1,57 @@
+"""Any shell command as an agent: exit 0 submits, and standard output is its summary."""
+
+from typing import TYPE_CHECKING
+
+from bakeoff.core.agent import NO_REASONING
+from bakeoff.core.events import Observed, Prompted, Running
+from bakeoff.core.isolation import Completed
+from bakeoff.core.outcomes import ExitStatus, Stop
+from bakeoff.core.protocols import Attempt, Sandbox
+
+if TYPE_CHECKING:
+    from bakeoff.models import ModelHub
+
+_CALL_ID = "agent"
+_HINTS = {
+    126: "its program cannot be run; check its mode",
+    127: "its program is not in the sandbox; add its folder to allow_read under [sandbox]",
+}
+
+
+class CommandAgent:
+    def __init__(self, hub: "ModelHub") -> None:
+        self._hub = hub
+
+    async def work(self, attempt: Attempt) -> str:
+        spec = attempt.trial.agent
+        env = {} if spec.reasoning == NO_REASONING else {"BAKEOFF_REASONING": spec.reasoning}
+        await attempt.allowance.emit(Prompted("user", attempt.prompt))
+        async with attempt.sandbox() as sandbox:
+            run = self._run_metered if spec.endpoint else _run
+            ran = await run(attempt, sandbox, env)
+        if ran.exit_code:
+            said = (ran.errors.strip() or ran.output.strip())[-2000:]
+            message = f"the command exited with {ran.exit_code}{': ' if said else ''}{said}"
+            raise Stop(ExitStatus.AGENT_ERROR, message, _HINTS.get(ran.exit_code, ""))
+        return ran.output.strip()
+
+    async def _run_metered(
+        self, attempt: Attempt, sandbox: Sandbox, env: dict[str, str]
+    ) -> Completed:
+        from bakeoff.gateway import Gateway
+
+        gateway = Gateway(self._hub, attempt.trial.agent, attempt.allowance)
+        async with gateway.serving(await sandbox.listen()):
+            ran = await gateway.watch(_run(attempt, sandbox, env | gateway.environment))
+        # Some agents exit 0 whatever happened, and a provider's refusal is not their zero.
+        if gateway.failure and (ran.exit_code or not gateway.steps):
+            raise gateway.failure
+        return ran
+
+
+async def _run(attempt: Attempt, sandbox: Sandbox, env: dict[str, str]) -> Completed:
+    command, allowance = attempt.trial.agent.command or "", attempt.allowance
+    await allowance.emit(Running(command, _CALL_ID))
+    ran = await sandbox.run(command, env=env, limit=allowance.limits.output_characters, split=True)
+    await allowance.emit(Observed(ran.output + ran.errors, _CALL_ID, ran.exit_code))
+    return ran

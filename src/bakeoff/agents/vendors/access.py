@@ -1,0 +1,88 @@
+"""Whether a CLI can run, and how it pays: with a key through the gateway, or with a login."""
+
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from bakeoff.agents.vendors.adapter import Login, level_of
+from bakeoff.agents.vendors.programs import ADAPTERS, find_program
+from bakeoff.config import PRESETS
+from bakeoff.core.agent import AgentSpec, Endpoint, Limits
+from bakeoff.core.errors import UsageError
+from bakeoff.core.text import duration
+
+if TYPE_CHECKING:
+    from bakeoff.models import ModelHub
+
+_WITHOUT_WALL_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Access:
+    source: str
+    """In words, for the user."""
+    key: str | None = field(default=None, repr=False)
+    login: Login | None = None
+
+
+async def preflight(spec: AgentSpec, hub: "ModelHub", limits: Limits) -> None:
+    """Raise `UsageError` if this agent could not start. It costs nothing."""
+    adapter, level = ADAPTERS[spec.kind], level_of(spec)
+    find_program(spec)
+    if level and level not in adapter.levels:
+        raise UsageError(
+            f'{adapter.title} has no reasoning level "{level}"',
+            f"choose from: {', '.join(adapter.levels)}",
+        )
+    assert spec.endpoint
+    key = hub.key_for(spec.endpoint)
+    access = access_for(spec, key, limits)
+    if not access.login and access.key == key:
+        await hub.preflight(spec)
+
+
+def access_for(spec: AgentSpec, key: str | None, limits: Limits) -> Access:
+    """A key comes first, since it can be kept from the agent and a login cannot."""
+    adapter, endpoint = ADAPTERS[spec.kind], spec.endpoint
+    assert endpoint
+    if key or not endpoint.key_env:
+        return Access(endpoint.key_env or "no key", key)
+    if not _is_the_makers_own(endpoint):  # what a CLI stores is meant for no other address
+        raise UsageError(
+            f"{spec.name} has no key for {endpoint.base_url}", f"set {endpoint.key_env}"
+        )
+    try:
+        if login := adapter.login(spec):
+            _require_time(spec, login, limits)
+            return Access("its login", login=login)
+        if stored := adapter.stored_key(spec):
+            return Access("the key that it keeps", stored)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise UsageError(
+            f"{adapter.login_path()} does not hold a login that Bakeoff can read",
+            f"run `{adapter.log_in}` again, or set {endpoint.key_env}",
+        ) from None
+    hint = f"set {endpoint.key_env}, or log in with `{adapter.log_in}`"
+    if spec.kind == "claude":  # on macOS its login lies in the keychain
+        hint += ", or set CLAUDE_CODE_OAUTH_TOKEN to what `claude setup-token` prints"
+    raise UsageError(f"{adapter.title} has no key and no login", hint)
+
+
+def _is_the_makers_own(endpoint: Endpoint) -> bool:
+    preset = PRESETS.get(endpoint.provider or "")
+    return preset is not None and f"{endpoint.base_url}/".startswith(f"{preset.base_url}/")
+
+
+def _require_time(spec: AgentSpec, login: Login, limits: Limits) -> None:
+    adapter = ADAPTERS[spec.kind]
+    needed = limits.wall_seconds or _WITHOUT_WALL_SECONDS
+    if login.expires is None or (left := login.expires - time.time()) >= needed:
+        return
+    renew = f"renew it with `{adapter.log_in}`"
+    if left < 60:
+        raise UsageError(f"the login of {adapter.title} has expired", renew)
+    raise UsageError(
+        f"the login of {adapter.title} expires in {duration(left)}, "
+        f"and a trial may take {duration(needed)}",
+        f"{renew}, lower --wall, or use an API key",
+    )

@@ -1,0 +1,114 @@
+"""What differs from one vendor's CLI to the next."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from bakeoff.agents.vendors.transcript import Transcript
+from bakeoff.core.agent import NO_REASONING, AgentSpec, Limits
+from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
+
+Json: TypeAlias = dict[str, Any]
+
+PATIENCE_MS = 2_000_000_000
+"""A CLI must not give up on a call while the gateway waits out an outage."""
+RETRIES = 3
+"""The gateway retries what it can. Only the CLI can ask again for a reply that broke off."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One unattended start of a CLI."""
+
+    spec: AgentSpec
+    limits: Limits
+    origin: str | None
+    """The gateway's address, or None under a login."""
+    token: str = ""
+    session: str | None = None
+
+    @property
+    def model(self) -> str | None:
+        return model_of(self.spec)
+
+    @property
+    def level(self) -> str | None:
+        return level_of(self.spec)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    arguments: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    prelude: str = ""
+    """Bash that runs first, in the sandbox."""
+
+
+@dataclass(frozen=True)
+class Login:
+    """A subscription's access token. The refresh token stays at home: using it may revoke it."""
+
+    token: str = field(repr=False)
+    expires: float | None
+    hosts: tuple[str, ...]
+    env: Mapping[str, str] = field(repr=False)
+    """How the CLI gets the token. No file holds it, so not even a kill leaves a copy behind."""
+
+
+class Adapter(ABC):
+    title: str
+    package: str
+    """Its name on npm."""
+    levels: tuple[str, ...]
+    log_in: str
+    """The command that makes a login, and renews one."""
+    counts_earlier_usage = False
+    """After a resume, its totals include what the session had used before."""
+
+    @abstractmethod
+    def headless(self, job: Job) -> Invocation:
+        """A run that reads its prompt from standard input and prints lines of JSON."""
+
+    @abstractmethod
+    def interactive(self, spec: AgentSpec, server: Sequence[str], prompt: str | None) -> Invocation:
+        """Its own interface, with the MCP server that this command starts."""
+
+    @abstractmethod
+    def read(self, event: Json, transcript: Transcript) -> None:
+        """Take in one line of a headless run."""
+
+    @abstractmethod
+    def login_path(self) -> Path: ...
+
+    @abstractmethod
+    def login(self, spec: AgentSpec) -> Login | None: ...
+
+    def stored_key(self, spec: AgentSpec) -> str | None:
+        """An API key that the CLI keeps in place of a login. It goes through the gateway."""
+        return None
+
+    def stored(self) -> Json:
+        path = self.login_path()
+        if not os.path.exists(path):
+            return {}
+        return dict(json.loads(read_text(path, MAX_SETTINGS_BYTES, "login")))
+
+
+def model_of(spec: AgentSpec) -> str | None:
+    return spec.endpoint.model if spec.endpoint else spec.model
+
+
+def level_of(spec: AgentSpec) -> str | None:
+    return None if spec.reasoning == NO_REASONING else spec.reasoning
+
+
+def option(flag: str, value: str | None) -> list[str]:
+    return [flag, value] if value else []
+
+
+def folder_from(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default).absolute()

@@ -1,0 +1,160 @@
+"""Running a vendor's CLI in a trial's sandbox, and deciding how it ended."""
+
+import asyncio
+import shlex
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
+
+from bakeoff.agents.vendors.access import access_for
+from bakeoff.agents.vendors.adapter import Job
+from bakeoff.agents.vendors.listener import Listener
+from bakeoff.agents.vendors.programs import ADAPTERS, find_program, version_in
+from bakeoff.core.errors import InfrastructureError, UsageError
+from bakeoff.core.events import Identified, Noted, Prompted
+from bakeoff.core.isolation import Completed, Needs
+from bakeoff.core.outcomes import ExitStatus, Stop
+from bakeoff.core.protocols import Attempt, Sandbox
+from bakeoff.core.text import duration, one_line
+
+if TYPE_CHECKING:
+    from bakeoff.gateway import Gateway
+    from bakeoff.models import ModelHub
+
+GO_ON = "You were interrupted. Go on with the task from where you were."
+BEGIN_AGAIN = "An earlier attempt at this was interrupted, and its changes are in the workspace."
+LONGEST_COMMAND_SECONDS = 600.0
+"""The most that any of the CLIs lets one of its commands take, unless told otherwise."""
+_LOOKS = 20
+
+_versions: dict[tuple[str | None, ...], str | None] = {}
+
+
+class VendorAgent:
+    def __init__(self, hub: "ModelHub") -> None:
+        self._hub = hub
+
+    async def work(self, attempt: Attempt) -> str:
+        from bakeoff.gateway import Gateway
+
+        spec, allowance = attempt.trial.agent, attempt.allowance
+        assert spec.endpoint
+        try:  # again, since a login may have run out while the trial was queued
+            program = find_program(spec)
+            access = access_for(spec, self._hub.key_for(spec.endpoint), allowance.limits)
+        except UsageError as error:
+            raise Stop(ExitStatus.REQUEST_ERROR, error.message, error.hint) from None
+        command, mounts = program.placed(in_image=bool(attempt.trial.task.environment.image))
+        login = access.login
+        needs = Needs(mounts, login.env, login.hosts) if login else Needs(mounts)
+        async with AsyncExitStack() as stack:
+            sandbox = await stack.enter_async_context(attempt.sandbox(needs))
+            await allowance.emit(Identified(await _version(attempt, sandbox, command)))
+            gateway = None
+            if not login:
+                gateway = Gateway(self._hub, spec, allowance, access.key)
+                await stack.enter_async_context(gateway.serving(await sandbox.listen()))
+            elif allowance.limits.max_cost_usd and spec.kind != "opencode":
+                warning = "under a login the cost is known only at the end, so no cap can hold it"
+                await allowance.emit(Noted("warning", warning))
+            return await _Run(attempt, sandbox, command, gateway, login and login.token).finish()
+
+
+class _Run:
+    def __init__(
+        self,
+        attempt: Attempt,
+        sandbox: Sandbox,
+        command: list[str],
+        gateway: "Gateway | None",
+        login_token: str | None,
+    ) -> None:
+        self._attempt = attempt
+        self._adapter = ADAPTERS[attempt.trial.agent.kind]
+        self._sandbox = sandbox
+        self._command = command
+        self._gateway = gateway
+        self._login_token = login_token
+
+    async def finish(self) -> str:
+        """Go on with the interrupted session, if the CLI still has it. Otherwise begin one."""
+        attempt, prompt = self._attempt, self._attempt.prompt
+        earlier = [each.session for each in attempt.trial.history if isinstance(each, Identified)]
+        steps = attempt.allowance.used.steps
+        if session := next(filter(None, reversed(earlier)), None):
+            listener, ran = await self._start(GO_ON, session)
+            reached_model = attempt.allowance.used.steps > steps or self._refusal(listener)
+            if reached_model or listener.transcript.finished:
+                return self._outcome(listener, ran)
+            await attempt.allowance.emit(Noted("info", "its session is lost, so a new one begins"))
+        if earlier and any(earlier):
+            prompt = f"{prompt.rstrip()}\n\n{BEGIN_AGAIN}"
+        return self._outcome(*await self._start(prompt, None))
+
+    async def _start(self, prompt: str, session: str | None) -> tuple[Listener, Completed]:
+        attempt, gateway = self._attempt, self._gateway
+        origin, token = (gateway.origin, gateway.token) if gateway else (None, "")
+        job = Job(attempt.trial.agent, attempt.allowance.limits, origin, token, session)
+        invocation = self._adapter.headless(job)
+        script = f"{invocation.prelude}\n{shlex.join([*self._command, *invocation.arguments])}"
+        env = {**(gateway.unproxied if gateway else {}), **invocation.env}
+        await attempt.allowance.emit(Prompted("user", prompt))
+        async with Listener(attempt, self._adapter, self._login_token, session) as listener:
+            running = self._sandbox.run(
+                script, env=env, stdin=prompt, split=True, on_line=listener.hear
+            )
+            work = asyncio.ensure_future(gateway.watch(running) if gateway else running)
+            try:
+                return listener, await self._unless_silent(work, listener)
+            finally:
+                work.cancel()
+                await asyncio.gather(work, return_exceptions=True)
+
+    async def _unless_silent(
+        self, work: "asyncio.Future[Completed]", listener: Listener
+    ) -> Completed:
+        """Looks are counted, not seconds, so that a closed lid is not taken for silence."""
+        limits, gateway = self._attempt.allowance.limits, self._gateway
+        longest = max(limits.command_timeout_seconds, LONGEST_COMMAND_SECONDS)
+        patience = longest + limits.request_timeout_seconds
+        quiet, before = 0, None
+        while quiet < _LOOKS or not limits.command_timeout_seconds:
+            if (await asyncio.wait([work], timeout=patience / _LOOKS))[0]:
+                return work.result()
+            now = (listener.lines, gateway and gateway.calls)
+            quiet = 0 if now != before or (gateway and gateway.busy) else quiet + 1
+            before = now
+        message = f"{self._adapter.title} was silent for {duration(patience)}"
+        raise Stop(ExitStatus.AGENT_ERROR, message, "if its commands take so long, raise --timeout")
+
+    def _refusal(self, listener: Listener) -> Stop | None:
+        return self._gateway.failure if self._gateway else listener.refusal()
+
+    def _outcome(self, listener: Listener, ran: Completed) -> str:
+        transcript, title = listener.transcript, self._adapter.title
+        steps = self._attempt.allowance.used.steps
+        if transcript.finished and not ran.exit_code and steps:
+            return transcript.summary.strip()
+        if refusal := self._refusal(listener):
+            raise refusal
+        said = one_line(transcript.error or listener.redacted(ran.errors)[-1000:], 1000)
+        if not steps:
+            raise Stop(
+                ExitStatus.REQUEST_ERROR,
+                f"{title} ended with {ran.exit_code} before its model had answered: {said}",
+                "check its model and extra_args; `bakeoff doctor` says whether it is ready",
+            )
+        raise Stop(ExitStatus.AGENT_ERROR, f"{title} ended with {ran.exit_code}: {said}")
+
+
+async def _version(attempt: Attempt, sandbox: Sandbox, command: list[str]) -> str | None:
+    """Asked in the sandbox, which shows that the program can start there."""
+    which = (attempt.trial.task.environment.image, *command)
+    if which not in _versions:
+        ran = await sandbox.run(shlex.join([*command, "--version"]), timeout=120, split=True)
+        if ran.exit_code:
+            raise InfrastructureError(
+                f"{command[-1]} cannot start in the sandbox: {one_line(ran.errors or ran.output)}",
+                "set binary to the program itself, not a wrapper; an image needs a Linux build",
+            )
+        _versions[which] = version_in(ran.output)
+    return _versions[which]

@@ -1,0 +1,116 @@
+"""Claude Code."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from bakeoff.agents.vendors.adapter import (
+    PATIENCE_MS,
+    RETRIES,
+    Adapter,
+    Invocation,
+    Job,
+    Json,
+    Login,
+    folder_from,
+    level_of,
+    model_of,
+    option,
+)
+from bakeoff.agents.vendors.transcript import Transcript
+from bakeoff.config import find_key
+from bakeoff.core.agent import AgentSpec
+
+_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+
+
+class Claude(Adapter):
+    title = "Claude Code"
+    package = "@anthropic-ai/claude-code"
+    levels = ("low", "medium", "high", "xhigh", "max")
+    log_in = "claude auth login"
+    counts_earlier_usage = True
+
+    def headless(self, job: Job) -> Invocation:
+        env = {
+            "IS_SANDBOX": "1",  # or else root may not skip permissions
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_MAX_RETRIES": str(RETRIES if job.origin else job.limits.retries),
+        }
+        if job.origin:
+            env |= {"ANTHROPIC_BASE_URL": job.origin, "ANTHROPIC_API_KEY": job.token}
+            env["API_TIMEOUT_MS"] = str(PATIENCE_MS)
+        if job.limits.max_output_tokens:
+            env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(job.limits.max_output_tokens)
+        arguments = [
+            *("-p", "--output-format", "stream-json", "--verbose"),
+            *("--disallowedTools", "WebSearch", "--dangerously-skip-permissions"),
+            *option("--resume", job.session),
+            *_choices(job.spec),
+        ]
+        return Invocation(arguments, env)
+
+    def interactive(self, spec: AgentSpec, server: Sequence[str], prompt: str | None) -> Invocation:
+        servers = {"mcpServers": {"bakeoff": {"command": server[0], "args": server[1:]}}}
+        attach = ["--mcp-config", json.dumps(servers)]
+        return Invocation([*_choices(spec), *attach, *option("--", prompt)])
+
+    def read(self, event: Json, transcript: Transcript) -> None:
+        match event:
+            case {"type": "system", "subtype": "init", "session_id": str(session)}:
+                transcript.session = session
+            case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
+                # An API failure comes as a message too, which no model wrote.
+                for block in () if event.get("error") else blocks:
+                    _read_block(event["type"], block, transcript)
+            case {"type": "result"}:
+                _read_result(event, transcript)
+
+    def login_path(self) -> Path:
+        return folder_from("CLAUDE_CONFIG_DIR", ".claude") / ".credentials.json"
+
+    def login(self, spec: AgentSpec) -> Login | None:
+        token, expires = find_key(_TOKEN), None
+        if not token and (stored := self.stored().get("claudeAiOauth")):
+            token, expires = stored["accessToken"], stored.get("expiresAt")
+        if not token:
+            return None
+        return Login(token, expires and expires / 1000, ("api.anthropic.com",), {_TOKEN: token})
+
+
+def _choices(spec: AgentSpec) -> list[str]:
+    chosen = [*option("--model", model_of(spec)), *option("--effort", level_of(spec))]
+    return [*chosen, *spec.extra_args]
+
+
+def _read_block(role: str, block: Json, transcript: Transcript) -> None:
+    match block:
+        case {"type": "text", "text": str(text)} if role == "assistant":
+            transcript.say(text)
+        case {"type": "thinking", "thinking": str(text)}:
+            transcript.think(text)
+        case {"type": "tool_use", "id": str(call_id), "name": str(name)}:
+            transcript.call(call_id, name, block.get("input"))
+        case {"type": "tool_result", "tool_use_id": str(call_id)}:
+            transcript.observe(call_id, block.get("content", ""))
+
+
+def _read_result(event: Json, transcript: Transcript) -> None:
+    # A failed call has the subtype "success" too.
+    transcript.finished = not event.get("is_error") and event.get("subtype") == "success"
+    if transcript.finished:
+        transcript.summary = str(event.get("result") or "")
+    else:
+        errors = "; ".join(map(str, event.get("errors") or ()))
+        transcript.error = str(event.get("result") or errors or event.get("subtype"))
+        transcript.status = event.get("api_error_status")
+    for model, used in (event.get("modelUsage") or {}).items():
+        cached, written = used["cacheReadInputTokens"], used["cacheCreationInputTokens"]
+        transcript.count(
+            model.removesuffix("[1m]"),
+            prompt=used["inputTokens"] + cached + written,
+            cached=cached,
+            written=written,
+            completion=used["outputTokens"],
+            reasoning=used.get("thinkingTokens"),
+        )

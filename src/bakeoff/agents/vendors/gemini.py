@@ -1,0 +1,103 @@
+"""Gemini CLI."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from bakeoff.agents.vendors.adapter import (
+    RETRIES,
+    Adapter,
+    Invocation,
+    Job,
+    Json,
+    Login,
+    folder_from,
+    model_of,
+    option,
+)
+from bakeoff.agents.vendors.transcript import Transcript
+from bakeoff.core.agent import AgentSpec
+
+
+class Gemini(Adapter):
+    title = "Gemini CLI"
+    package = "@google/gemini-cli"
+    levels = ("minimal", "low", "medium", "high")
+    log_in = "gemini"
+
+    def headless(self, job: Job) -> Invocation:
+        auth = "gemini-api-key" if job.origin else "oauth-personal"
+        attempts = 1 + (RETRIES if job.origin else job.limits.retries)
+        settings: Json = {
+            "security": {"auth": {"selectedType": auth}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False, "maxAttempts": attempts},
+            "tools": {"exclude": ["google_web_search", "web_fetch"]},
+        }
+        if job.level:
+            thinking = {"thinkingConfig": {"thinkingLevel": job.level.upper()}}
+            override = {
+                "match": {"model": job.model or "chat-base"},
+                "modelConfig": {"generateContentConfig": thinking},
+            }
+            settings["modelConfigs"] = {"customOverrides": [override]}
+        env = {"GEMINI_CLI_NO_RELAUNCH": "true"}  # or it starts itself a second time
+        if job.origin:
+            env |= {"GOOGLE_GEMINI_BASE_URL": job.origin, "GEMINI_API_KEY": job.token}
+        arguments = [
+            *("-o", "stream-json", "--approval-mode", "yolo", "--skip-trust"),
+            *option("-m", job.model),
+            *option("--resume", job.session),
+            *job.spec.extra_args,
+        ]
+        written = f"printf %s {shlex.quote(json.dumps(settings))} >~/.gemini/settings.json"
+        return Invocation(arguments, env, f"mkdir -p ~/.gemini && {written} || exit")
+
+    def interactive(self, spec: AgentSpec, server: Sequence[str], prompt: str | None) -> Invocation:
+        first = [f"--prompt-interactive={prompt}"] if prompt else []
+        return Invocation([*option("-m", model_of(spec)), *spec.extra_args, *first])
+
+    def read(self, event: Json, transcript: Transcript) -> None:
+        match event:
+            case {"type": "init", "session_id": str(session)}:
+                transcript.session = session
+            case {"type": "message", "role": "assistant", "content": str(text)}:
+                transcript.say(text, delta=True)
+            case {"type": "tool_use", "tool_id": str(call_id), "tool_name": str(name)}:
+                transcript.call(call_id, name, event.get("parameters"))
+            case {"type": "tool_result", "tool_id": str(call_id)}:
+                transcript.observe(call_id, event.get("output") or event.get("error") or "")
+            case {"type": "result"}:
+                _read_result(event, transcript)
+
+    def login_path(self) -> Path:
+        return folder_from("GEMINI_CLI_HOME", "") / ".gemini" / "oauth_creds.json"
+
+    def login(self, spec: AgentSpec) -> Login | None:
+        stored = self.stored()
+        if not (token := stored.get("access_token")):
+            return None
+        env = {"GOOGLE_GENAI_USE_GCA": "true", "GOOGLE_CLOUD_ACCESS_TOKEN": token}
+        if project := os.environ.get("GOOGLE_CLOUD_PROJECT"):
+            env["GOOGLE_CLOUD_PROJECT"] = project
+        return Login(token, stored["expiry_date"] / 1000, ("cloudcode-pa.googleapis.com",), env)
+
+
+def _read_result(event: Json, transcript: Transcript) -> None:
+    transcript.finished = event.get("status") == "success"
+    if error := event.get("error"):
+        transcript.error = str(error.get("message"))
+        if found := re.search(r'"code": ?(\d{3})\b', transcript.error):
+            transcript.status = int(found[1])
+    for model, used in event["stats"].get("models", {}).items():
+        completion = used["total_tokens"] - used["input_tokens"]
+        transcript.count(
+            model,
+            prompt=used["input_tokens"],
+            cached=used["cached"],
+            completion=completion,
+            reasoning=completion - used["output_tokens"],
+        )

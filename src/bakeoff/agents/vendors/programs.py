@@ -1,0 +1,79 @@
+"""Finding a CLI on this machine, and what a sandbox must see of it."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeoff.agents.vendors.adapter import Adapter
+from bakeoff.agents.vendors.claude import Claude
+from bakeoff.agents.vendors.codex import Codex
+from bakeoff.agents.vendors.gemini import Gemini
+from bakeoff.agents.vendors.opencode import OpenCode
+from bakeoff.core.agent import AgentSpec, Kind
+from bakeoff.core.errors import UsageError
+from bakeoff.core.isolation import Mount
+
+ADAPTERS: dict[Kind, Adapter] = {
+    "claude": Claude(),
+    "codex": Codex(),
+    "gemini": Gemini(),
+    "opencode": OpenCode(),
+}
+_IN_IMAGE = Path("/opt/bakeoff-agent")
+
+
+@dataclass(frozen=True)
+class Program:
+    path: Path
+    """As it was found, so perhaps a link."""
+    node: Path | None
+
+    def placed(self, *, in_image: bool) -> tuple[list[str], tuple[Mount, ...]]:
+        """Its command and its mounts. In an image they lie apart, to cover nothing of the task's."""
+        real = self.path.resolve()
+        packages = [folder for folder in real.parents if folder.name == "node_modules"]
+        # A bare program may lie among logins, so it is lent without its folder.
+        lent = [(packages[-1] if packages else real, real)]
+        if self.node:
+            lent.insert(0, (self.node, self.node))
+        mounts = [Mount(each, _IN_IMAGE / each.name if in_image else each) for each, _ in lent]
+        command = [
+            str(mount.target / file.relative_to(mount.source))
+            for mount, (_, file) in zip(mounts, lent, strict=True)
+        ]
+        return command, tuple(mounts)
+
+
+def installed() -> list[Kind]:
+    """The CLIs that are on the PATH. None is started."""
+    return [kind for kind in ADAPTERS if shutil.which(kind)]
+
+
+def find_program(spec: AgentSpec) -> Program:
+    adapter = ADAPTERS[spec.kind]
+    if not (found := shutil.which(spec.binary or spec.kind)):
+        if spec.binary:
+            raise UsageError(
+                f"{spec.binary} is not a program", f"correct binary under [agents.{spec.name}]"
+            )
+        raise UsageError(f"{adapter.title} is not installed", f"npm install -g {adapter.package}")
+    path = Path(found).absolute()
+    if not _is_node_script(path):
+        return Program(path, None)
+    if not (node := shutil.which("node")):
+        raise UsageError(f"{adapter.title} needs Node.js", "install it, and put node on the PATH")
+    return Program(path, Path(node).resolve())
+
+
+def version_in(output: str) -> str | None:
+    found = re.search(r"\d+\.\d+[\w.+-]*", output)
+    return found[0] if found else None
+
+
+def _is_node_script(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return bool(re.match(rb"#!.*\bnode\b", file.read(200)))
+    except OSError:
+        return False
