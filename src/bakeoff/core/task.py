@@ -32,7 +32,8 @@ class Verifier:
     timeout_seconds: float = 3600
     report: str | None = None
     pass_score: float = 100
-    protect: tuple[str, ...] = ()
+    protect: tuple[str, ...] | None = ()
+    """None stands for the usual test globs."""
     required: tuple[str, ...] = ()
     setup: str | None = None
     service: Service | None = None

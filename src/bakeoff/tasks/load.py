@@ -1,0 +1,178 @@
+"""Turning a task folder, or a task given in place, into a Task."""
+
+import glob
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeoff.config import find_repository
+from bakeoff.config.schema import read_toml
+from bakeoff.core.candidate import Digest, canonical_json, digest_of
+from bakeoff.core.errors import UsageError
+from bakeoff.core.files import MAX_INSTRUCTION_BYTES, MB, read_text
+from bakeoff.core.task import Environment, Task, substitute
+from bakeoff.tasks.folder import HIDDEN, TaskFolder, project_file, read_instruction, snapshot
+from bakeoff.tasks.schema import BenchTable, EnvironmentTable, ProjectFile, ProjectTable, safe_name
+from bakeoff.tasks.verifier import load_verifier
+from bakeoff.workspace import Store, working_tree
+
+
+@dataclass(frozen=True)
+class LoadedTask:
+    task: Task
+    folder: Path | None = None
+    bench: BenchTable = BenchTable()
+    asks: tuple[str, ...] = ()
+    """The ways in which it would widen the sandbox. They need the user's trust."""
+
+
+def load_task(folder: Path, store: Store) -> LoadedTask:
+    if not (file := project_file(folder)):
+        raise UsageError(
+            f"{folder} has no project.toml", "make a task with `bakeoff tasks new DIR`"
+        )
+    try:
+        return _load(TaskFolder(folder.resolve(), file, store))
+    except OSError as error:
+        raise UsageError(
+            f"{error.filename or folder}: {error.strerror}", "check the path"
+        ) from None
+
+
+def inline_task(
+    store: Store, workspace: Path | None, text: str | None, file: Path | None
+) -> LoadedTask:
+    """A task with no verifier. Its version is a hash, so each new wording is a new task."""
+    if text and file:
+        raise UsageError("both -t and -f give the instruction", "drop one of them")
+    instruction = read_instruction(file) if file else text or ""
+    if not instruction.strip():
+        raise UsageError("the task has no instruction", "give one with -t TEXT or -f FILE")
+    if workspace is None:
+        tree = {}
+    elif not workspace.is_dir():
+        raise UsageError(f"{workspace} is not a folder", "-p names the agent's starting workspace")
+    elif project_file(workspace) and any((workspace / name).exists() for name in HIDDEN):
+        raise UsageError(
+            f"{workspace} is a task folder, so -p would show the agent its verifier or solution",
+            f"run `bakeoff bench {workspace}`, or give -p the task's workspace",
+        )
+    else:  # in a repository, ignored files such as .env stay out
+        tracked = find_repository(workspace.resolve()) and working_tree(store, workspace)
+        tree = tracked or snapshot(store, workspace.resolve())
+    base = store.put_tree(tree)
+    name = file.stem if file else workspace.resolve().name if workspace else "task"
+    version = digest_of(canonical_json([instruction, base]))[:8]
+    return LoadedTask(Task(safe_name(name), version, instruction, base))
+
+
+def _load(folder: TaskFolder) -> LoadedTask:
+    folder.path(folder.file.absolute(), "task file")
+    file = read_toml(folder.file, ProjectFile, "task file")
+    project, bench = file.project, file.bench
+    environment = _environment(folder, file.environment)
+    task = Task(
+        id=project.id or safe_name(folder.root.name),
+        version=project.version,
+        instruction=read_instruction(folder.path(project.instruction, "instruction")),
+        base=_workspace(folder, project),
+        template=_template(folder, file.templates.bench),
+        extensions="\n\n".join(_extensions(folder, file.extensions.directories)),
+        solution=_solution(folder),
+        verifier=load_verifier(folder, file.verification),
+        environment=environment,
+    )
+    if (size := len(task.prompt.encode())) > MAX_INSTRUCTION_BYTES:
+        raise folder.error(
+            f"the prompt is {size:,} bytes; the limit is {MAX_INSTRUCTION_BYTES // MB} MB",
+            "shorten the instruction, the template or the extensions",
+        )
+    asks = [f"reach {host}" for host in environment.allow_hosts]
+    asks += [f"read {environment.share_root}/{name}" for name in environment.share]
+    if bench.output_root:
+        root = (folder.root / os.path.expanduser(bench.output_root)).resolve()
+        bench = bench.model_copy(update={"output_root": str(root)})
+        asks += [] if root.is_relative_to(folder.root) else [f"write results to {root}"]
+    return LoadedTask(task, folder.root, bench, tuple(asks))
+
+
+def _workspace(folder: TaskFolder, project: ProjectTable) -> Digest:
+    path = folder.path(project.workspace, "workspace")
+    for name in HIDDEN:
+        hidden = folder.path(name, "folder")
+        if (hidden.is_relative_to(path) or path.is_relative_to(hidden)) and hidden.exists():
+            raise folder.error(
+                f'the workspace "{project.workspace}" would show the agent {name}/',
+                "keep the workspace in a folder of its own, such as workspace/",
+            )
+    if path.is_dir():
+        return folder.store.put_tree(snapshot(folder.store, path))
+    if path.exists() or project.type == "brownfield":
+        raise folder.error(
+            f'the workspace "{project.workspace}" is not a folder',
+            'correct "workspace" in [project], or say type = "greenfield" to start from nothing',
+        )
+    return folder.store.put_tree({})
+
+
+def _solution(folder: TaskFolder) -> Digest | None:
+    path = folder.path("solution", "folder")
+    tree = snapshot(folder.store, path) if path.is_dir() else {}
+    if "solve.sh" in tree:
+        tree["solve.sh"] = folder.runnable(tree["solve.sh"], "solve.sh")
+    return folder.store.put_tree(tree) if tree else None
+
+
+def _template(folder: TaskFolder, name: str | None) -> str | None:
+    if name is None:
+        return None
+    template = read_text(folder.path(name, "template"), MAX_INSTRUCTION_BYTES, "template")
+    if substitute(template, {"task": ""}) == template:
+        raise folder.error(
+            f'the template "{name}" leaves out the instruction', "put {{task}} where it should go"
+        )
+    return template
+
+
+def _extensions(folder: TaskFolder, directories: tuple[str, ...]) -> Iterator[str]:
+    for name in directories:
+        directory = folder.path(name, "extensions folder")
+        if not directory.is_dir():
+            raise folder.error(f'the extensions folder "{name}" is missing', "correct the path")
+        for path in sorted(directory.iterdir()):
+            if path.suffix.lower() in (".md", ".markdown") and not path.name.startswith("."):
+                inside = folder.path(path.relative_to(folder.root), "extension")
+                yield read_text(inside, MAX_INSTRUCTION_BYTES, "extension").strip()
+
+
+def _environment(folder: TaskFolder, table: EnvironmentTable) -> Environment:
+    """Shared paths keep their places under `mount` if they lie there, else under their parent."""
+    paths = [folder.root / os.path.expanduser(name) for name in table.share]
+    paths = [Path(os.path.realpath(path.parent), path.name) for path in paths]
+    fixed = [Path(*itertools.takewhile(_is_plain, path.parent.parts)) for path in paths]
+    root = os.path.commonpath(fixed) if paths else None
+    if root and table.mount and Path(root).is_relative_to(table.mount):
+        root = table.mount
+    hidden = [folder.root / name for name in HIDDEN]
+    for name, path in zip(table.share, paths, strict=True):
+        real = path.resolve()
+        if any(it.is_relative_to(real) or real.is_relative_to(it) for it in hidden):
+            raise folder.error(
+                f'sharing "{name}" would show the agent the verifier or the solution',
+                "share only the folders that hold dependencies",
+            )
+    return Environment(
+        setup=table.setup,
+        share=tuple(path.relative_to(root or "/").as_posix() for path in paths),
+        share_root=root,
+        env=table.env,
+        mount=table.mount,
+        allow_hosts=table.allow_hosts,
+        image=table.image,
+    )
+
+
+def _is_plain(name: str) -> bool:
+    return not glob.has_magic(name)

@@ -1,0 +1,144 @@
+"""What a task's project.toml may hold."""
+
+import re
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from bakeoff.config import KEY_VARIABLES
+from bakeoff.config.schema import Amount, Count, Percentage, StringList, Table, Text
+from bakeoff.config.tables import http_url
+
+
+def safe_name(text: str) -> str:
+    """The nearest thing to some text that can be a task's id."""
+    return re.sub(r"[^\w.+-]+", "-", text).strip(".-")[:60] or "task"
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.+ -]*", text) or len(text.encode()) > 120:
+        raise ValueError(
+            "names a folder, so it should be up to 120 letters, digits, dots, dashes and spaces"
+        )
+    return text
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError("should be the name of a variable")
+    return name
+
+
+def _not_a_key(name: str) -> str:
+    if name in KEY_VARIABLES:
+        raise ValueError("must not name a model's key")
+    return name
+
+
+def _loopback(url: str) -> str:
+    if urlsplit(http_url(url)).hostname not in ("127.0.0.1", "localhost"):
+        raise ValueError("should be on 127.0.0.1, where the candidate's service runs")
+    return url.strip()
+
+
+def _relative(path: str) -> str:
+    if path.startswith(("/", "~")) or ".." in path.split("/") or not path.strip("./"):
+        raise ValueError("should be a relative path that stays inside the workspace")
+    return path
+
+
+def _absolute(path: str) -> str:
+    if not path.startswith("/") or ".." in path.split("/") or not path.strip("/"):
+        raise ValueError("should be an absolute path such as /app")
+    return path.rstrip("/")
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _word(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Name = Annotated[Text, AfterValidator(str.strip), AfterValidator(_name)]
+Variable = Annotated[Text, AfterValidator(_variable)]
+Url = Annotated[Text, AfterValidator(_loopback)]
+Relative = Annotated[Text, AfterValidator(_relative)]
+
+
+class ProjectTable(Table):
+    id: Name | None = None
+    version: Name = "1"
+    type: Annotated[Literal["brownfield", "greenfield"], BeforeValidator(_lower)] = "brownfield"
+    instruction: Text = "instruction.md"
+    workspace: Text = "workspace"
+
+
+class BenchTable(Table):
+    """The task's defaults for `bench`. None leaves a value to the settings."""
+
+    models: StringList = ()
+    agents: StringList = ()
+    reasoning: StringList = ()
+    repeat: Annotated[Count, Field(ge=1)] | None = None
+    output_root: Text | None = None
+    """Absolute, once the task is loaded."""
+    steps: Count | None = None
+    wall_seconds: Amount | None = None
+    command_timeout_seconds: Amount | None = None
+
+
+class EnvironmentTable(Table):
+    setup: Text | None = None
+    share: StringList = ()
+    allow_hosts: StringList = ()
+    env: dict[Variable, Annotated[Text, BeforeValidator(_word)]] = Field(default_factory=dict)
+    mount: Annotated[Text, AfterValidator(_absolute)] | None = None
+    image: Text | None = None
+
+
+class VerificationTable(Table):
+    command: Text | None = None
+    format: Annotated[Literal["json", "junit", "exit"], BeforeValidator(_lower)] = "json"
+    timeout_seconds: Amount = 3600
+    report: Relative | None = None
+    pass_score: Percentage = 100
+    protect: StringList | None = None
+    undo_hooks: bool | None = None
+    required: StringList = ()
+    setup: Text | None = None
+    start: Text | None = None
+    base_url: Url | None = None
+    readiness_url: Url | None = None
+    readiness_seconds: Amount = 60
+    token_env: Annotated[Variable, AfterValidator(_not_a_key)] | None = None
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.start and not (self.base_url or self.readiness_url):
+            raise ValueError('has "start", so it needs "base_url" or "readiness_url"')
+        if self.required and self.format != "junit":
+            raise ValueError('has "required", which needs format = "junit"')
+        for glob in self.protect or ():
+            if glob.startswith(("/", "~")) or ".." in glob.split("/"):
+                raise ValueError(f'protects "{glob}", which is not a path in the workspace')
+        return self
+
+
+class TemplatesTable(Table):
+    bench: Text | None = None
+
+
+class ExtensionsTable(Table):
+    directories: StringList = ()
+
+
+class ProjectFile(Table):
+    project: ProjectTable = ProjectTable()
+    bench: BenchTable = BenchTable()
+    environment: EnvironmentTable = EnvironmentTable()
+    verification: VerificationTable | None = None
+    templates: TemplatesTable = TemplatesTable()
+    extensions: ExtensionsTable = ExtensionsTable()

@@ -1,0 +1,73 @@
+"""A task's verifier, from its [verification] table or from what lies in verifier/."""
+
+import re
+from pathlib import PurePosixPath
+
+from bakeoff.core.candidate import Entry
+from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
+from bakeoff.core.task import Service, Verifier
+from bakeoff.tasks.folder import TaskFolder
+from bakeoff.tasks.schema import VerificationTable
+
+ENTRY_POINT = "verifier/run_verifier.py"
+_FLAGS = {"--candidate": "BAKEOFF_CANDIDATE", "--report": "BAKEOFF_REPORT"}
+_BENCH_TABLE = re.compile(r"^[ \t]*\[bench\].*?(?=^[ \t]*\[\w|\Z)", re.MULTILINE | re.DOTALL)
+
+
+def load_verifier(folder: TaskFolder, table: VerificationTable | None) -> Verifier | None:
+    files = folder.path("verifier", "folder")
+    if table is None and not (files.is_dir() and any(files.glob("[!.]*"))):
+        return None
+    table = table or VerificationTable()
+    command = (table.command or "").strip() or _discover(folder, table)
+    if table.format == "json":
+        tree = _task_view(folder, table)
+    else:
+        tree = folder.hidden_tree(files) if files.is_dir() else {}
+    words = {PurePosixPath(word).name for word in re.findall(r"[^\s\"';&|()]+", command)}
+    for name, entry in tree.items():
+        if name.rpartition("/")[2] in words:
+            tree[name] = folder.runnable(entry, name)
+    service = Service(
+        table.start, table.base_url, table.readiness_url, table.readiness_seconds, table.token_env
+    )
+    return Verifier(
+        command=command,
+        format=table.format,
+        files=folder.store.put_tree(tree) if tree else None,
+        timeout_seconds=table.timeout_seconds,
+        report=table.report,
+        pass_score=table.pass_score,
+        protect=(table.protect or ()) if table.format == "json" else table.protect,
+        required=table.required,
+        setup=table.setup,
+        undo_hooks=table.format != "json" if table.undo_hooks is None else table.undo_hooks,
+        service=service if table.base_url or table.readiness_url or table.token_env else None,
+    )
+
+
+def _discover(folder: TaskFolder, table: VerificationTable) -> str:
+    """The command for run_verifier.py, with those of the usual flags that it takes."""
+    script = folder.path(ENTRY_POINT, "verifier")
+    if not script.is_file():
+        raise folder.error(
+            f"nothing says how to verify: there is no command, and no {ENTRY_POINT}",
+            'add "command" and "format" under [verification]',
+        )
+    source = script.read_bytes().replace(b"\0", b"").decode(errors="replace")
+    flags = _FLAGS | ({"--base-url": "BAKEOFF_BASE_URL"} if table.base_url else {})
+    words = ["python3", ENTRY_POINT if table.format == "json" else script.name]
+    for flag, variable in flags.items():
+        if re.search(rf"add_argument\([^)]*[\"']{flag}[\"']", source):
+            words.append(f'{flag} "${variable}"')
+    return " ".join(words)
+
+
+def _task_view(folder: TaskFolder, table: VerificationTable) -> dict[str, Entry]:
+    """The task without its solution, and without what may change while its scores still hold."""
+    solution = folder.path("solution", "folder").relative_to(folder.root).as_posix()
+    report = PurePosixPath(table.report or "verifier-report.json").as_posix()
+    tree = folder.hidden_tree(folder.root, {"solution", solution, report, "bakeoff.toml"})
+    text = read_text(folder.file, MAX_SETTINGS_BYTES, "task file")
+    name = ".astra/project.toml" if ".astra/project.toml" in tree else "project.toml"
+    return tree | {name: folder.store.put_entry(_BENCH_TABLE.sub("", text).strip().encode())}
