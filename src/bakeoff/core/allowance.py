@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from bakeoff.core.agent import Limits
-from bakeoff.core.events import Asking, Emit, Event, Started
+from bakeoff.core.events import OUT_OF_BUDGET, Asking, Emit, Event, Started
 from bakeoff.core.outcomes import ExitStatus, Stop
 from bakeoff.core.tally import Tally
 
@@ -37,12 +37,12 @@ class Allowance:
         limits, used = self.limits, self.used
         if limits.steps and used.steps >= limits.steps:
             raise _exceeded(f"used all {limits.steps} steps", "--steps")
-        if limits.max_cost_usd and used.usage.priced_usd >= limits.max_cost_usd:
+        if limits.max_cost_usd and round(used.usage.priced_usd, 10) >= limits.max_cost_usd:
             raise _exceeded(f"reached its cost limit of ${limits.max_cost_usd:g}", "--max-cost")
         with self.paused():  # the driver may hold the answer until this trial has a seat again
             go = await self._emit(Asking())
         if not go:
-            raise Stop(ExitStatus.INTERRUPTED, "the budget ran out", "run again to go on")
+            raise Stop(ExitStatus.INTERRUPTED, OUT_OF_BUDGET.message, OUT_OF_BUDGET.hint)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -54,6 +54,10 @@ class Allowance:
         finally:
             self._clock()
             self._pauses -= 1
+
+    def refund(self, seconds: float) -> None:
+        """Give back the time of a call that failed: a provider's delay is not the agent's."""
+        self._worked = max(self._clock() - seconds, 0.0)
 
     async def expiry(self) -> Stop:
         """Wait until the wall-clock limit is reached."""

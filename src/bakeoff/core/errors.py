@@ -1,6 +1,9 @@
 """Errors that say what happened, where, and what to do."""
 
 import difflib
+import errno
+import os
+import traceback
 from collections.abc import Iterable
 
 
@@ -27,6 +30,26 @@ class UsageError(BakeoffError):
 
 class InfrastructureError(BakeoffError):
     """A failure of ours or of the machine. It is never a candidate's zero."""
+
+
+def as_bakeoff_error(error: BaseException) -> BakeoffError:
+    """Any failure, as something to show. Of a group, the first speaks for all."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, BakeoffError):
+        return error
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(
+        error
+    ):
+        return InfrastructureError("the disk is full", "free some space and run again to go on")
+    if isinstance(error, OSError):
+        where = f"{error.filename}: " if error.filename else ""
+        return InfrastructureError(f"{where}{error.strerror or error}", "mend that and run again")
+    return InfrastructureError(
+        f"unexpected {type(error).__name__}: {error}",
+        "this is a fault in Bakeoff; BAKEOFF_DEBUG=1 shows where",
+        "".join(traceback.format_exception(error)) if os.environ.get("BAKEOFF_DEBUG") else "",
+    )
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -27,6 +27,7 @@ class Started(Event):
     """An attempt at generation begins."""
 
     sandbox: str
+    attempt: int = 1
     restarted: bool = False
     """The earlier attempts' files are gone, so their conversation is void."""
     renewed: bool = False
@@ -136,6 +137,9 @@ class Verifying(Event):
 class Verified(Event):
     verdict: Verdict
 
+
+STOPPED = Ended(ExitStatus.INTERRUPTED, "it was stopped", "run again to go on")
+OUT_OF_BUDGET = Ended(ExitStatus.INTERRUPTED, "the budget ran out", "run again to go on")
 
 EVENT_TYPES: dict[str, type[Event]] = {
     kind.__name__.lower(): kind for kind in Event.__subclasses__()

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 from bakeoff.core.agent import AgentSpec, Limits
 from bakeoff.core.candidate import Digest
 from bakeoff.core.outcomes import ExitStatus, Outcome, Status, outcome_of
+from bakeoff.core.trial import trial_key
 from bakeoff.core.usage import Usage
 from bakeoff.core.verdict import Verdict
 
@@ -52,6 +53,10 @@ class TrialRecord:
     candidate: Digest | None = None
     verdict: Verdict = Verdict()
     """Without its checks and log, which are in the trial's `verifier.json`."""
+
+    @property
+    def key(self) -> str:
+        return trial_key(self.task, self.task_version, self.agent, self.repeat)
 
     @property
     def outcome(self) -> Outcome:

@@ -31,5 +31,8 @@ class Trial:
 
     @property
     def key(self) -> str:
-        task, agent = self.task, self.agent
-        return f"{task.id}/{task.version}/{agent.name}/{agent.reasoning}/{self.repeat}"
+        return trial_key(self.task.id, self.task.version, self.agent, self.repeat)
+
+
+def trial_key(task: str, version: str, agent: AgentSpec, repeat: int) -> str:
+    return f"{task}/{version}/{agent.name}/{agent.reasoning}/{repeat}"

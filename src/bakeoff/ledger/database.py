@@ -1,7 +1,5 @@
 """The SQLite file: its schema, its version and its transactions."""
 
-import fcntl
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +8,7 @@ from pathlib import Path
 from bakeoff.core.codec import check_format
 from bakeoff.core.errors import UsageError
 from bakeoff.core.version import FORMAT_VERSION
+from bakeoff.ledger.liveness import turn
 
 SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -42,7 +41,7 @@ COMMIT;
 def connect(path: Path) -> sqlite3.Connection:
     """Open the ledger, and make it if it is new."""
     try:
-        with _one_at_a_time(path.parent):
+        with turn(path.parent, "open"):  # SQLite does not wait to change its journal mode
             database = sqlite3.connect(path, timeout=60, isolation_level=None)
             (version,) = database.execute("PRAGMA user_version").fetchone()
             check_format(version, path)
@@ -51,7 +50,7 @@ def connect(path: Path) -> sqlite3.Connection:
             database.execute("PRAGMA synchronous = NORMAL")
             if version == 0:
                 database.executescript(SCHEMA)
-    except sqlite3.Error as error:
+    except (sqlite3.Error, OSError) as error:
         raise UsageError(
             f"{path}: cannot open the ledger: {error}",
             "check the folder's permissions and free space, restore the file from a copy, "
@@ -65,14 +64,3 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
     database.execute("BEGIN IMMEDIATE")
     with database:
         yield
-
-
-@contextmanager
-def _one_at_a_time(folder: Path) -> Iterator[None]:
-    """SQLite does not wait its turn for a change of journal mode."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

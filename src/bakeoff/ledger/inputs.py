@@ -19,7 +19,7 @@ _UNSCORED = (VerificationStatus.NOT_RUN, VerificationStatus.ERROR)
 def inputs_of(trials: Sequence[Trial]) -> list[dict[str, Digest]]:
     """Each trial's input hashes. A task is hashed once, however many trials it has."""
     tasks = {id(trial.task): trial.task for trial in trials}
-    by_task = {key: _task_inputs(task) for key, task in tasks.items()}
+    by_task = {key: task_inputs(task) for key, task in tasks.items()}
     return [
         by_task[id(trial.task)]
         | _agent_inputs(trial.agent)
@@ -34,9 +34,16 @@ def has_work(record: TrialRecord) -> bool:
     return record.steps > 0 or status is ExitStatus.SUBMITTED or gave_up(status)
 
 
+def work_is_over(record: TrialRecord, trial: Trial) -> bool:
+    """Whether the agent need not be taken up again, so that at most a verification is left."""
+    status = record.exit_status
+    return status is ExitStatus.SUBMITTED or (gave_up(status) and not trial.renewed)
+
+
 def is_stale(record: TrialRecord, inputs: Mapping[str, Digest]) -> bool:
     """Whether its score came from another verifier."""
-    return record.verdict.status not in _UNSCORED and _differ(record.inputs, inputs, ["verifier"])
+    scored = record.verdict.status not in _UNSCORED
+    return scored and bool(_changed(record.inputs, inputs, ["verifier"]))
 
 
 def refuse_mixing(
@@ -74,7 +81,7 @@ def refuse_mixing(
         )
 
 
-def _task_inputs(task: Task) -> dict[str, Digest]:
+def task_inputs(task: Task) -> dict[str, Digest]:
     around = task.environment
     return {
         "prompt": _hash([task.prompt, task.context]),
@@ -90,10 +97,6 @@ def _agent_inputs(agent: AgentSpec) -> dict[str, Digest]:
         "agent": _hash([agent.kind, agent.model, agent.command, agent.extra_args]),
         "actions": _hash(agent.actions if agent.kind == "builtin" else None),
     }
-
-
-def _differ(old: Mapping[str, Digest], new: Mapping[str, Digest], names: Sequence[str]) -> bool:
-    return bool(_changed(old, new, names))
 
 
 def _changed(old: Mapping[str, Digest], new: Mapping[str, Digest], names: Sequence[str]) -> str:

@@ -2,16 +2,19 @@
 
 import asyncio
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
+from bakeoff.core.errors import InfrastructureError
 from bakeoff.core.events import Ended, Event, Frozen, Started, Verified, Verifying, since_restart
-from bakeoff.core.outcomes import ExitStatus, Status, gave_up
+from bakeoff.core.outcomes import Status
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.tally import Tally, usage_of
 from bakeoff.core.trial import Trial
 from bakeoff.core.usage import Usage
 from bakeoff.core.verdict import Verdict
-from bakeoff.ledger.inputs import has_work
+from bakeoff.ledger.inputs import has_work, work_is_over
 from bakeoff.ledger.ledger import Claim, Ledger
 from bakeoff.ledger.transitions import advance, conclude, with_totals
 from bakeoff.workspace import Store
@@ -43,13 +46,10 @@ class Journal:
         trial = replace(trial, id=record.id, attempt=self._claim.attempt)
         if not has_work(record):
             return trial
-        over = record.exit_status is ExitStatus.SUBMITTED or (
-            gave_up(record.exit_status) and not trial.renewed
-        )
         return replace(
             trial,
             history=tuple(since_restart(self.events)),
-            exit_status=record.exit_status if over else None,
+            exit_status=record.exit_status if work_is_over(record, trial) else None,
             candidate=record.candidate,
         )
 
@@ -70,12 +70,21 @@ class Journal:
             run, record = self._claim.run, self.record
             self._ledger.add_verification(run, record.id, None, record.candidate, record.verdict)
 
-    async def close(self, store: Store) -> TrialRecord:
+    async def close(self, store: Store, on_end: Callable[[TrialRecord], None]) -> TrialRecord:
         """Write the trial's files, and only then let the ledger call it ended."""
         self.record = conclude(with_totals(self.record, self._tally))
-        await asyncio.to_thread(self.folder.export, self.record, self.events, store)
+        await asyncio.to_thread(self._export, store, on_end)
         self._ledger.release(self.record)
         return self.record
+
+    def _export(self, store: Store, on_end: Callable[[TrialRecord], None]) -> None:
+        self.folder.export(self.record, self.events, store)
+        on_end(self.record)
+        if digest := self.record.candidate:
+            with suppress(InfrastructureError):  # a damaged candidate has its verdict already
+                blobs = [entry.sha256 for entry in store.candidate(digest).changed.values()]
+                for blob in (digest, *blobs):
+                    self._ledger.written(store.path(blob))
 
     def _replay(self, trial: Trial) -> None:
         self.folder.prepare(self.record, trial.task)

@@ -81,9 +81,16 @@ class Ledger:
     # Runs
 
     @contextmanager
-    def running(self, command: str, details: Mapping[str, Any]) -> Iterator[RunRecord]:
+    def running(
+        self, command: str, details: Mapping[str, Any], again: RunRecord | None = None
+    ) -> Iterator[RunRecord]:
+        """A new run, or else an earlier one that goes on under its own id."""
         run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
         run = RunRecord(run_id, command, time.time(), details=details)
+        if again:
+            if is_alive(self.root, again.id):
+                raise UsageError(f"the run {again.id} is still going", "wait for it, or stop it")
+            run = replace(again, status="running", ended=None, details={**again.details, **details})
         with living(self.root, run.id):
             self.save_run(run)
             yield run
@@ -168,7 +175,7 @@ class Ledger:
         with transaction(self._database):
             query = "SELECT owner, ended, record FROM trials WHERE id = ?"
             owner, ended, text = self._execute(query, (trial.id,)).fetchone()
-            if owner and is_alive(self.root, owner):
+            if self._is_anothers(owner, run.id):
                 return "busy"
             record = _load(TrialRecord, text)
             if ended and ended > run.started and record.status is not Status.INTERRUPTED:
@@ -201,7 +208,7 @@ class Ledger:
         self._execute(query, (time.time(), _dump(record), record.id))
 
     def set_aside(
-        self, trial_ids: Sequence[str], ending: Callable[[TrialRecord], TrialRecord]
+        self, run_id: str, trial_ids: Sequence[str], ending: Callable[[TrialRecord], TrialRecord]
     ) -> None:
         """End trials that were never reached, unless they have ended or someone else has them."""
         with transaction(self._database):
@@ -209,7 +216,7 @@ class Ledger:
                 query = "SELECT owner, record FROM trials WHERE id = ?"
                 owner, text = self._execute(query, (trial_id,)).fetchone()
                 record = _load(TrialRecord, text)
-                if record.status in STAGES and not (owner and is_alive(self.root, owner)):
+                if record.status in STAGES and not self._is_anothers(owner, run_id):
                     update = "UPDATE trials SET owner = NULL, record = ? WHERE id = ?"
                     self._execute(update, (_dump(ending(record)), trial_id))
 
@@ -227,6 +234,9 @@ class Ledger:
             Verification(trial, name, candidate, _load(Verdict, verdict))
             for trial, name, candidate, verdict in self._execute(query, (run_id,))
         ]
+
+    def _is_anothers(self, owner: str | None, run_id: str) -> bool:
+        return owner is not None and owner != run_id and is_alive(self.root, owner)
 
     def _set_spend(self, trial_id: str, attempt: int, spent: Usage) -> None:
         query = "UPDATE attempts SET usage = ? WHERE trial = ? AND number = ?"

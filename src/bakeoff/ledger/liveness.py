@@ -8,14 +8,21 @@ from pathlib import Path
 
 @contextmanager
 def living(root: Path, run_id: str) -> Iterator[None]:
-    path = _lock_path(root, run_id)
-    path.parent.mkdir(exist_ok=True)
-    with path.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with turn(root, run_id):
         try:
             yield
         finally:
-            path.unlink(missing_ok=True)
+            _lock_path(root, run_id).unlink(missing_ok=True)
+
+
+@contextmanager
+def turn(root: Path, name: str) -> Iterator[None]:
+    """Wait until no other thread or process holds this name."""
+    path = _lock_path(root, name)
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def is_alive(root: Path, run_id: str) -> bool:
@@ -29,5 +36,5 @@ def is_alive(root: Path, run_id: str) -> bool:
     return False
 
 
-def _lock_path(root: Path, run_id: str) -> Path:
-    return root / ".locks" / run_id
+def _lock_path(root: Path, name: str) -> Path:
+    return root / ".locks" / name

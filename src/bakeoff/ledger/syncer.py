@@ -12,17 +12,17 @@ class Syncer:
     def __init__(self) -> None:
         self._written: set[Path] = set()
         self._closing = threading.Event()
-        self._thread: threading.Thread | None = None
+        self._thread = threading.Thread(target=self._run, name="fsync", daemon=True)
+        self._starting = threading.Lock()
 
     def add(self, path: Path) -> None:
         self._written.add(path)
-        if self._thread is None:
-            self._thread = threading.Thread(target=self._run, name="fsync", daemon=True)
+        if self._starting.acquire(blocking=False):
             self._thread.start()
 
     def close(self) -> None:
         self._closing.set()
-        if self._thread:
+        if self._thread.is_alive():
             self._thread.join()
 
     def _run(self) -> None:

@@ -1,0 +1,98 @@
+"""The live view on a terminal: progress, the running trials, spend and the time left."""
+
+import os
+import time
+from itertools import islice
+
+from rich.console import Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Column, Table
+from rich.text import Text
+
+from bakeoff.cli.output import console
+from bakeoff.cli.progress import Progress
+from bakeoff.cli.trials import label
+from bakeoff.core.events import Event, Frozen, Noted, Observed, Running, Started, Verifying
+from bakeoff.core.records import TrialRecord
+from bakeoff.core.tally import usage_of
+from bakeoff.core.text import dollars, duration, one_line
+from bakeoff.core.usage import Usage
+
+_MOST_ROWS = 8
+_DOING = {Started: "starting", Observed: "thinking", Frozen: "queued", Verifying: "verifying"}
+
+
+class LiveProgress(Progress):
+    def __init__(self) -> None:
+        super().__init__()
+        self._running: dict[str, tuple[TrialRecord, str]] = {}
+        self._spent = Usage()
+        self._since = time.monotonic()
+        self._console = console(stderr=True)
+        self._live = Live(
+            console=self._console,
+            get_renderable=self._draw,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def abandon(self) -> None:
+        os.write(2, b"\x1b[?25h\n")
+
+    def say(self, line: str) -> None:
+        self._console.print(Text.from_ansi(line), soft_wrap=True)
+
+    def planned(self, missing: int, finished: int) -> None:
+        super().planned(missing, finished)
+        self._since = time.monotonic()
+        if missing:
+            self._live.start()
+
+    def progressed(self, record: TrialRecord, event: Event) -> None:
+        super().progressed(record, event)
+        if usage := usage_of(event):
+            self._spent += usage
+        doing = _DOING.get(type(event), self._running.get(record.id, (record, ""))[1])
+        if isinstance(event, Running):
+            doing = f"$ {event.command[:200]}"
+        elif isinstance(event, Noted):
+            doing = event.text
+        self._running[record.id] = record, doing
+
+    def finished(self, record: TrialRecord) -> None:
+        self._running.pop(record.id, None)
+        super().finished(record)
+        if self.done == self.total:
+            self._live.stop()
+
+    def _draw(self) -> Group:
+        """Called from the display's own thread, so it works on a copy."""
+        running = list(self._running.values())
+        rows = Table.grid(
+            Column(no_wrap=True, max_width=36),
+            Column(no_wrap=True, justify="right"),
+            Column(no_wrap=True, ratio=1, style="dim"),
+            padding=(0, 2),
+            expand=True,
+        )
+        for record, doing in islice(running, _MOST_ROWS):
+            rows.add_row(Text(label(record)), f"step {record.steps}", Text(one_line(doing)))
+        if len(running) > _MOST_ROWS:
+            rows.add_row(f"and {len(running) - _MOST_ROWS:,} more")
+        bar = Table.grid(padding=(0, 2))
+        bar.add_row(ProgressBar(max(self.total, 1), self.done, width=20), self._totals())
+        return Group(Text(), rows, bar)
+
+    def _totals(self) -> str:
+        took, spent = time.monotonic() - self._since, self._spent
+        facts = [f"{self.done:,}/{self.total:,}", duration(took)]
+        if spent.cost_usd is not None or spent.priced_usd:
+            facts.append(("over " if spent.cost_usd is None else "") + dollars(spent.priced_usd))
+        if self.done:
+            facts.append(f"about {duration(took / self.done * (self.total - self.done))} left")
+        return "  ".join(facts)

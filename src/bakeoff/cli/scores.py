@@ -1,0 +1,54 @@
+"""What closes a benchmark on the terminal: its scores and spend, or else a dry run's plan."""
+
+from typing import TYPE_CHECKING
+
+from bakeoff.cli.trials import ending, label
+from bakeoff.core.text import count, dollars, one_line, printable
+from bakeoff.workflows.bench import BenchResult
+from bakeoff.workflows.forecast import Forecast
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_MOST_UNGRADED = 10
+
+
+def show_bench(console: "Console", result: BenchResult) -> None:
+    from bakeoff.cli.summary import print_summary
+
+    if result.forecast:
+        _show_forecast(console, result.forecast)
+        return
+    print_summary(console, result.summary)
+    console.print()
+    if all(record.outcome.solved is None for record in result.records):
+        for record in [it for it in result.records if it.candidate][:_MOST_UNGRADED]:
+            console.print(f"{label(record)}: {ending(record)}; bakeoff show {record.id} --diff")
+    run, total = (dollars(result.extra["spend"][key]) for key in ("run_usd", "total_usd"))
+    console.print(f"Spent by this run: {run}. In this root: {total}.")
+    console.print(printable(f"Report: {result.artifacts[0].path}"), soft_wrap=True)
+
+
+def _show_forecast(console: "Console", plan: Forecast) -> None:
+    from bakeoff.cli.tables import table
+
+    missing = sum(agent.missing for agent in plan.agents)
+    done = sum(agent.done for agent in plan.agents)
+    sizes = (
+        count(plan.tasks, "task"),
+        count(len(plan.agents), "agent"),
+        count(plan.repeats, "repeat"),
+    )
+    console.print(f"{' x '.join(sizes)}: {done:,} done, {missing:,} missing\n", style="bold")
+    rows = [
+        (one_line(agent.key), agent.done, agent.missing, dollars(agent.likely_cost_usd))
+        for agent in plan.agents
+    ]
+    console.print(table(("Agent", ">Done", ">Missing", ">Likely cost"), rows))
+    if plan.likely_cost_usd is None:
+        console.print("\nThe likely cost is unknown: a first run with --limit 3 would show it.")
+    else:
+        console.print(
+            f"\nThe likely cost, from earlier trials, is {dollars(plan.likely_cost_usd)}."
+        )
+    console.print(plan.power)

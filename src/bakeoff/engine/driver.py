@@ -1,0 +1,171 @@
+"""The one scheduler: it claims trials, hands them to an executor and writes what they report."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from bakeoff.core.errors import InfrastructureError
+from bakeoff.core.events import (
+    OUT_OF_BUDGET,
+    STOPPED,
+    Asking,
+    Ended,
+    Event,
+    Frozen,
+    Noted,
+    Verifying,
+)
+from bakeoff.core.observer import Observer
+from bakeoff.core.outcomes import ExitStatus, VerificationStatus
+from bakeoff.core.protocols import Executor
+from bakeoff.core.records import RunRecord, TrialRecord
+from bakeoff.core.tally import usage_of
+from bakeoff.core.trial import Trial
+from bakeoff.engine.budget import Budget
+from bakeoff.engine.host import is_verified, our_failure
+from bakeoff.engine.seats import Seats
+from bakeoff.ledger import Claim, Journal, Ledger
+from bakeoff.ledger.inputs import work_is_over
+from bakeoff.ledger.transitions import advance, conclude
+from bakeoff.sandbox.waiting import uninterrupted
+from bakeoff.workspace import Store
+
+_POLL_SECONDS = 0.2
+_BACKLOG = 256
+"""How many frozen trials may wait for a verifier before generation slows down."""
+
+
+def is_missing(record: TrialRecord | None, trial: Trial, *, regrade: bool = False) -> bool:
+    """Whether there is anything left to do for a trial. A regrade only verifies."""
+    if record is None:
+        return not regrade
+    verifiable = record.candidate is not None and is_verified(trial, record.exit_status)
+    if regrade:
+        return verifiable
+    unscored = verifiable and record.verdict.status is VerificationStatus.NOT_RUN
+    return unscored or record.outcome.retried or not work_is_over(record, trial)
+
+
+class Driver:
+    def __init__(
+        self,
+        ledger: Ledger,
+        run: RunRecord,
+        store: Store,
+        executor: Executor,
+        observer: Observer,
+        budget: Budget,
+        max_parallel: int,
+        on_end: Callable[[TrialRecord], None],
+    ) -> None:
+        """`on_end` is called in a thread, once a trial's files are written."""
+        self._ledger = ledger
+        self._run = run
+        self._store = store
+        self._executor = executor
+        self._observer = observer
+        self._budget = budget
+        self._on_end = on_end
+        self._seats = Seats(max_parallel)
+        self._room = asyncio.Semaphore(2 * max_parallel + _BACKLOG)
+        self._refusals: dict[str, Ended] = {}
+        self._unpriced: set[str] = set()
+
+    async def drive(self, trials: Sequence[Trial], records: Mapping[str, TrialRecord]) -> None:
+        """Return once each trial has ended, here or in another command on the same root."""
+        waiting = list(trials)
+        try:
+            async with asyncio.TaskGroup() as group:
+                while waiting := [
+                    trial
+                    for trial in waiting
+                    if not await self._dispatch(trial, records[trial.id], group)
+                ]:
+                    await asyncio.sleep(_POLL_SECONDS)
+        except BaseException:
+            self._set_aside(trials, STOPPED)
+            raise
+
+    async def _dispatch(self, trial: Trial, record: TrialRecord, group: asyncio.TaskGroup) -> bool:
+        """Start a trial or settle it. False means that it must be looked at again later."""
+        generates = not work_is_over(record, trial)
+        if generates and self._seats.is_paused(trial):
+            return False
+        await self._room.acquire()
+        await self._seats.take(trial)
+        claim: Claim | str = "busy"
+        if generates and (reason := self._reason_to_skip(trial)):
+            self._set_aside([trial], reason)
+            claim = "ended"
+        elif not (generates and self._seats.is_paused(trial)):
+            claim = self._ledger.claim(self._run, trial)
+        if isinstance(claim, Claim):
+            group.create_task(self._carry(trial, claim))
+            return True
+        self._seats.leave(trial)
+        self._room.release()
+        if claim == "ended":
+            self._observer.finished(self._ledger.record(trial.id))
+        return claim == "ended"
+
+    def _reason_to_skip(self, trial: Trial) -> Ended | None:
+        if trial.agent.endpoint and self._budget.used_up:
+            return OUT_OF_BUDGET
+        return self._refusals.get(trial.agent.key)
+
+    async def _carry(self, trial: Trial, claim: Claim) -> None:
+        try:
+            journal = await Journal.open(self._ledger, claim, trial)
+        except InfrastructureError as error:  # a damaged transcript stops its own trial alone
+            record = conclude(replace(claim.record, verdict=our_failure(error)))
+            self._ledger.release(record)
+            self._observer.finished(record)
+        else:
+            try:
+                await self._executor.run(
+                    journal.resumed(trial), partial(self._emit, trial, journal)
+                )
+            finally:
+                await uninterrupted(self._close(journal))
+        finally:
+            self._seats.leave(trial)
+            self._room.release()
+
+    async def _emit(self, trial: Trial, journal: Journal, event: Event) -> bool:
+        if isinstance(event, Asking):
+            await self._seats.take(trial)
+            return not self._budget.used_up
+        journal.write(event)
+        match event:
+            case Frozen() | Verifying():
+                self._seats.leave(trial)
+            case Noted(topic="outage"):
+                self._seats.lend(trial)
+            case Ended(exit_status=ExitStatus.REQUEST_ERROR):
+                self._refusals[trial.agent.key] = event
+        if usage := usage_of(event):
+            self._budget.spent += usage
+            if usage.cost_usd is None:
+                self._warn_of_unknown_cost(trial)
+        self._observer.progressed(journal.record, event)
+        return not self._budget.used_up
+
+    def _warn_of_unknown_cost(self, trial: Trial) -> None:
+        capped = self._budget.limit_usd or trial.limits.max_cost_usd
+        if capped and trial.agent.name not in self._unpriced:
+            self._unpriced.add(trial.agent.name)
+            self._observer.warning(
+                f"the cost of {trial.agent.name}'s calls is unknown, so --budget and --max-cost "
+                "cannot stop it; if its model has no price, give it one under [prices]"
+            )
+
+    async def _close(self, journal: Journal) -> None:
+        self._observer.finished(await journal.close(self._store, self._on_end))
+
+    def _set_aside(self, trials: Sequence[Trial], reason: Ended) -> None:
+        def ended(record: TrialRecord) -> TrialRecord:
+            # Work that is over keeps its ending: only its verification was cut off.
+            return conclude(record if record.exit_status else advance(record, reason))
+
+        self._ledger.set_aside(self._run.id, [trial.id for trial in trials], ended)

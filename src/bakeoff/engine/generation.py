@@ -1,0 +1,183 @@
+"""The first half of a trial: an agent works in a sandbox, and what it leaves is frozen."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+
+from bakeoff.core.agent import AgentSpec
+from bakeoff.core.allowance import Allowance
+from bakeoff.core.candidate import Candidate, Digest
+from bakeoff.core.errors import BakeoffError
+from bakeoff.core.events import STOPPED, Emit, Ended, Frozen, Noted, Started
+from bakeoff.core.isolation import Needs
+from bakeoff.core.outcomes import ExitStatus, Stop, gave_up
+from bakeoff.core.protocols import Agent, Attempt, Sandbox
+from bakeoff.core.trial import Trial
+from bakeoff.environment import Workbench, Workshop, solve
+from bakeoff.sandbox.waiting import uninterrupted
+from bakeoff.verify import port_turn
+from bakeoff.workspace import Store, diff
+
+_MOST_CONTEXT_NAMES = 50
+_NOTHING_MORE = Needs()
+
+
+class Generation:
+    """One attempt. Its scratch is named after it, so that the next attempt can find it."""
+
+    def __init__(self, workshop: Workshop, trial: Trial, emit: Emit) -> None:
+        self._workshop = workshop
+        self._trial = trial
+        self._emit = emit
+        self._status = trial.exit_status
+        self._candidate = trial.candidate
+
+    async def run(
+        self, agent_for: Callable[[AgentSpec], Agent]
+    ) -> tuple[ExitStatus | None, Digest | None]:
+        if not (self._status and self._candidate):
+            await self._workshop.prepare(self._trial.task)
+            if self._trial.agent.kind in ("reference", "idle"):
+                await self._stand_in()
+            else:
+                async with port_turn(self._workshop, self._trial.task):
+                    await self._generate(agent_for(self._trial.agent))
+        for earlier in range(1, self._trial.attempt):
+            await self._workshop.discard(self._scratch(earlier))
+        return self._status, self._candidate
+
+    async def _stand_in(self) -> None:
+        task = self._trial.task
+        allowance = await self._start(afresh=True)
+        is_idle = self._trial.agent.kind == "idle"
+        candidate = Candidate(task.base) if is_idle else await solve(self._workshop, task)
+        await self._end(allowance, Ended(ExitStatus.SUBMITTED))
+        await self._store(candidate)
+
+    async def _generate(self, agent: Agent) -> None:
+        bench = await self._earlier_files()
+        if bench and self._status:  # killed between the agent's end and the freeze
+            await uninterrupted(self._freeze(bench))
+            return
+        if gave_up(self._status):  # it outgrew the cap on a candidate, so there is none
+            return
+        allowance = await self._start(afresh=bench is None)
+        with allowance.paused():
+            bench = bench or await self._workshop.bench(self._trial.task, name=self._scratch())
+        try:
+            ending = await self._work(agent, self._attempt(bench, allowance))
+        except asyncio.CancelledError:
+            await uninterrupted(self._close(bench, allowance, STOPPED))
+            raise
+        await uninterrupted(self._close(bench, allowance, ending))
+
+    async def _earlier_files(self) -> Workbench | None:
+        """The workspace as the transcript left it: a dead attempt's scratch, or else a freeze."""
+        trial, workshop = self._trial, self._workshop
+        starts = [event.attempt for event in trial.history if isinstance(event, Started)]
+        for earlier in reversed(range(starts[-1], trial.attempt) if starts else ()):
+            if bench := await workshop.adopt(trial.task, self._scratch(earlier), self._scratch()):
+                return bench
+        if trial.candidate is None:
+            return None
+        frozen = await asyncio.to_thread(workshop.store.candidate, trial.candidate)
+        return await workshop.bench(trial.task, frozen, name=self._scratch())
+
+    async def _start(self, *, afresh: bool) -> Allowance:
+        if afresh:
+            self._trial = replace(self._trial, history=(), candidate=None, exit_status=None)
+        trial, self._status, self._candidate = self._trial, None, None
+        allowance = Allowance(trial.limits, self._emit, trial.history)
+        started = Started(
+            self._workshop.backend.name,
+            trial.attempt,
+            restarted=afresh and trial.attempt > 1,
+            renewed=trial.renewed,
+            image=trial.task.environment.image,
+        )
+        await allowance.emit(started)
+        return allowance
+
+    def _attempt(self, bench: Workbench, allowance: Allowance) -> Attempt:
+        trial = self._trial
+        prompt = trial.task.prompt + _context_note(self._workshop.store, trial, bench)
+        staged = bench.stage("prompt", "read")
+        (staged.source / "prompt.md").write_text(prompt, errors="replace")
+        env = {
+            "BAKEOFF_PROMPT_FILE": str(staged.target / "prompt.md"),
+            "BAKEOFF_TASK_ID": trial.task.id,
+            "BAKEOFF_REPEAT": str(trial.repeat),
+        }
+
+        def sandbox(needs: Needs = _NOTHING_MORE, /) -> AbstractAsyncContextManager[Sandbox]:
+            return bench.sandbox(
+                replace(needs, mounts=(staged, *needs.mounts), env={**env, **needs.env}),
+                on_refused=lambda host: allowance.emit(Noted("refused_host", host)),
+            )
+
+        return Attempt(
+            trial, prompt, allowance, sandbox, bench.workspace, bench.home, bench.host_home
+        )
+
+    async def _work(self, agent: Agent, attempt: Attempt) -> Ended:
+        """Let the agent work until it stops or its time is up. Its sandbox is gone after this."""
+        work = asyncio.create_task(agent.work(attempt))
+        clock = asyncio.create_task(attempt.allowance.expiry())
+        try:
+            await asyncio.wait([work, clock], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            work.cancel()
+            clock.cancel()
+            await uninterrupted(asyncio.gather(work, clock, return_exceptions=True))
+        try:
+            if work.cancelled():
+                raise clock.result()
+            return Ended(ExitStatus.SUBMITTED, work.result() or "")
+        except Stop as stop:
+            if gave_up(stop.status) and self._workshop.low_on_disk():
+                return Ended(ExitStatus.INTERRUPTED, "the disk ran low", "free space and run again")
+            return Ended(stop.status, stop.message, stop.hint)
+        except Exception as error:
+            if self._trial.agent.kind != "python" or isinstance(error, BakeoffError):
+                raise
+            return Ended(ExitStatus.AGENT_ERROR, f"{type(error).__name__}: {error}")
+
+    async def _close(self, bench: Workbench, allowance: Allowance, ending: Ended) -> None:
+        await self._end(allowance, ending)
+        resumable = ending.exit_status is ExitStatus.INTERRUPTED and allowance.used.steps > 0
+        await self._freeze(bench, keep=resumable)
+
+    async def _end(self, allowance: Allowance, ending: Ended) -> None:
+        self._status = ending.exit_status
+        await allowance.emit(ending)
+
+    async def _freeze(self, bench: Workbench, *, keep: bool = False) -> None:
+        """If this fails the scratch stays, as it holds the only copy of the work."""
+        try:
+            await self._store(await bench.freeze())
+        except Stop as stop:
+            self._status = stop.status
+            await self._emit(Ended(stop.status, stop.message, stop.hint))
+        if not keep:
+            await bench.discard()
+
+    async def _store(self, candidate: Candidate) -> None:
+        store = self._workshop.store
+        frozen = await asyncio.to_thread(
+            lambda: Frozen(store.put_candidate(candidate), store.put(diff(store, candidate)))
+        )
+        self._candidate = frozen.candidate
+        await self._emit(frozen)
+
+    def _scratch(self, attempt: int | None = None) -> str:
+        return f"{self._trial.id}-{attempt or self._trial.attempt}"
+
+
+def _context_note(store: Store, trial: Trial, bench: Workbench) -> str:
+    if trial.task.context is None:
+        return ""
+    names = sorted(store.tree(trial.task.context))
+    lines = [f"- {bench.context}/{name}" for name in names[:_MOST_CONTEXT_NAMES]]
+    lines += ["- and more"] * (len(names) > _MOST_CONTEXT_NAMES)
+    return "\n\nThese files lie beside the workspace, to be read:\n" + "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""What each command does, as functions that print nothing and return a `Result`."""

@@ -1,0 +1,180 @@
+"""A benchmark: many tasks with hidden verifiers, of which only what is missing is run."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bakeoff.config import load_settings, require_trust
+from bakeoff.core.errors import UsageError
+from bakeoff.core.observer import Observer
+from bakeoff.core.outcomes import Status
+from bakeoff.core.records import RunStatus, TrialRecord
+from bakeoff.core.result import Result
+from bakeoff.core.trial import Trial
+from bakeoff.engine import is_missing
+from bakeoff.ledger import Ledger
+from bakeoff.ledger.inputs import has_work, is_stale, refuse_mixing, task_inputs, work_is_over
+from bakeoff.report import Summary, artifacts, summarise
+from bakeoff.report.standings import total
+from bakeoff.sandbox.waiting import uninterrupted
+from bakeoff.tasks import LoadedTask, project_file
+from bakeoff.workflows.export import export, kept_current
+from bakeoff.workflows.forecast import Forecast, forecast
+from bakeoff.workflows.matrix import BenchRequest, load_tasks, matrix
+from bakeoff.workflows.options import Options
+from bakeoff.workflows.run import trouble
+from bakeoff.workflows.session import Session
+
+DEFAULT_ROOT = Path(".bakeoff/bench")
+_COMPARED_LIMITS = {
+    "steps": "--steps",
+    "wall_seconds": "--wall",
+    "command_timeout_seconds": "--timeout",
+    "max_cost_usd": "--max-cost",
+    "max_output_tokens": "--max-output-tokens",
+}
+
+
+@dataclass(frozen=True)
+class BenchResult(Result):
+    whole: Summary | None = None
+    """The statistics of the whole root. A dry run has a forecast in their place."""
+    forecast: Forecast | None = None
+
+    @property
+    def summary(self) -> Summary:
+        """The statistics of the trials that were asked for."""
+        if self.whole and self.whole.trials == len(self.records):
+            return self.whole
+        return replace(summarise(self.records), scripted=bool(self.whole and self.whole.scripted))
+
+
+async def bench(request: BenchRequest, options: Options, observer: Observer) -> BenchResult:
+    session, loaded = await asyncio.to_thread(_load, request, options, observer)
+    async with session:
+        earlier = session.ledger.records() if Ledger.exists(session.root) else []
+        if options.resume:
+            trials = session.resumed(options.resume, "bench")[1]
+            trials = [replace(it, verify_unsubmitted=request.verify_unsubmitted) for it in trials]
+        else:
+            trials = matrix(request, session, loaded)
+            refuse_mixing(earlier, trials, regrade=request.regrade)
+        known = {record.key: record for record in earlier}
+        if request.regrade:
+            trials = _to_regrade(trials, known, session.root)
+        missing = [
+            it for it in trials if is_missing(known.get(it.key), it, regrade=request.regrade)
+        ]
+        generating = [
+            it for it in missing if it.key not in known or not work_is_over(known[it.key], it)
+        ]
+        if request.dry_run:
+            plan = forecast(trials, missing, generating, earlier)
+            records = [known.get(trial.key) or _unstarted(trial) for trial in trials]
+            extra = {"plan": plan.to_json()}
+            return BenchResult(
+                "bench", root=session.root, records=records, extra=extra, forecast=plan
+            )
+        if missing:
+            await _ready(session, loaded, missing, generating)
+            _warn_of_other_conditions(session, earlier, generating)
+        return await _run(session, request, trials)
+
+
+def _load(
+    request: BenchRequest, options: Options, observer: Observer
+) -> tuple[Session, list[LoadedTask]]:
+    settings = load_settings(options.cwd, here=True)
+    session = Session(options, observer, request.root or DEFAULT_ROOT, settings)
+    if options.resume and not request.tasks:
+        return session, []
+    loaded = load_tasks(request, session)
+    roots = {each.bench.output_root for each in loaded if each.bench.output_root}
+    if request.root or not roots:
+        return session, loaded
+    if len(roots) > 1:
+        raise UsageError("these tasks name different output_root folders", "give --bench-root")
+    # The tasks' files belong in that root's store.
+    return _load(replace(request, root=Path(roots.pop())), options, observer)
+
+
+def _to_regrade(
+    trials: Sequence[Trial], known: Mapping[str, TrialRecord], root: Path
+) -> list[Trial]:
+    """Those asked for that the root has, and all others that an older verifier scored."""
+    asked = {trial.key for trial in trials}
+    tasks = {(trial.task.id, trial.task.version): trial.task for trial in trials}
+    hashes = {name: task_inputs(task) for name, task in tasks.items()}
+    found = []
+    for key, record in known.items():
+        name = (record.task, record.task_version)
+        if name in tasks and (key in asked or is_stale(record, hashes[name])):
+            # One that was scored without a submission is scored again.
+            unsubmitted = trials[0].verify_unsubmitted or record.verdict.score is not None
+            found.append(
+                Trial(tasks[name], record.agent, record.limits, record.repeat, unsubmitted)
+            )
+    if not found:
+        raise UsageError(f"{root} has none of these trials to regrade", "leave out --regrade")
+    return found
+
+
+def _unstarted(trial: Trial) -> TrialRecord:
+    return TrialRecord("", trial.task.id, trial.task.version, trial.agent, trial.repeat, "")
+
+
+async def _ready(
+    session: Session,
+    loaded: Sequence[LoadedTask],
+    missing: Sequence[Trial],
+    generating: Sequence[Trial],
+) -> None:
+    for each in loaded:
+        if each.folder:
+            session.hidden.append(each.folder)
+            if each.asks:
+                require_trust(project_file(each.folder) or each.folder, each.asks, session.accept)
+    tasks = {(trial.task.id, trial.task.version): trial.task for trial in missing}
+    await session.ready(list(tasks.values()), (trial.agent for trial in generating))
+
+
+def _warn_of_other_conditions(
+    session: Session, earlier: Sequence[TrialRecord], generating: Sequence[Trial]
+) -> None:
+    limits = {(trial.task.id, trial.task.version): trial.limits for trial in generating}
+    backend = session.host.workshop.backend.name
+    differences = set()
+    for record in filter(has_work, earlier):
+        if now := limits.get((record.task, record.task_version)):
+            differences.update(
+                flag
+                for name, flag in _COMPARED_LIMITS.items()
+                if getattr(now, name) != getattr(record.limits, name)
+            )
+            differences.update(["sandbox"] if record.sandbox != backend else [])
+    if differences:
+        session.observer.warning(
+            f"earlier trials of these tasks ran with a different {', '.join(sorted(differences))}; "
+            "each trial records its own, but they may not compare like with like"
+        )
+
+
+async def _run(session: Session, request: BenchRequest, trials: Sequence[Trial]) -> BenchResult:
+    root = session.root
+    try:
+        with session.begin("bench", {"scripted": True} if request.scripted else {}) as run:
+            async with kept_current(root):
+                records = await run.trials(trials, keyed=True, regrade=request.regrade)
+            error = trouble(records)
+            stopped = all(it.status in (Status.COMPLETED, Status.INTERRUPTED) for it in records)
+            status: RunStatus = "succeeded" if not error else "failed" if stopped else "errored"
+            result = run.finish(status, records=records, artifacts=artifacts(root), error=error)
+    except BaseException:
+        if Ledger.exists(root):
+            await uninterrupted(asyncio.to_thread(export, root))
+        raise
+    whole = await asyncio.to_thread(export, root)
+    in_root = total(agent.cost_usd for agent in whole.agents)
+    spend = {"run_usd": session.budget.spent.cost_usd, "total_usd": in_root}
+    return BenchResult(**{**vars(result), "extra": {"spend": spend}}, whole=whole)

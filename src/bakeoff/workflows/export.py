@@ -1,0 +1,41 @@
+"""Writing a benchmark's report from its ledger, and keeping it current while a run goes on."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from bakeoff.ledger import Ledger
+from bakeoff.ledger.liveness import turn
+from bakeoff.report import Summary, write_report
+
+_SHORTEST_PAUSE_SECONDS = 1.0
+_PAUSE_PER_SECOND_OF_WORK = 30
+
+
+def export(root: Path) -> Summary:
+    """This blocks. Commands that share a root take turns, so the last to write knows the most."""
+    with turn(root, "export"), Ledger(root) as ledger:
+        return write_report(root, ledger.records(), ledger.runs())
+
+
+@asynccontextmanager
+async def kept_current(root: Path) -> AsyncIterator[None]:
+    """Export now and then, seldom enough that it takes a few percent of a core."""
+
+    async def refresh() -> None:
+        pause = _SHORTEST_PAUSE_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            started = time.monotonic()
+            with suppress(OSError):  # the last export, which is not suppressed, reports it
+                await asyncio.to_thread(export, root)
+            took = time.monotonic() - started
+            pause = max(_SHORTEST_PAUSE_SECONDS, took * _PAUSE_PER_SECOND_OF_WORK)
+
+    task = asyncio.create_task(refresh())
+    try:
+        yield
+    finally:
+        task.cancel()

@@ -1,0 +1,67 @@
+"""What a benchmark would do and cost, from the trials that its root already holds."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any
+
+from bakeoff.core.outcomes import Status
+from bakeoff.core.records import TrialRecord
+from bakeoff.core.trial import Trial
+from bakeoff.report import detectable_gap
+from bakeoff.report.standings import total
+
+
+@dataclass(frozen=True)
+class AgentForecast:
+    key: str
+    done: int
+    missing: int
+    likely_cost_usd: float | None
+    """None when no earlier trial of this agent has a cost."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    tasks: int
+    repeats: int
+    agents: list[AgentForecast]
+    likely_cost_usd: float | None
+    detectable_gap: float | None
+    power: str
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def forecast(
+    trials: Sequence[Trial],
+    missing: Sequence[Trial],
+    generating: Sequence[Trial],
+    earlier: Iterable[TrialRecord],
+) -> Forecast:
+    """A trial is likely to cost what its agent has on that task, or else on any."""
+    costs: dict[tuple[str, str | None], list[float]] = defaultdict(list)
+    for record in earlier:
+        if record.status is Status.COMPLETED and (cost := record.usage.cost_usd) is not None:
+            costs[record.agent.key, record.task].append(cost)
+            costs[record.agent.key, None].append(cost)
+    means = {key: fmean(values) for key, values in costs.items()}
+
+    def likely(trial: Trial) -> float | None:
+        key = trial.agent.key
+        return (
+            means.get((key, trial.task.id), means.get((key, None))) if trial.agent.endpoint else 0
+        )
+
+    agents = []
+    for key in dict.fromkeys(trial.agent.key for trial in trials):
+        asked, left = (sum(it.agent.key == key for it in some) for some in (trials, missing))
+        cost = total(likely(trial) for trial in generating if trial.agent.key == key)
+        agents.append(AgentForecast(key, asked - left, left, cost))
+    tasks = len({(trial.task.id, trial.task.version) for trial in trials})
+    repeats = max(trial.repeat for trial in trials)
+    power = detectable_gap(tasks, repeats, len(agents))
+    in_all = total(agent.likely_cost_usd for agent in agents)
+    return Forecast(tasks, repeats, agents, in_all, power.gap, power.sentence)

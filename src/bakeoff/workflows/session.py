@@ -1,0 +1,217 @@
+"""What every workflow stands on: settings, a root, and all that is checked before spending.
+
+async with Session(options, observer) as session:
+    agents = session.select("run")
+    await session.ready([task], agents)
+    with session.begin("run") as run:
+        await run.trials([Trial(task, agent, options.limits()) for agent in agents])
+        return run.finish("succeeded")
+"""
+
+import asyncio
+import resource
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from bakeoff.agents import preflight
+from bakeoff.agents.vendors import login_paths
+from bakeoff.config import (
+    Settings,
+    Stage,
+    endpoint_for,
+    load_keys,
+    load_settings,
+    select_agents,
+    split_values,
+    user_settings_path,
+)
+from bakeoff.core.agent import AgentSpec
+from bakeoff.core.candidate import Digest, Entry
+from bakeoff.core.errors import UsageError
+from bakeoff.core.files import MAX_INSTRUCTION_BYTES, read_text
+from bakeoff.core.isolation import Policy
+from bakeoff.core.observer import Observer
+from bakeoff.core.protocols import Executor
+from bakeoff.core.records import RunRecord
+from bakeoff.core.task import Task
+from bakeoff.core.trial import Trial
+from bakeoff.engine import Budget, Host
+from bakeoff.environment import Workshop
+from bakeoff.ledger import Ledger, find
+from bakeoff.models import ModelHub
+from bakeoff.sandbox import choose_backend
+from bakeoff.verify import check_verifiable
+from bakeoff.workflows.options import Options
+from bakeoff.workflows.run import Run
+from bakeoff.workspace import PendingStore
+
+DEFAULT_PARALLEL = 8
+_FILES_PER_TRIAL = 12
+_SPARE_FILES = 256
+
+
+class Session:
+    """One command. It may hold several runs, which share its budget and its sandbox backend.
+
+    Nothing is written under the root until `begin`.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        observer: Observer,
+        root: Path | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        """The root is by default the repository's `.bakeoff`."""
+        self.options = options
+        self.observer = observer
+        self.settings = settings or load_settings(options.cwd)
+        self.home = (self.settings.repository or options.cwd.resolve()) / ".bakeoff"
+        self.root = (options.cwd / (root or self.home)).resolve()
+        self.store = PendingStore(self.root / "store")
+        self.budget = Budget(options.budget or 0)
+        self.hidden: list[Path] = []
+        """Add, before `ready`, what no sandbox may read beyond results, settings and logins."""
+        self._keys: dict[str, str] = {}
+        self._host: Host | None = None
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        self.hub = await self._stack.enter_async_context(ModelHub(self._keys))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """Opening it makes the root, so ask `Ledger.exists` first where that matters."""
+        return self._stack.enter_context(Ledger(self.root))
+
+    @property
+    def host(self) -> Host:
+        assert self._host, "call `ready` first"
+        return self._host
+
+    @property
+    def executor(self) -> Executor:
+        return self.host
+
+    def accept(self, source: Path, asks: Sequence[str]) -> bool:
+        return self.options.trust or self.observer.accept(source, asks)
+
+    def select(self, stage: Stage | None, options: Options | None = None) -> list[AgentSpec]:
+        """The agents that the options name, or else the profile's for a stage. Perhaps none."""
+        options = options or self.options
+        custom = [AgentSpec(name, "python") for name in options.custom]
+        return custom + select_agents(
+            self.settings,
+            agents=options.agents,
+            models=options.models,
+            reasoning=options.reasoning,
+            profile=options.profile,
+            stage=None if custom else stage,
+            base_url=options.base_url,
+            actions=options.actions,
+        )
+
+    def context(self, more: Mapping[str, Entry] | None = None) -> Digest | None:
+        """The files of `--extra-context` and any more, as a value for `Task.context`."""
+        tree = dict(more or {})
+        for path in self.options.extra_context:
+            text = read_text(self.options.cwd / path, MAX_INSTRUCTION_BYTES, "extra context")
+            name = path.name if path.name not in tree else f"{len(tree)}-{path.name}"
+            tree[name] = self.store.put_entry(text.encode())
+        return self.store.put_tree(tree) if tree else None
+
+    def resumed(self, typed: str, *commands: str) -> tuple[RunRecord, list[Trial]]:
+        """A run's trials, or else the one trial, which gets a fresh allowance."""
+        if not Ledger.exists(self.root):
+            raise UsageError(f"there is nothing to resume in {self.root}", "leave out --resume")
+        found = find(self.ledger, typed, *commands)
+        is_run = isinstance(found, RunRecord)
+        run_id = found.id if is_run else self.ledger.first_run_of(found.id)
+        records = self.ledger.records(run_id) if is_run else [self.ledger.record(found.id)]
+        trials = [
+            replace(
+                self.ledger.trial(record),
+                agent=self._reconnected(record.agent),
+                limits=self.options.limits(record.limits),
+                renewed=not is_run,
+            )
+            for record in records
+        ]
+        return next(run for run in self.ledger.runs() if run.id == run_id), trials
+
+    async def ready(self, tasks: Sequence[Task], agents: Iterable[AgentSpec] = ()) -> None:
+        """Raise `UsageError` for whatever would fail. This spends nothing and may be repeated."""
+        agents = dict.fromkeys(agents)
+        if self._host is None:
+            self.settings.require_trust(self.accept)
+            policy, notify = self._policy(), self.observer.notice
+            images = any(task.environment.image for task in tasks)
+            backend = await choose_backend(policy, notify, images=images)
+            workshop = Workshop(self.store, backend, policy)
+            self._host = Host(workshop, self.hub, self.observer.warning, self.options.custom)
+        for task in tasks:
+            await self.host.workshop.check(task)
+            await check_verifiable(self.host.workshop, task)
+        for agent in agents:
+            if agent.kind == "python" and agent.name not in self.options.custom:
+                raise UsageError(f"{agent.name} is a Python agent", "resume it from Python")
+        self._keys.update(load_keys(agents))
+        checks = (preflight(agent, self.hub, self.options.limits()) for agent in agents)
+        for failure in await asyncio.gather(*checks, return_exceptions=True):
+            if failure:
+                raise failure
+
+    @contextmanager
+    def begin(
+        self, command: str, details: Mapping[str, Any] | None = None, again: RunRecord | None = None
+    ) -> Iterator[Run]:
+        """Put a run in the ledger, or take up an earlier one `again`. End it with `finish`."""
+        with self.ledger.running(command, details or {}, again) as record, Run(self, record) as run:
+            yield run
+
+    def max_parallel(self, trials: int) -> int:
+        """How many may generate at once. The limit on open files is raised to allow it."""
+        asked = self.options.max_parallel
+        wanted = max(1, min(trials, DEFAULT_PARALLEL if asked is None else asked or trials))
+        needed = wanted * _FILES_PER_TRIAL + _SPARE_FILES
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < needed:
+            soft = needed if hard < 0 else min(needed, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+        if not 0 <= soft < needed:
+            return wanted
+        possible = max(1, (soft - _SPARE_FILES) // _FILES_PER_TRIAL)
+        self.observer.warning(
+            f"the limit of {soft:,} open files allows {possible:,} trials at once; "
+            "raise it with `ulimit -Hn`"
+        )
+        return possible
+
+    def _policy(self) -> Policy:
+        policy, options = self.settings.policy, self.options
+        hidden = (self.root, self.home, user_settings_path().parent, *login_paths(), *self.hidden)
+        return replace(
+            policy,
+            backend=options.sandbox or policy.backend,
+            allow_hosts=(*policy.allow_hosts, *split_values(options.allow_hosts)),
+            deny_read=(*policy.deny_read, *map(str, hidden)),
+        )
+
+    def _reconnected(self, agent: AgentSpec) -> AgentSpec:
+        """Today's settings say where a provider's key goes; a stored record never does."""
+        if agent.endpoint is None:
+            return agent
+        typed = self.options.base_url or (
+            None if agent.endpoint.provider else agent.endpoint.base_url
+        )
+        endpoint = endpoint_for(agent.kind, agent.model, self.settings.providers, typed)
+        return replace(agent, endpoint=endpoint)
