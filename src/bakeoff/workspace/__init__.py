@@ -3,6 +3,7 @@
 Everything here blocks: call it with `asyncio.to_thread`.
 """
 
+from bakeoff.workspace.changes import laid_over
 from bakeoff.workspace.folders import remove
 from bakeoff.workspace.git import commit_tree, run_git, working_tree
 from bakeoff.workspace.globs import matches
@@ -14,6 +15,7 @@ __all__ = [
     "Store",
     "commit_tree",
     "diff",
+    "laid_over",
     "matches",
     "remove",
     "run_git",

@@ -53,7 +53,9 @@ def run_git(
         raise UsageError("git is not on the PATH", "install git") from None
     if check and done.returncode:
         said = done.stderr.decode(errors="replace")
-        command = next(word for word in map(str, arguments) if not word.startswith("-"))
+        command = next(
+            word for word in map(str, arguments) if not word.startswith("-") and "=" not in word
+        )
         raise InfrastructureError(f"git {command} failed: {one_line(said)}", detail=said)
     return done
 

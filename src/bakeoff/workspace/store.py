@@ -195,6 +195,16 @@ class PendingStore(Store):
             self._pending[digest] = b"".join(chunks)
 
 
+class Hasher(Store):
+    """Names files without keeping them."""
+
+    def __init__(self) -> None:
+        super().__init__(Path(os.devnull))
+
+    def _holds(self, digest: Digest, size: int) -> bool:
+        return True
+
+
 def tidy(tree: Tree) -> dict[str, Entry]:
     """The tree without the entries of folders that hold something."""
     above = {path.rpartition("/")[0] for path in tree}

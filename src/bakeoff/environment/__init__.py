@@ -1,0 +1,8 @@
+"""Giving a task a workspace, with its toolchains and dependencies, and freezing what it becomes."""
+
+from bakeoff.environment.scratch import prune_scratch
+from bakeoff.environment.solution import solve
+from bakeoff.environment.workbench import Workbench
+from bakeoff.environment.workshop import Workshop
+
+__all__ = ["Workbench", "Workshop", "prune_scratch", "solve"]

@@ -1,0 +1,203 @@
+"""Lending dependencies: each workbench gets a private, writable view of a folder."""
+
+import glob
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bakeoff.core.errors import UsageError
+from bakeoff.core.files import MB
+from bakeoff.core.task import Task
+from bakeoff.environment.ecosystems import CACHES, DEPENDENCIES, MARKERS, NODE, PYTHON
+from bakeoff.environment.scratch import key_of
+from bakeoff.workspace import matches, remove
+from bakeoff.workspace.changes import Start
+from bakeoff.workspace.folders import copy, create, make_way, walk
+from bakeoff.workspace.globs import parts
+
+_NEVER = (".git", ".bakeoff")
+
+
+@dataclass(frozen=True)
+class Loan:
+    source: Path
+    path: str
+    """Its place, relative to the workspace or the home."""
+    origins: tuple[str, ...] = ()
+    """The paths by which it knows the project."""
+    mentions: Mapping[str, bytes | str] = field(default_factory=dict)
+    """Its files that name an origin, and its links that lead there."""
+
+    @property
+    def is_folder(self) -> bool:
+        return self.source.is_dir() and not self.source.is_symlink()
+
+    def copy_to(self, place: Path, denied: Sequence[str]) -> None:
+        """With its own times, so that what it holds looks older than the files laid beside it."""
+        remove(place)
+        if self.source.is_symlink():
+            place.symlink_to(os.readlink(self.source))
+        else:
+            prefix = f"{self.source}/"
+            hidden = {path.removeprefix(prefix) for path in denied if path.startswith(prefix)}
+            copy(self.source, place, hidden.__contains__, keep_times=True)
+
+    def relocate(self, folder: Path, workspace: Path) -> None:
+        """Point a copy or an upper layer at the workspace, or tests would import the original."""
+        if not (stale := [origin for origin in self.origins if origin != str(workspace)]):
+            return
+        pattern, new = _naming(stale), os.fsencode(workspace)
+        made: set[str] = set()
+        for path, old in self.mentions.items():
+            place = make_way(folder, path, made)
+            moved = pattern.sub(lambda _: new, os.fsencode(old))
+            if isinstance(old, str):
+                remove(place)
+                os.symlink(moved, os.fsencode(place))
+            else:
+                with open(create(place, (self.source / path).stat().st_mode), "wb") as file:
+                    file.write(moved)
+
+
+def lend(source: Path, path: str, origin: str) -> Loan:
+    """A loan of what was installed while the project lay at `origin`."""
+    origins = tuple(sorted({origin, *_birthplace(source, path)} - {"/", ""}, key=len, reverse=True))
+    row = PYTHON if is_venv(source) else NODE if matches(path, NODE.dependencies) else None
+    if not row or not origins or source.is_symlink():
+        return Loan(source, path)
+    return Loan(source, path, origins, dict(_mentions(source, row.relocated, _naming(origins))))
+
+
+def is_venv(folder: Path) -> bool:
+    return os.path.exists(f"{folder}/pyvenv.cfg")
+
+
+def is_installed(root: Path, path: str) -> bool:
+    """Whether a path holds dependencies or build output, rather than anyone's work."""
+    if matches(path, DEPENDENCIES):
+        return True
+    place = f"{root}/{path}"
+    return not os.path.islink(place) and any(os.path.lexists(f"{place}/{it}") for it in MARKERS)
+
+
+def shared(task: Task, start: Start, denied: Sequence[str]) -> list[Loan]:
+    """What the task's `share` names. What the base holds is never lent over it."""
+    environment = task.environment
+    if not environment.share_root:
+        return []
+    root, loans = Path(environment.share_root), {}
+    for pattern in environment.share:
+        if ".." in parts(pattern) or pattern.startswith(("/", "~")) or not parts(pattern):
+            raise UsageError(
+                f'share: "{pattern}" is not a path inside {root}',
+                "name a folder in the project, or open another with allow_read in [sandbox]",
+            )
+        found = list(_expand(root, "", parts(pattern)))
+        if not found and not task.history and not glob.has_magic(pattern):
+            raise UsageError(
+                f"{task.id}: the shared path {root / pattern} does not exist",
+                "install it there, or take it out of share",
+            )
+        for path in (path for match in found for path in _new_paths(root, match, start)):
+            source = root.resolve() / path
+            if is_venv(source) or matches(path, DEPENDENCIES):
+                source = source.resolve()
+            if source.exists() and not any(map(source.is_relative_to, denied)):
+                loans[path] = source
+    return [
+        lend(source, path, str(root))
+        for path, source in sorted(loans.items())
+        if loans.keys().isdisjoint(map(str, Path(path).parents))
+    ]
+
+
+def fingerprint(loan: Loan) -> str:
+    """Changes when something is installed into it."""
+    found = [("", loan.source.lstat())]
+    if loan.is_folder:
+        found = list(walk(loan.source, lambda path: matches(path, CACHES)))
+    files = [(path, it.st_size, it.st_mtime_ns) for path, it in found if it.st_nlink == 1]
+    return key_of(str(loan.source), loan.path, len(found), sorted(files))
+
+
+def _expand(root: Path, prefix: str, names: Sequence[str]) -> Iterator[str]:
+    """The paths that fit a glob. `**` enters no link and no folder of dependencies."""
+    try:
+        with os.scandir(root / prefix) as listing:
+            children = [child for child in listing if child.name not in _NEVER]
+    except OSError:
+        return
+    first, rest = names[0], names[1:]
+    if first == "**":
+        yield from _expand(root, prefix, rest or ["*"])
+    for child in children:
+        path, is_folder = prefix + child.name, child.is_dir(follow_symlinks=False)
+        if first == "**":
+            if rest and is_folder and not is_installed(root, path):
+                yield from _expand(root, f"{path}/", names)
+        elif matches(child.name, [first]):
+            if not rest:
+                yield path
+            elif is_folder:
+                yield from _expand(root, f"{path}/", rest)
+
+
+def _new_paths(root: Path, path: str, start: Start) -> Iterator[str]:
+    if not start.holds(path):
+        yield path
+    elif not (root / path).is_symlink():
+        for child in _expand(root, f"{path}/", ["*"]):
+            yield from _new_paths(root, child, start)
+
+
+def _birthplace(source: Path, path: str) -> list[str]:
+    """A venv remembers where it was made, even after its project was copied or moved."""
+    try:
+        script = (source / "bin/activate").read_text(errors="replace")
+    except OSError:
+        return []
+    return re.findall(rf"VIRTUAL_ENV=['\"]?(/.*)/{re.escape(path)}['\"]?$", script, re.MULTILINE)
+
+
+def _naming(origins: Iterable[str]) -> re.Pattern[bytes]:
+    names = b"|".join(re.escape(os.fsencode(origin)) for origin in origins)
+    return re.compile(rb"(?:(?<![\w./-])|(?<=file://))(?:%s)(?![\w.-])" % names)
+
+
+def _mentions(
+    source: Path, globs: Iterable[str], pattern: re.Pattern[bytes]
+) -> Iterator[tuple[str, bytes | str]]:
+    for path in {it for each in globs for it in _expand(source, "", parts(each))}:
+        place = source / path
+        if place.is_symlink():
+            if pattern.match(os.fsencode(target := os.readlink(place))):
+                yield path, target
+        elif place.is_file() and place.stat().st_size < MB:
+            data = place.read_bytes()
+            if b"\0" not in data and pattern.search(data):
+                yield path, data
+
+
+def move_out(workspace: Path, start: Start, lent: Iterable[str], folder: Path) -> list[str]:
+    """Take what `setup` installed out of its workspace, and delete the caches that it left."""
+    lent, moved = set(lent), []
+
+    def handled(path: str) -> bool:
+        if start.holds(path):
+            return False
+        if matches(path, CACHES):
+            remove(workspace / path)
+        elif path in lent or is_installed(workspace, path):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(workspace / path, folder / path)
+            moved.append(path)
+        else:
+            return path == ".git"
+        return True
+
+    for _ in walk(workspace, handled, unlock=True):
+        pass
+    return sorted(moved)

@@ -1,0 +1,77 @@
+"""All that the workbenches of one task have in common, worked out once."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from bakeoff.core.task import Task
+from bakeoff.environment.ecosystems import DEPENDENCIES, ECOSYSTEMS
+from bakeoff.environment.loans import Loan, is_venv
+from bakeoff.environment.mirrors import Mirrors
+from bakeoff.environment.toolchains import (
+    Toolchains,
+    editable_paths,
+    interpreter_of,
+    outermost,
+    without_shims,
+)
+from bakeoff.workspace import matches
+from bakeoff.workspace.changes import Start
+
+LARGE_TREE = 500
+"""Files. Below this a copy costs little, and a folder in it can be renamed."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    seed: Path
+    start: Start
+    """The seed's workspace, or what `setup` made of it."""
+    toolchains: Toolchains
+    mirrors: Mirrors
+    loans: tuple[Loan, ...] = ()
+    home_loans: tuple[Loan, ...] = ()
+    home: Path | None = None
+    """What `setup` left in its home."""
+
+    @cached_property
+    def venvs(self) -> list[Loan]:
+        """The project's own comes first."""
+        found = [loan for loan in self.loans if is_venv(loan.source)]
+        return sorted(found, key=lambda loan: (loan.path != ".venv", loan.path.count("/")))
+
+    @cached_property
+    def readable(self) -> tuple[Path, ...]:
+        interpreters = [it for loan in self.venvs for it in interpreter_of(loan.source)]
+        return outermost([*self.toolchains.readable, *interpreters])
+
+    @cached_property
+    def suits_overlay(self) -> bool:
+        """An overlay shows the seed's old times, which would pass stale build output as fresh."""
+        inert = (
+            not loan.is_folder or is_venv(loan.source) or matches(loan.path, DEPENDENCIES)
+            for loan in self.loans
+        )
+        return len(self.start.tree) >= LARGE_TREE and all(inert)
+
+    @cached_property
+    def _path(self) -> list[str]:
+        if ".python-version" in self.start.tree:
+            return list(self.toolchains.path)
+        return without_shims(self.toolchains.path, dict(self.toolchains.env))
+
+    def variables(self, task: Task, workspace: Path, *, online: bool) -> dict[str, str]:
+        env = {"LANG": "C.UTF-8", "TERM": "dumb", **self.mirrors.env}
+        if task.environment.image:
+            return env
+        for row in ECOSYSTEMS:
+            env |= {**row.env, **({} if online else row.offline_env)}
+        path, project = self._path, task.environment.mount
+        for venv in self.venvs[:1]:
+            path = [f"{workspace}/{venv.path}/bin", *path]
+            env |= {"VIRTUAL_ENV": f"{workspace}/{venv.path}"}
+        if project and project != str(workspace) and not self.venvs:
+            sources = [str(workspace / it) for it in editable_paths(self.readable, Path(project))]
+            env |= {"PYTHONPATH": os.pathsep.join(sources)} if sources else {}
+        return {**env, **dict(self.toolchains.env), "PATH": os.pathsep.join(path)}

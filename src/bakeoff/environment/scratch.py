@@ -1,0 +1,209 @@
+"""The folder where trials work and where what they start from is cached.
+
+owners/TOKEN   locked for as long as the process lives
+trials/ID/     one workbench; its link `owner` holds a token
+names/KEY      a link to a workbench, by which a later attempt finds it
+cache/KEY/     appears whole, by renaming, and is touched when a process first uses it
+"""
+
+import fcntl
+import os
+import secrets
+import shutil
+import time
+import weakref
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from bakeoff.core.candidate import canonical_json, digest_of
+from bakeoff.core.errors import UsageError
+from bakeoff.core.files import MB, user_folder
+from bakeoff.core.isolation import Policy
+from bakeoff.workspace import Store, remove
+from bakeoff.workspace.folders import walk
+
+LOW_DISK_BYTES = 512 * MB
+DAY = 24 * 3600
+KEPT_DAYS = 14
+
+
+def key_of(*inputs: object) -> str:
+    return digest_of(canonical_json(inputs))[:20]
+
+
+def scratch_root(policy: Policy) -> Path:
+    root = Path(policy.scratch, "bakeoff") if policy.scratch else None
+    return (root or user_folder("XDG_CACHE_HOME", ".cache")).resolve() / "scratch"
+
+
+def free_bytes(path: Path) -> int:
+    """Where a path is, or will be."""
+    return shutil.disk_usage(next(it for it in (path, *path.parents) if it.exists())).free
+
+
+class Scratch:
+    """One process's hold on the folder. It costs one descriptor, however many trials there are."""
+
+    def __init__(self, root: Path, store: Store) -> None:
+        self.root = root
+        self._store = store
+        self._token = secrets.token_hex(8)
+        try:
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for name in ("owners", "trials", "names", "cache"):
+                (root / name).mkdir(exist_ok=True)
+            (root / ".gitignore").write_text("*\n")
+            self._lock = os.open(root / self._token, os.O_CREAT | os.O_RDWR, 0o600)
+        except OSError as error:
+            raise UsageError(
+                f"{error.filename}: cannot make the scratch folder: {error.strerror}",
+                'name a writable folder with "scratch" in [sandbox]',
+            ) from None
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        owner = (root / self._token).rename(root / "owners" / self._token)
+        weakref.finalize(self, _let_go, owner, self._lock)
+
+    def new(self, name: str | None = None) -> Path:
+        """An empty folder. A name gets the same path each time, unless that is in use."""
+        folder = self.root / "trials" / secrets.token_hex(10)
+        if name is None:
+            folder.mkdir()
+        else:
+            link = self._link(name)
+            try:
+                (folder.parent / link.name).mkdir()
+                folder = folder.parent / link.name
+            except FileExistsError:
+                folder.mkdir()
+            _relink(link, folder)
+        _relink(folder / "owner", self._token)
+        return folder
+
+    def named(self, name: str) -> Path | None:
+        folder = self._link(name).resolve()
+        return folder if folder.is_dir() else None
+
+    def take(self, earlier: str, name: str) -> Path | None:
+        """Take over a folder where it lies: without remapping, its agent knows it by its path."""
+        if folder := self.named(earlier):
+            _relink(folder / "owner", self._token)
+            self._link(earlier).rename(self._link(name))
+        return folder
+
+    def delete(self, folder: Path, name: str | None = None) -> None:
+        if name is not None and self.named(name) == folder:
+            self._link(name).unlink(missing_ok=True)
+        remove(folder)
+
+    def find(self, key: str) -> Path | None:
+        try:
+            os.utime(self.root / "cache" / key)
+        except FileNotFoundError:
+            return None
+        return self.root / "cache" / key
+
+    def keep(self, key: str, folder: Path) -> Path:
+        """Move a finished folder into the cache, unless another process was quicker."""
+        place = self.root / "cache" / key
+        try:
+            folder.rename(place)
+        except OSError:
+            if not place.exists():
+                raise
+        return place
+
+    def cached(self, key: str, make: Callable[[Path], None]) -> Path:
+        if found := self.find(key):
+            return found
+        folder = self.new()
+        try:
+            make(folder)
+            return self.keep(key, folder)
+        finally:
+            remove(folder)
+
+    def sweep_daily(self) -> None:
+        stamp = self.root / "swept"
+        if not stamp.exists() or stamp.stat().st_mtime < time.time() - DAY:
+            stamp.touch()
+            for path in _unused(self.root, KEPT_DAYS, lambda name: False):
+                _retire(path)
+
+    def _link(self, name: str) -> Path:
+        return self.root / "names" / _name_key(self._store, name)
+
+
+def prune_scratch(
+    policy: Policy,
+    store: Store,
+    *,
+    keep: Collection[str] = (),
+    days: float = 0,
+    dry_run: bool = False,
+) -> int:
+    """Delete what no live process uses, and give the bytes freed.
+
+    That is the caches unused for `days`, and dead trials' scratch. Named scratch could still be
+    resumed: this store's stays if it is in `keep`, and another's stays for two weeks.
+    """
+    root, ours = scratch_root(policy), _name_key(store, "")[:8]
+    kept = {_name_key(store, name) for name in keep}
+    freed = 0
+    for path in _unused(root, days, lambda name: name.startswith(ours) and name not in kept):
+        with suppress(OSError):  # an agent may have made it too deep or too locked to measure
+            for _, status in walk(path) if path.is_dir() and not path.is_symlink() else ():
+                freed += status.st_blocks * 512 // (status.st_nlink or 1)
+        if not dry_run:
+            _retire(path)
+    return freed
+
+
+def _unused(root: Path, days: float, finished: Callable[[str], bool]) -> Iterator[Path]:
+    now = time.time()
+    owners = {path: _alive_since(path) for path in root.glob("owners/*")}
+    yield from (path for path, since in owners.items() if since is None)
+    names = {link.resolve(): link for link in root.glob("names/*")}
+    for folder in root.glob("trials/*"):
+        with suppress(FileNotFoundError):  # trials end while this goes on
+            link, age = names.get(folder), now - folder.stat().st_mtime
+            if (folder / "owner").is_symlink():
+                dead = _alive_since(root / "owners" / os.readlink(folder / "owner")) is None
+            else:
+                dead = age > 3600
+            if dead and (not link or finished(link.name) or age > KEPT_DAYS * DAY):
+                yield from (folder, link) if link else (folder,)
+    oldest = min([now - days * DAY, *(since for since in owners.values() if since)])
+    yield from (entry for entry in root.glob("cache/*") if entry.stat().st_mtime < oldest)
+
+
+def _retire(path: Path) -> None:
+    """Renamed first, so that no half-deleted cache entry is ever used."""
+    with suppress(FileNotFoundError):
+        remove(path.rename(path.parents[1] / "trials" / secrets.token_hex(10)))
+
+
+def _alive_since(owner: Path) -> float | None:
+    try:
+        with owner.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return os.fstat(file.fileno()).st_mtime
+    except FileNotFoundError:
+        pass
+    return None
+
+
+def _let_go(owner: Path, lock: int) -> None:
+    owner.unlink(missing_ok=True)
+    os.close(lock)
+
+
+def _name_key(store: Store, name: str) -> str:
+    return key_of(str(store.root))[:8] + key_of(name)[:12]
+
+
+def _relink(link: Path, target: Path | str) -> None:
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)

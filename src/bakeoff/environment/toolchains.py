@@ -1,0 +1,113 @@
+"""Which of the user's compilers and interpreters a sandbox sees, and the PATH that finds them."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeoff.environment.ecosystems import ECOSYSTEMS, Folder
+from bakeoff.environment.loans import is_venv
+from bakeoff.environment.scratch import Scratch, key_of
+from bakeoff.sandbox.view import is_within, system_folders
+
+
+@dataclass(frozen=True)
+class Toolchains:
+    readable: tuple[Path, ...] = ()
+    path: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+
+
+def place_of(folder: Folder) -> Path:
+    return Path(os.environ.get(folder.variable) or Path.home() / folder.default, folder.part)
+
+
+def find_toolchains(scratch: Scratch, opened: Sequence[str]) -> Toolchains:
+    """Whole folders only where they hold no login: from `~/.local/bin` come single programs."""
+    entries = [Path(it) for it in dict.fromkeys(os.get_exec_path()) if os.path.isabs(it)]
+    folders = [it for row in ECOSYSTEMS for it in row.toolchains if place_of(it).is_dir()]
+    readable = [place_of(folder) for folder in folders]
+    for entry in entries:
+        if is_venv(entry.parent):
+            readable += [entry.parent, *interpreter_of(entry.parent)]
+    programs = [shutil.which(name) for row in ECOSYSTEMS for name in row.programs]
+    found = [Path(it) for it in programs if it and os.path.isabs(it)]
+    readable += [_installation(program.resolve()) for program in found]
+
+    visible = [*system_folders(), *map(Path, opened), *readable]
+    path = []
+    for entry in entries:
+        if _under_any(entry, visible):
+            path.append(entry)
+        elif links := {it.name: str(it.resolve()) for it in found if it.parent == entry}:
+            path.append(_folder_of_links(scratch, links))
+            readable.append(path[-1])
+    env = {it.variable: str(place_of(it)) for it in folders if not it.part}
+    for name in ("PYENV_VERSION", "RUSTUP_TOOLCHAIN"):
+        env |= {name: os.environ[name]} if name in os.environ else {}
+    return Toolchains(outermost(readable), tuple(map(str, path)), tuple(env.items()))
+
+
+def interpreter_of(venv: Path) -> list[Path]:
+    """The installation that a venv's `python` leads to, by the name it uses and by its real one."""
+    python = venv / "bin/python"
+    for name in ("python", "python3"):
+        if os.path.islink(link := venv / "bin" / name) and os.path.isabs(os.readlink(link)):
+            python = Path(os.readlink(link))
+    if not re.fullmatch(r"(python|pypy)[\d.]*t?", python.resolve().name) or not python.exists():
+        return []
+    return [_installation(python), _installation(python.resolve())]
+
+
+def without_shims(path: Sequence[str], env: dict[str, str]) -> list[str]:
+    """pyenv's shims add some 70 ms to each `python`, so its chosen version goes ahead of them."""
+    root = Path(env.get("PYENV_ROOT", os.devnull))
+    try:
+        version = env.get("PYENV_VERSION") or (root / "version").read_text().split()[0]
+        index = path.index(str(root / "shims"))
+    except (OSError, IndexError, ValueError):
+        return list(path)
+    return [*path[:index], str(root / "versions" / version / "bin"), *path[index:]]
+
+
+def editable_paths(folders: Iterable[Path], project: Path) -> Iterator[Path]:
+    """Where venvs that we cannot rewrite look for a project's code, relative to the project."""
+    for venv in filter(is_venv, folders):
+        for file in venv.glob("lib/*/site-packages/*.pth"):
+            for line in file.read_text(errors="replace").splitlines():
+                if line.startswith("/") and is_within(Path(line), project):
+                    yield Path(line).relative_to(project)
+
+
+def outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
+    kept: list[Path] = []
+    for path in sorted(set(paths)):
+        if not _under_any(path, [*system_folders(), *kept]):
+            kept.append(path)
+    return tuple(kept)
+
+
+def _installation(program: Path) -> Path:
+    """The folder that a program needs, or just the program where that is a general-purpose one."""
+    if "node_modules" in program.parts:
+        index = program.parts.index("node_modules")
+        return Path(*program.parts[: index + 2 + program.parts[index + 1].startswith("@")])
+    prefix, home = program.parent.parent, Path.home()
+    whole = any(prefix.glob("lib/py*/os.py")) or (prefix / "include/node").is_dir()
+    general = is_within(home, prefix) or prefix == home / ".local"
+    return prefix if whole and not general else program
+
+
+def _folder_of_links(scratch: Scratch, links: dict[str, str]) -> Path:
+    def make(folder: Path) -> None:
+        (folder / "bin").mkdir()
+        for name, target in links.items():
+            (folder / "bin" / name).symlink_to(target)
+
+    return scratch.cached(key_of("programs", links), make) / "bin"
+
+
+def _under_any(path: Path, folders: Iterable[Path]) -> bool:
+    return any(is_within(path, folder) for folder in folders)

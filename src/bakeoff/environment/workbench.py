@@ -1,0 +1,200 @@
+"""One private workspace and home, and the sandboxes that open on them."""
+
+import asyncio
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, Self, TypeVar
+
+from bakeoff.core.candidate import Candidate
+from bakeoff.core.errors import InfrastructureError
+from bakeoff.core.isolation import Mount, Needs, Policy, SandboxSpec
+from bakeoff.core.protocols import Backend, OnRefused, Sandbox
+from bakeoff.core.task import Task
+from bakeoff.environment.ecosystems import CACHES
+from bakeoff.environment.loans import Loan, is_installed
+from bakeoff.environment.plan import Plan
+from bakeoff.environment.scratch import key_of
+from bakeoff.environment.seed import OBJECTS_INSIDE, ignored, in_git
+from bakeoff.sandbox.view import is_within
+from bakeoff.sandbox.waiting import uninterrupted
+from bakeoff.workspace import Store, matches, remove
+from bakeoff.workspace.changes import freeze, rebuild
+from bakeoff.workspace.folders import copy, make_way, parents
+
+T = TypeVar("T")
+INSIDE = Path("/bakeoff")
+
+
+async def on_disk(work: Callable[[], T], doing: str) -> T:
+    """Do file work off the loop, and to its end: a clean-up must not race with it."""
+    task = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        await uninterrupted(task)
+    except OSError as error:
+        hint = "check the free space, and the modes of the files named"
+        raise InfrastructureError(f"cannot {doing}: {error}", hint) from error
+    return task.result()
+
+
+class Workbench:
+    """`workspace`, `home` and `context` are paths inside the sandbox; the rest are the host's."""
+
+    def __init__(
+        self,
+        store: Store,
+        backend: Backend,
+        policy: Policy,
+        task: Task,
+        plan: Plan,
+        folder: Path,
+        delete: Callable[[], None],
+        *,
+        overlay: bool,
+    ) -> None:
+        self._store, self._backend, self._policy = store, backend, policy
+        self._task, self._plan, self._delete = task, plan, delete
+        self._overlay = overlay
+        self._upper = overlay and task.drop_ignored and plan.suits_overlay
+        self._remap = backend.abilities.remap
+        self._sandboxes = itertools.count()
+        self.folder = folder
+        self.host_workspace, self.host_home = folder / "workspace", folder / "home"
+        mount = Path(task.environment.mount or "/workspace")
+        self.workspace = mount if self._remap else self.host_workspace
+        self.home = self._inside("home")
+        self.context = self._inside("context") if task.context else None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.discard()
+
+    def stage(self, name: str, mode: Literal["read", "write"] = "write") -> Mount:
+        """A fresh, empty host folder, and where a sandbox that needs it will find it."""
+        source = self.folder / "staged" / name
+        remove(source)
+        source.mkdir(parents=True)
+        return Mount(source, self._inside(f"staged/{name}"), mode)
+
+    def spec(self, needs: Needs = Needs(), cwd: Path | None = None) -> SandboxSpec:  # noqa: B008
+        environment, policy = self._task.environment, self._policy
+        if hosts := (*environment.allow_hosts, *needs.hosts):
+            policy = replace(policy, allow_hosts=(*policy.allow_hosts, *hosts))
+        env = self._plan.variables(self._task, self.workspace, online=bool(policy.allow_hosts))
+        env["HOME"] = str(self.home)
+        if self.context:
+            env["BAKEOFF_CONTEXT"] = str(self.context)
+        state = self.folder / f"sandbox-{next(self._sandboxes)}"
+        mounts = (*self._mounts(state), *needs.mounts)
+        env |= {**environment.env, **needs.env}
+        return SandboxSpec(state, cwd or self.workspace, mounts, env, policy, environment.image)
+
+    def sandbox(
+        self,
+        needs: Needs = Needs(),  # noqa: B008
+        *,
+        cwd: Path | None = None,
+        network_of: Sandbox | None = None,
+        on_refused: OnRefused | None = None,
+    ) -> AbstractAsyncContextManager[Sandbox]:
+        spec = self.spec(needs, cwd)
+        return self._backend.open(spec, network_of=network_of, on_refused=on_refused)
+
+    async def freeze(self) -> Candidate:
+        """What the workspace has become. Call it once every sandbox on it has ended."""
+        return await on_disk(self._freeze, "freeze the workspace")
+
+    async def discard(self) -> None:
+        await on_disk(self._delete, "delete the workspace")
+
+    @property
+    def layout(self) -> str:
+        """Equal for two workbenches if one can go on in the other's folder."""
+        lent = [(str(loan.source), loan.path) for loan in self._plan.loans]
+        return key_of(str(self._plan.start.folder), lent, self._overlay, self._upper)
+
+    def fill(self, candidate: Candidate) -> None:
+        """Lay out the folder. This blocks."""
+        plan = self._plan
+        rebuild(self._store, plan.start, candidate, self.host_workspace, upper=self._upper)
+        if plan.home and not self._overlay:
+            copy(plan.home, self.host_home, keep_times=True)
+        self.host_home.mkdir(exist_ok=True)
+        if plan.mirrors.cargo_config and not plan.home:
+            (self.host_home / ".cargo").mkdir()
+            (self.host_home / ".cargo/config.toml").write_text(plan.mirrors.cargo_config)
+        if self._task.context:
+            self._store.lay(self._store.tree(self._task.context), self.folder / "context")
+        files = {path for path, entry in candidate.changed.items() if entry.type != "dir"}
+        for loan, root, _, layer in self._loans():
+            if root == self.host_home or files.isdisjoint([loan.path, *parents(loan.path)]):
+                self._lend(loan, Path(make_way(root, loan.path, set())), layer)
+        (self.folder / "layout").symlink_to(self.layout)
+
+    def _lend(self, loan: Loan, place: Path, layer: Path) -> None:
+        if self._overlay and loan.is_folder:
+            place.mkdir(exist_ok=True)
+            layer.mkdir()
+            loan.relocate(layer, self.workspace)
+        else:
+            loan.copy_to(place, self._policy.deny_read)
+            loan.relocate(place, self.workspace)
+
+    def _loans(self) -> Iterator[tuple[Loan, Path, Path, Path]]:
+        """Each loan, with its root on the host and inside, and the folder for its writes."""
+        for index, loan in enumerate(self._plan.loans):
+            yield loan, self.host_workspace, self.workspace, self.folder / f"lent-{index}"
+        for index, loan in enumerate(self._plan.home_loans):
+            yield loan, self.host_home, self.home, self.folder / f"lent-home-{index}"
+
+    def _mounts(self, state: Path) -> Iterator[Mount]:
+        def layered(lower: Path | None, upper: Path, target: Path) -> Mount:
+            if not lower:
+                return Mount(upper, target, "write")
+            # Two sandboxes may share the writes, but mounting empties the overlay's `work` folder.
+            layer = state / f"layer-{upper.name}"
+            layer.mkdir(parents=True, exist_ok=True)
+            remove(layer / "upper")
+            (layer / "upper").symlink_to(upper)
+            return Mount(lower, target, "overlay", layer)
+
+        plan = self._plan
+        if not self._task.environment.image:
+            yield from (Mount(it, it) for it in plan.readable if not is_within(it, self.workspace))
+        objects = plan.seed / "objects"
+        yield Mount(objects, OBJECTS_INSIDE if self._remap else objects)
+        lower = plan.start.folder if self._upper else None
+        yield layered(lower, self.host_workspace, self.workspace)
+        yield layered(plan.home if self._overlay else None, self.host_home, self.home)
+        for loan, _, root, layer in self._loans():
+            if layer.exists():
+                yield layered(loan.source, layer, root / loan.path)
+        if self.context:
+            yield Mount(self.folder / "context", self.context)
+
+    def _freeze(self) -> Candidate:
+        plan, task, root = self._plan, self._task, self.host_workspace
+        lent, base = {loan.path for loan in plan.loans}, self._store.tree(task.base)
+
+        def left_out(path: str) -> bool:
+            return path in lent or in_git(path) or matches(path, CACHES) or is_installed(root, path)
+
+        def dropped(paths: Collection[str]) -> list[str]:
+            return ignored(plan.seed, paths)
+
+        rules = dropped if task.drop_ignored else None
+        arguments = (self._store, plan.start, task.base, root)
+        candidate = freeze(*arguments, upper=self._upper, left_out=left_out, ignored=rules)
+        if not rules or plan.start.tree is base:
+            return candidate
+        # What `setup` generated is no part of the user's repository, edited or not.
+        generated = set(dropped([path for path in candidate.changed if path not in base]))
+        changed = {path: it for path, it in candidate.changed.items() if path not in generated}
+        return Candidate(task.base, changed, tuple(it for it in candidate.deleted if it in base))
+
+    def _inside(self, name: str) -> Path:
+        return (INSIDE if self._remap else self.folder) / name
