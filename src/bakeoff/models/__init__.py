@@ -1,0 +1,23 @@
+"""Speaking to a model: the client, what a call took and cost, and what went wrong."""
+
+from bakeoff.models.client import ModelClient
+from bakeoff.models.conversation import Conversation
+from bakeoff.models.faults import Fault, classify, fault_in, unreachable
+from bakeoff.models.hub import ModelHub
+from bakeoff.models.prices import context_window, has_price, priced
+from bakeoff.models.usage import Meter, read_usage
+
+__all__ = [
+    "Conversation",
+    "Fault",
+    "Meter",
+    "ModelClient",
+    "ModelHub",
+    "classify",
+    "context_window",
+    "fault_in",
+    "has_price",
+    "priced",
+    "read_usage",
+    "unreachable",
+]

@@ -1,0 +1,200 @@
+"""Asking a model for its next reply, through whatever goes wrong on the way."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from bakeoff.core.agent import AgentSpec
+from bakeoff.core.allowance import Allowance
+from bakeoff.core.errors import UsageError
+from bakeoff.core.events import Metered, Noted, Replied
+from bakeoff.core.files import MAX_REPLY_BYTES, MB
+from bakeoff.core.usage import UNKNOWN_USAGE, Usage
+from bakeoff.models.anthropic import Messages
+from bakeoff.models.completions import Completions
+from bakeoff.models.conversation import Conversation
+from bakeoff.models.dialect import Assembly, Dialect, Tool
+from bakeoff.models.faults import Fault, classify, fault_in, unreachable
+from bakeoff.models.hub import ModelHub
+from bakeoff.models.patience import Patience
+from bakeoff.models.payloads import Events, Json, dump, is_stream, parse, table
+from bakeoff.models.usage import billed
+
+if TYPE_CHECKING:
+    import aiohttp
+
+OnText: TypeAlias = Callable[[str], None]
+
+
+class ModelClient:
+    """One agent's line to its model. Limits, retries and spend go through the allowance."""
+
+    def __init__(
+        self, hub: ModelHub, spec: AgentSpec, allowance: Allowance, tool: Tool | None = None
+    ) -> None:
+        if spec.endpoint is None:
+            raise UsageError(f"the agent {spec.name} has no model", "name one with --model")
+        self._hub = hub
+        self._spec = spec
+        self._endpoint = spec.endpoint
+        self._allowance = allowance
+        self._refused = hub.refused[spec.endpoint]
+        self._warned = False
+        kind = Messages if spec.endpoint.wire == "messages" else Completions
+        self._dialect: Dialect = kind(
+            spec.endpoint, spec.reasoning, allowance.limits.max_output_tokens, tool, self._refused
+        )
+
+    async def ask(self, conversation: Conversation, on_text: OnText | None = None) -> Replied:
+        """The reply, for the caller to emit at once, or else `Stop`. `on_text` makes it stream."""
+        hub, allowance = self._hub, self._allowance
+        patience = Patience(hub.health[self._endpoint], allowance, self._describe)
+        while True:
+            await patience.next_try()
+            async with hub.admit(self._endpoint, allowance.paused) as admission:
+                if admission.queued and not patience.probing:
+                    await allowance.permit()
+                sent = self._dialect.parameters(conversation.system, stream=bool(on_text))
+                try:
+                    reply = await self._call(self._dialect.body(sent, conversation), on_text)
+                except Fault as error:
+                    fault = error
+                    admission.report(fault)
+                    allowance.refund(time.monotonic() - admission.at)
+                else:
+                    admission.report(None)
+                    hub.health[self._endpoint].served(admission.at)
+                    return reply
+            if not (await self._adapt(fault, sent, conversation) or await patience.bear(fault)):
+                raise fault.stop(self._endpoint, hub.redact)
+
+    async def warn_if_unpriced(self, usage: Usage | None) -> None:
+        if self._allowance.limits.max_cost_usd and usage and usage.cost_usd is None:
+            if not self._warned:
+                text = (
+                    f"the cost of a call to {self._spec.model} is unknown, so --max-cost misses it"
+                )
+                await self._allowance.emit(Noted("warning", text))
+            self._warned = True
+
+    def _describe(self, fault: Fault) -> str:
+        return f"{self._endpoint.base_url}: {fault.describe(self._hub.redact)}"
+
+    async def _adapt(self, fault: Fault, sent: Json, conversation: Conversation) -> bool:
+        """Change a request that would only be refused again. This costs no retry."""
+        if fault.kind == "context" and conversation.can_shrink:
+            noted = Noted("compacted", "the context was full, so older output was dropped")
+            await self._allowance.emit(noted)
+            conversation.add(noted)
+            return True
+        if fault.kind not in ("request", "context"):
+            return False
+        if not (name := self._dialect.blamed(fault, sent)):
+            return False
+        if name not in self._refused:
+            self._refused[name] = fault.message
+            text = f"{self._describe(fault)}; asking without that form of {name} from now on"
+            await self._allowance.emit(Noted("info", text))
+        return self._dialect.parameters(conversation.system, "stream" in sent) != sent
+
+    async def _call(self, body: bytes, on_text: OnText | None) -> Replied:
+        """One request. What a failed one is known to have cost is recorded all the same."""
+        assembly = self._dialect.assembly()
+        whole = None
+        try:
+            whole = self._clean(await self._post(body, assembly, on_text))
+            if (reply := self._dialect.read(whole)) is None or fault_in(whole):
+                raise classify(200, {}, dump(whole))
+        except (Fault, asyncio.CancelledError):
+            if (usage := self._usage(whole or assembly.whole())) != UNKNOWN_USAGE:
+                await self._allowance.emit(Metered(usage))
+            raise
+        usage = self._usage(whole)
+        if reply.reasoning and not usage.reasoning_tokens:  # it reasoned, but gave no count
+            usage = replace(usage, reasoning_tokens=None)
+        return replace(reply, usage=usage)
+
+    def _usage(self, whole: Json) -> Usage:
+        return billed(self._endpoint.wire, whole, self._spec)
+
+    def _clean(self, whole: Json) -> Json:
+        """The reply with no key and no lone surrogate."""
+        try:
+            return table(parse(self._hub.scrub(dump(whole).decode())))
+        except RecursionError:
+            return {}
+
+    async def _post(self, body: bytes, assembly: Assembly, on_text: OnText | None) -> Json:
+        import aiohttp
+
+        hub, endpoint = self._hub, self._endpoint
+        seconds = self._allowance.limits.request_timeout_seconds or None
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                hub.session.post(
+                    endpoint.base_url + self._dialect.path,
+                    data=body,
+                    headers={"Content-Type": "application/json", **hub.headers_for(endpoint)},
+                    proxy=hub.proxy_for(endpoint),
+                    allow_redirects=False,
+                ) as response,
+            ):
+                return await _receive(response, assembly, on_text)
+        except (aiohttp.ClientError, OSError) as error:
+            raise unreachable(error) from None
+
+
+async def _receive(
+    response: "aiohttp.ClientResponse", assembly: Assembly, on_text: OnText | None
+) -> Json:
+    """A whole reply, whether it came as JSON or as a stream, whichever was asked for."""
+    chunks, body = _chunks(response), bytearray()
+    async for chunk in chunks:
+        body += chunk
+        if response.status == 200 and is_stream(bytes(body[:256])):
+            return await _assemble(bytes(body), chunks, assembly, on_text)
+    payload: Any = parse(bytes(body))
+    is_reply = isinstance(payload, dict) and ("usage" in payload or not fault_in(payload))
+    if response.status != 200 or not is_reply:
+        raise classify(response.status, response.headers, bytes(body))
+    return table(payload)
+
+
+async def _assemble(
+    start: bytes, rest: AsyncIterator[bytes], assembly: Assembly, on_text: OnText | None
+) -> Json:
+    async for data in _events(start, rest):
+        if data == b"[DONE]":
+            return assembly.whole()
+        event = table(parse(data))
+        if (text := assembly.add(event)) and on_text:
+            on_text(text)
+        if fault := fault_in(event):
+            raise fault
+    if not assembly.finished:
+        raise Fault("transient", "the stream was cut short")
+    return assembly.whole()
+
+
+async def _events(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    events = Events()
+    for data in events.feed(start):
+        yield data
+    async for chunk in rest:
+        for data in events.feed(chunk):
+            yield data
+    for data in events.close():
+        yield data
+
+
+async def _chunks(response: "aiohttp.ClientResponse") -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in response.content.iter_any():
+        size += len(chunk)
+        if (known := max(size, response.content_length or 0)) > MAX_REPLY_BYTES:
+            limit = f"the limit is {MAX_REPLY_BYTES // MB} MB"
+            raise Fault("unusable", f"the model's reply is {known:,} bytes or more; {limit}")
+        yield chunk
