@@ -24,8 +24,14 @@ def print_summary(console: Console, summary: Summary) -> None:
 
 
 def _print_table(console: Console, table: tables.Table) -> None:
+    widths = (max(map(len, column)) + 1 for column in zip(table.header, *table.rows, strict=True))
+    tight = sum(widths) > console.width  # then headings fold, before names must
     columns = (
-        Column(name, justify="left" if index in table.words else "right", overflow="fold")
+        Column(name, overflow="fold")
+        if index in table.words
+        else Column(
+            "\n".join(name.rsplit(" ", 1)) if tight else name, justify="right", no_wrap=True
+        )
         for index, name in enumerate(table.header)
     )
     drawn = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)

@@ -11,6 +11,7 @@ from bakeoff.core.agent import NO_REASONING, AgentSpec
 from bakeoff.report.standings import Standing, dear, total
 
 LARGEST = 4
+_NEGLIGIBLE = 0.02
 _KEPT = 1200
 """Sets carried from one size to the next: all of them for up to 20 agents."""
 
@@ -62,6 +63,12 @@ def line_up(contenders: Sequence[Standing]) -> list[Lineup]:
         cost = total(costs[index] for index in best[0])
         found.append(Lineup(specs, round(1 - fmean(kept[best[0]]), 12), cost, len(tasks)))
     return found
+
+
+def worth_racing(lineups: Sequence[Lineup]) -> Lineup | None:
+    """The smallest that all but matches the widest coverage: each agent more is paid for."""
+    widest = max((lineup.coverage for lineup in lineups), default=0)
+    return next((lineup for lineup in lineups if lineup.coverage > widest - _NEGLIGIBLE), None)
 
 
 def _cost(agent: Standing, tasks: Sequence[str]) -> float | None:

@@ -6,7 +6,7 @@ from bakeoff.core.text import one_line, printable
 from bakeoff.report import tables
 from bakeoff.report.summary import Summary
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$^]|^[-+#=]|(?<=\d)[.)](?= |$)")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$^]|^[-+#](?!\d)|(?<=\d)[.)](?= |$)")
 # GitHub makes mentions, references, links and emoji of these even after a backslash.
 _LINKED = re.compile(r"[@#:](?=\S)|www(?=\.)|GH(?=-\d)", re.IGNORECASE)
 _WORD_JOINER = "\u2060"

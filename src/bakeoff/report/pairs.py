@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from math import comb, fsum, sqrt
+from math import comb, sqrt
 from statistics import fmean
 from typing import NamedTuple
 
@@ -68,21 +68,22 @@ def _pair(a: Standing, b: Standing, family: int) -> Pair:
     shared = [(mine, b.counts[task]) for task, mine in a.counts.items() if task in b.counts]
     differences = [mine.rate - theirs.rate for mine, theirs in shared]
     gap = round(fmean(differences), 12) + 0.0
-    repeats = sum(mine.trials + theirs.trials for mine, theirs in shared) / 2 / len(shared)
-    size: float = len(shared)
-    variance = fsum((difference - gap) ** 2 for difference in differences) / size
+    size, repeated = len(shared), any(c.trials > 1 for both in shared for c in both)
+    variance = fmean([(difference - gap) ** 2 for difference in differences])
     stderr = stats.standard_error(differences)
-    if repeats == 1:
+    if not repeated:
         test, p_value = "exact McNemar", stats.mcnemar(differences.count(1), differences.count(-1))
-    elif size > 1:
+    elif stderr is not None:
         test, p_value = "paired t", stats.paired_t(differences)
-    else:
+        variance = stderr**2 * size
+    else:  # one task, whose repeats take the place of tasks
         test, p_value = "Fisher's exact", stats.fisher(*shared[0])
-        variance, size, repeats = sum(c.rate * (1 - c.rate) for c in shared[0]), repeats, 1
+        size, repeated = min(c.trials for c in shared[0]), False
+        variance = sum(c.rate * (1 - c.rate) for c in shared[0])
         stderr = sqrt(sum(c.rate * (1 - c.rate) / c.trials for c in shared[0]))
     more = None
     if gap:
-        more = max(1, round(stats.sample_size(abs(gap), variance, family, repeats) - size))
+        more = max(1, stats.sample_size(abs(gap), variance, family, repeated) - size)
         more = int(float(f"{more:.2g}"))  # an estimate has no third digit
     control = a.control or b.control
     return Pair(a.key, b.key, len(shared), gap, stderr, test, p_value, p_value, more, control)
@@ -103,7 +104,7 @@ def detectable_gap(tasks: int, repeats: int, agents: int) -> Detectable:
     pairs, share = max(1, comb(agents, 2)), _LASTING + (1 - _LASTING) / repeats
     for points in range(1, 101):
         gap = points / 100
-        if stats.sample_size(gap, (1 - gap**2) / 2 * share, pairs, repeats) <= tasks:
+        if stats.sample_size(gap, (1 - gap**2) / 2 * share, pairs, repeats > 1) <= tasks:
             return Detectable(
                 f"{plan} can detect a gap of about {count(points, 'point')} between two agents' "
                 "solve rates, 4 times in 5; a smaller one will often be missed.",

@@ -1,6 +1,7 @@
 """The statistics, on plain numbers. docs/statistics.md names each method."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from math import ceil, comb, exp, fsum, lgamma, log, log1p, log2, sqrt
 from statistics import NormalDist, fmean
 from typing import NamedTuple
@@ -87,35 +88,40 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def sample_size(gap: float, variance: float, pairs: int, repeats: float = 1) -> int:
-    """How many tasks show a true gap with POWER, given the variance of one task's difference.
-
-    Connor's formula for paired proportions, with a continuity correction.
-    """
-    alpha, z = ALPHA / pairs, NormalDist().inv_cdf
-    spread = z(1 - alpha / 2) * sqrt(variance + gap**2) + z(POWER) * sqrt(variance)
-    return ceil(max((spread / gap) ** 2 + 2 / gap / repeats, 1 - log2(alpha)))
+def sample_size(gap: float, variance: float, pairs: int, repeated: bool) -> int:
+    """How many tasks show a true gap with POWER, given the variance of one task's difference."""
+    alpha = ALPHA / pairs
+    sure, found = NormalDist().inv_cdf(1 - alpha / 2), NormalDist().inv_cdf(POWER)
+    if repeated:  # Guenther's formula for the t test
+        size = variance * ((sure + found) / gap) ** 2 + sure**2 / 2
+    else:  # Connor's for paired proportions, with a continuity correction
+        size = ((sure * sqrt(variance + gap**2) + found * sqrt(variance)) / gap) ** 2 + 2 / gap
+    return ceil(max(size, 1 - log2(alpha)))
 
 
 def beta_cdf(x: float, a: float, b: float) -> float:
-    """The regularised incomplete beta function, by its hypergeometric series."""
+    """The regularised incomplete beta function, by its continued fraction."""
     if not 0 < x < 1:
         return float(x >= 1)
-    if x > (a + 1) / (a + b + 2):  # the terms fall from the start on the other side
-        return 1 - beta_cdf(1 - x, b, a)
-    total = term = 1.0
-    n = 0
-    while term > 1e-16 * total:
-        term *= x * (a + b + n) / (a + 1 + n)
-        total += term
-        n += 1
-    return total / a * exp(a * log(x) + b * log1p(-x) + lgamma(a + b) - lgamma(a) - lgamma(b))
+    if x > (a + 1) / (a + b + 2):  # it converges quickly only on this side
+        return 1 - _beta_tail(1 - x, b, a)
+    return _beta_tail(x, a, b)
+
+
+def _beta_tail(x: float, a: float, b: float) -> float:
+    fraction = 1.0
+    for m in range(60 + 2 * ceil(sqrt(min(a, b))), -1, -1):
+        even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
+        odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+        fraction = 1 + odd / (1 + even / fraction)
+    return exp(a * log(x) + b * log1p(-x) + lgamma(a + b) - lgamma(a) - lgamma(b)) / a / fraction
 
 
 def _t_tails(t: float, freedom: int) -> float:
     return beta_cdf(freedom / (freedom + t * t), freedom / 2, 0.5)
 
 
+@cache
 def _t_critical(freedom: int) -> float:
     return _solve(lambda t: -_t_tails(t, freedom), -ALPHA, high=13)
 

@@ -8,7 +8,7 @@ from bakeoff.core.outcomes import Status
 from bakeoff.core.records import STAGES, RunRecord, TrialRecord
 from bakeoff.core.text import count, dollars
 from bakeoff.report.advice import advise, warn
-from bakeoff.report.lineups import Lineup, line_up, profile
+from bakeoff.report.lineups import Lineup, line_up, profile, worth_racing
 from bakeoff.report.pairs import Pair, compare
 from bakeoff.report.standings import Standing, standings, task_of, total
 
@@ -17,18 +17,22 @@ SCRIPTED = "The replies were scripted: these figures show Bakeoff at work and ra
 
 @dataclass(frozen=True)
 class Summary:
+    records: Sequence[TrialRecord]
     agents: list[Standing]
     pairs: list[Pair]
     lineups: list[Lineup]
     profile: str | None
-    """Settings for the smallest line-up that covers the most, if that is more than one agent."""
+    """Settings for the line-up that is worth racing, if that is more than one agent."""
     advice: list[str]
     warnings: list[str]
     tasks: int
-    trials: int
     unfinished: int
     scripted: bool
     running: bool
+
+    @property
+    def trials(self) -> int:
+        return len(self.records)
 
     @property
     def title(self) -> str:
@@ -36,7 +40,7 @@ class Summary:
         sizes = count(len(self.agents), "agent"), count(self.tasks, "task")
         cost = f"{dollars(spent)} spent"
         if spent is None:
-            known = sum(r.usage.priced_usd for agent in self.agents for r in agent.records)
+            known = sum(record.usage.priced_usd for record in self.records)
             cost = f"at least {dollars(known)} spent" if known else "cost unknown"
         return f"{sizes[0]} on {sizes[1]}, {count(self.trials, 'trial')}, {cost}"
 
@@ -72,8 +76,9 @@ def summarise(records: Sequence[TrialRecord], runs: Sequence[RunRecord] = ()) ->
     agents = standings(records)
     pairs = compare(agents)
     lineups = line_up([agent for agent in agents if agent.counts and not agent.control])
-    best = max(lineups, key=lambda lineup: lineup.coverage, default=None)
+    best = worth_racing(lineups)
     return Summary(
+        records=records,
         agents=agents,
         pairs=pairs,
         lineups=lineups,
@@ -81,7 +86,6 @@ def summarise(records: Sequence[TrialRecord], runs: Sequence[RunRecord] = ()) ->
         advice=list(advise(agents, pairs, best)),
         warnings=list(warn(agents, records)),
         tasks=len(set(map(task_of, records))),
-        trials=len(records),
         unfinished=sum(r.status in STAGES or r.status is Status.INTERRUPTED for r in records),
         scripted=any(run.details.get("scripted") for run in runs),
         running=any(run.status == "running" for run in runs),

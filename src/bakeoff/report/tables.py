@@ -56,23 +56,26 @@ def spend(summary: Summary) -> Table:
 
 
 def repeats(summary: Summary) -> Table:
-    agents = [agent for agent in summary.agents if len(agent.pass_at) > 1]
-    most = max((k for agent in agents for k in agent.pass_at), default=1)
-    shown = sorted({2, most})
+    agents = [agent for agent in summary.agents if len(agent.counted) > len(agent.counts)]
+    most = {max(agent.pass_at) for agent in agents} - {1}
+    shown = sorted({2, min(most), max(most)}) if most else []
 
     def cells(agent: Standing) -> list[str]:
         return [percent(rates.get(k)) for rates in (agent.pass_at, agent.pass_all) for k in shown]
 
     note = "pass@k: at least one of k trials solves the task. pass^k: all k do."
-    return _by_agent("Repeats", note, [f"pass{s}{k}" for s in "@^" for k in shown], agents, cells)
+    if any(k not in agent.pass_at for agent in agents for k in shown):
+        note += " A dash: some task has fewer than k trials that count."
+    header = [f"pass{sign}{k}" for sign in "@^" for k in shown]
+    return _by_agent("Repeats", note, header, agents if shown else [], cells)
 
 
 def failures(summary: Summary) -> Table:
     def cells(agent: Standing) -> list[str]:
         return [*(f"{agent.failures[owner]:,}" for owner in OWNERS), percent(agent.strict_rate)]
 
-    note = "Only a candidate's own failures lower its rate. The last column counts them all."
-    header = (*OWNERS.values(), "Solved, with errors")
+    note = "Only the candidate's lower a rate. With errors: the rate if all of them did."
+    header = (*OWNERS.values(), "With errors")
     return _by_agent("Failures by owner", note, header, summary.agents, cells)
 
 
@@ -103,9 +106,9 @@ def pairs(summary: Summary, most: int) -> Table:
         )
         for pair in shown[:most]
     ]
-    note = f"Gap in points ± standard error, on shared tasks. p: {tests} test, Holm-adjusted."
+    note = f"Points ± standard error, on shared tasks. p: {tests}, Holm-adjusted."
     if len(shown) > most:
-        note += f" `bakeoff report --json` has {len(shown) - most:,} more."
+        note += f" The JSON form has {len(shown) - most:,} more."
     return Table("Pairs", note, ("Pair", "Gap", "Tasks", "p", "Finding"), rows, (0, 4))
 
 
@@ -113,7 +116,7 @@ def lineups(summary: Summary) -> Table:
     shown = summary.lineups if len(summary.lineups) > 1 else []
     rows = [(" + ".join(x.agents), percent(x.coverage), dollars(x.cost_usd)) for x in shown]
     tasks = count(shown[0].tasks if shown else 0, "task")
-    note = f"Solved by any of them, of {tasks}. An upper bound: a race must pick the right patch."
+    note = f"Of {tasks}. An upper bound: a race must still pick the right patch."
     return Table("Line-ups", note, ("Agents", "Coverage", "Cost /task"), rows)
 
 

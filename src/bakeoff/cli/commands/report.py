@@ -1,0 +1,76 @@
+"""`bakeoff report`."""
+
+import sys
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bakeoff.cli.options import shared
+from bakeoff.cli.output import Output, write
+from bakeoff.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from bakeoff.workflows.report import ReportResult
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JSON = "json"
+
+
+@shared()
+def report(
+    output: Output,
+    root: Annotated[
+        Path, typer.Argument(metavar="[ROOT]", help="The benchmark's folder of results.")
+    ] = Path(".bakeoff/bench"),
+    form: Annotated[
+        Format | None,
+        typer.Option("--format", help="markdown suits a pull request or a CI summary."),
+    ] = None,
+) -> None:
+    """Rebuild and summarise a benchmark's report.
+
+    Writes report.html, metrics.csv and benchmark.json again from the ledger, and says which agent
+    is better, how sure that is, and what it costs. It calls no model.
+
+    \b
+    Examples:
+      bakeoff report
+      bakeoff report results/ --json
+      bakeoff report --format markdown >> "$GITHUB_STEP_SUMMARY"
+    """
+    if output.json and form not in (None, Format.JSON):
+        raise UsageError(f"--json and --format {form} cannot both be printed", "give one of them")
+    import asyncio
+
+    from bakeoff.cli.execute import execute
+    from bakeoff.workflows.report import report
+
+    output = replace(output, json=output.json or form is Format.JSON)
+    show = _show_markdown if form is Format.MARKDOWN else _show_text
+    execute("report", lambda _: asyncio.to_thread(report, root), output, show)
+
+
+def _show_text(console: "Console", result: "ReportResult") -> None:
+    from bakeoff.cli.summary import print_summary
+    from bakeoff.core.text import printable
+
+    print_summary(console, result.summary)
+    console.print(printable(f"\nReport: {result.artifacts[0].path.absolute()}"), soft_wrap=True)
+
+
+def _show_markdown(_console: "Console", result: "ReportResult") -> None:
+    from bakeoff.report.markdown import markdown
+
+    write(sys.stdout, markdown(result.summary).encode())
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(report)
