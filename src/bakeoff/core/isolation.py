@@ -67,6 +67,10 @@ class SandboxSpec:
     """The whole environment, but for what the backend adds: temp folder and proxy."""
     policy: Policy = Policy()
     image: str | None = None
+    owns_image: bool = False
+    """The image's own user runs the commands, and may change its whole file system."""
+    cpus: float = 0
+    """A container's share of the cores. 0 is all of them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,21 +2,36 @@
 
 import asyncio
 import os
+import signal
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bakeoff.core.errors import InfrastructureError, UsageError
-from bakeoff.core.isolation import Abilities, SandboxSpec
+from bakeoff.core.isolation import Abilities, Mount, SandboxSpec
+from bakeoff.core.outcomes import Stop
 from bakeoff.core.protocols import OnRefused, Sandbox
+from bakeoff.sandbox.caps import Watchdog, caps_of
+from bakeoff.sandbox.egress import proxied
 from bakeoff.sandbox.processes import Processes, Streams, locked
+from bakeoff.sandbox.relay import forwarded
 from bakeoff.sandbox.shell import RUNNER, Shell
 from bakeoff.sandbox.waiting import uninterrupted
 
-STEPS_INSIDE = Path("/run/bakeoff-steps")
+OWN_FOLDER = Path("/dev/bakeoff")
+"""Under /dev, which is always a sandbox's own, so that no mount point is left in an image."""
+UNATTENDED = {
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
+    "GIT_TERMINAL_PROMPT": "0",
+}
+CERTIFICATES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
+    *("NODE_EXTRA_CA_CERTS", "PIP_CERT", "CARGO_HTTP_CAINFO", "npm_config_cafile"),
+)
 
 
 @dataclass(frozen=True)
@@ -30,12 +45,12 @@ class Launch:
     network_of: Processes | None
 
     @property
-    def temp(self) -> Path:
-        return self.spec.state / "tmp"
+    def temp(self) -> Mount:
+        return Mount(self.spec.state / "tmp", Path("/tmp"), "write")
 
     @property
-    def steps(self) -> Path:
-        return self.spec.state / "steps"
+    def steps(self) -> Mount:
+        return Mount(self.spec.state / "steps", OWN_FOLDER / "steps")
 
 
 class BaseBackend(ABC):
@@ -43,6 +58,9 @@ class BaseBackend(ABC):
 
     name: str
     abilities: Abilities
+
+    def __init__(self) -> None:
+        self._watchdog = Watchdog()
 
     @abstractmethod
     async def start(self, launch: Launch) -> Processes: ...
@@ -55,41 +73,77 @@ class BaseBackend(ABC):
         network_of: Sandbox | None = None,
         on_refused: OnRefused | None = None,
     ) -> AsyncIterator[Shell]:
-        steps = spec.state / "steps"
-        inside = STEPS_INSIDE if self.abilities.remap else steps
-        command = ["bash", "--norc", "-c", RUNNER, "bakeoff", str(inside)]
         async with AsyncExitStack() as stack:
             try:
-                lock = await stack.enter_async_context(self._claimed(spec))
-                control, theirs = socket.socketpair()
-                stack.enter_context(control).setblocking(False)
-                with theirs, open(spec.state / "log", "wb") as log:
-                    streams = Streams(theirs, log.fileno())
-                    box = await self.start(Launch(spec, command, lock, streams, _box(network_of)))
-                stack.push_async_callback(_end, box)
-                await _greeted(box, control, spec.state / "log")
-                shell = Shell(box, control, steps, inside)
-                stack.push_async_callback(shell.close)
+                shell = await self._started(stack, spec, as_box(network_of))
+                private = self.abilities.private_network
+                shell.env |= await stack.enter_async_context(
+                    proxied(shell, spec.policy, on_refused, private=private)
+                )
             except OSError as error:
                 raise InfrastructureError(f"the sandbox did not start: {error}") from error
             yield shell
 
-    async def interactive(self, spec: SandboxSpec, command: Sequence[str] | None = None) -> int:
+    @asynccontextmanager
+    async def forward(self, sandbox: Sandbox, port: int) -> AsyncIterator[None]:
+        """Make one port of the host's loopback answer at the same address in a sandbox."""
+        async with AsyncExitStack() as stack:
+            if self.abilities.private_network:
+                await stack.enter_async_context(forwarded(await sandbox.listen(port), port))
+            yield
+
+    async def interactive(
+        self,
+        spec: SandboxSpec,
+        command: Sequence[str] | None = None,
+        *,
+        on_refused: OnRefused | None = None,
+    ) -> int:
         """Run a command, or else a shell, on the user's own terminal, and give its exit code."""
         async with AsyncExitStack() as stack:
             lock = await stack.enter_async_context(self._claimed(spec))
-            network = None
-            if self.abilities.private_network:
-                bare = replace(spec, state=spec.state / "network", cwd=Path("/"), mounts=())
-                network = await stack.enter_async_context(self.open(bare))
-                spec = replace(spec, env={**spec.env, **network.env})
-            if "TERM" in os.environ:
-                spec = replace(spec, env={**spec.env, "TERM": os.environ["TERM"]})
-            command = command or ["bash", "--norc"]
-            box = await self.start(Launch(spec, command, lock, Streams(), _box(network)))
+            # The proxy must listen before the command starts, so another sandbox holds the network.
+            path = {"PATH": os.environ.get("PATH", os.defpath)}
+            bare = SandboxSpec(spec.state / "network", Path("/"), (), path, spec.policy)
+            network = await stack.enter_async_context(self.open(bare, on_refused=on_refused))
+            proxy = {
+                name: network.env[name] for name in network.env.keys() - network.box.env.keys()
+            }
+            env = {**spec.env, **proxy, "TERM": os.environ.get("TERM", "dumb")}
+            spec = self._with_certificates(replace(spec, env=env))
+            stack.callback(_take_back_terminal)
+            launch = Launch(spec, command or ["bash", "--norc"], lock, Streams(), network.box)
+            caps = stack.enter_context(caps_of(spec.policy))
+            box = await self.start(launch)
             stack.push_async_callback(_end, box)
-            code = await box.wait()
+            breaches: list[Stop] = []
+            with self._watchdog.watching(box, caps, breaches.append):
+                code = await box.wait()
+            if breaches:
+                raise InfrastructureError(breaches[0].message, breaches[0].hint)
             return code if code >= 0 else 128 - code
+
+    async def _started(
+        self, stack: AsyncExitStack, spec: SandboxSpec, network_of: Processes | None
+    ) -> Shell:
+        lock = await stack.enter_async_context(self._claimed(spec))
+        spec = self._with_certificates(replace(spec, env={**UNATTENDED, **spec.env}))
+        steps, log = spec.state / "steps", spec.state / "log"
+        inside = OWN_FOLDER / "steps" if self.abilities.remap else steps
+        command = ["bash", "--norc", "-c", RUNNER, "bakeoff", str(inside)]
+        caps = stack.enter_context(caps_of(spec.policy))
+        control, theirs = socket.socketpair()
+        stack.enter_context(control).setblocking(False)
+        with theirs, open(log, "wb") as file:
+            streams = Streams(theirs, file.fileno())
+            box = await self.start(Launch(spec, command, lock, streams, network_of))
+        stack.push_async_callback(_end, box)
+        await _greeted(box, control, log)
+        await caps.admit(box)
+        shell = Shell(box, caps, control, steps, inside)
+        stack.push_async_callback(shell.close)
+        stack.enter_context(self._watchdog.watching(box, caps, shell.fail))
+        return shell
 
     @asynccontextmanager
     async def _claimed(self, spec: SandboxSpec) -> AsyncIterator[int]:
@@ -98,6 +152,7 @@ class BaseBackend(ABC):
         async with locked(spec.state) as lock:
             for name in ("steps", "tmp", "shm"):
                 (spec.state / name).mkdir(exist_ok=True)
+            (spec.state / "steps").chmod(0o755)  # an image may run as any user
             yield lock
 
     def _check(self, spec: SandboxSpec) -> None:
@@ -112,8 +167,20 @@ class BaseBackend(ABC):
                 message = f"the {self.name} sandbox cannot mount {mount.source} at {mount.target}"
                 raise InfrastructureError(message)
 
+    def _with_certificates(self, spec: SandboxSpec) -> SandboxSpec:
+        """Trust inside what the user trusts outside, where there is a network to use it on."""
+        if self.abilities.private_network and not spec.policy.allow_hosts:
+            return spec
+        env, lent = dict(spec.env), dict[str, Mount]()
+        for name in CERTIFICATES:
+            if name not in env and os.path.exists(value := os.environ.get(name, "")):
+                source = Path(value).resolve()
+                target = OWN_FOLDER / f"{name.lower()}.pem" if self.abilities.remap else source
+                env[name] = str(lent.setdefault(value, Mount(source, target)).target)
+        return replace(spec, env=env, mounts=(*spec.mounts, *lent.values()))
 
-def _box(sandbox: Sandbox | None) -> Processes | None:
+
+def as_box(sandbox: Sandbox | None) -> Processes | None:
     assert sandbox is None or isinstance(sandbox, Shell)
     return sandbox.box if sandbox else None
 
@@ -122,7 +189,7 @@ async def _greeted(box: Processes, control: socket.socket, log: Path) -> None:
     heard = b""
     while not heard.endswith(b"\n"):
         if not (data := await asyncio.get_running_loop().sock_recv(control, 64)):
-            await box.wait()
+            await _end(box)
             reason = log.read_text(errors="replace").strip()[-2000:]
             raise InfrastructureError(f"the sandbox did not start: {reason}")
         heard += data
@@ -132,3 +199,14 @@ async def _greeted(box: Processes, control: socket.socket, log: Path) -> None:
 async def _end(box: Processes) -> None:
     box.kill()
     await uninterrupted(box.wait())
+
+
+def _take_back_terminal() -> None:
+    """A shell in its own PID namespace cannot name our process group to give it back."""
+    before = signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    with suppress(OSError):
+        try:
+            os.killpg(os.tcgetpgrp(0), 0)
+        except ProcessLookupError:
+            os.tcsetpgrp(0, os.getpgrp())
+    signal.signal(signal.SIGTTOU, before)

@@ -6,9 +6,14 @@ import os
 import select
 import signal
 import sys
+import warnings  # noqa: F401 - os.execvp imports it, by when Landlock may have hidden it
 
 NS_GET_USERNS = 0xB701
-PR_SET_CHILD_SUBREAPER = 36
+CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
+PR_SET_SECCOMP, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 22, 36, 38
+SECCOMP_MODE_FILTER = 2
+CAPABILITY_VERSION_3 = 0x20080522
+LANDLOCK_RESTRICT_SELF = 446
 
 
 def libc(name: str, *arguments: int | bytes | None) -> int:
@@ -31,9 +36,11 @@ def children(pid: int) -> list[int]:
     return found
 
 
-def descendants(pid: int) -> list[int]:
+def descendants(pid: int, enough: float = float("inf")) -> list[int]:
     found = children(pid)
     for each in found:
+        if len(found) > enough:
+            break
         found += children(each)
     return found
 
@@ -53,6 +60,38 @@ def join(pid: str, *command: str) -> None:
     become(command)
 
 
+def overlay(count: str, *words: str) -> None:
+    """Mount overlays, each given as lower, upper, work and merged, then become a command.
+
+    Unlike bubblewrap's own they are `volatile`, so unmounting does not flush the whole disk.
+    """
+    user, group = os.getuid(), os.getgid()
+    libc("unshare", CLONE_NEWUSER | CLONE_NEWNS)
+    maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+    for name, text in maps.items():
+        with open(f"/proc/self/{name}", "w") as file:
+            file.write(text)
+    for at in range(0, 4 * int(count), 4):
+        # By descriptor, since a path may hold the commas and colons that separate options.
+        folders = tuple(b"/proc/self/fd/%d" % os.open(p, os.O_RDONLY) for p in words[at : at + 3])
+        options = b"lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile" % folders
+        libc("mount", b"overlay", os.fsencode(words[at + 3]), b"overlay", 0, options)
+    become(words[4 * int(count) :])
+
+
+def hand_over(path: str) -> None:
+    """Send a new socket of this network to whoever listens at a path."""
+    channel = _socket.socket(_socket.AF_UNIX)
+    channel.connect(path)
+    _send_socket(channel)
+
+
+def _send_socket(channel: _socket.socket) -> None:
+    made = _socket.socket()
+    rights = made.fileno().to_bytes(4, sys.byteorder)
+    channel.sendmsg([b"made"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
+
+
 def sockets() -> None:
     """Each request is a process id and a reply channel; the reply is a socket in its network."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -62,9 +101,7 @@ def sockets() -> None:
         if os.fork() == 0:
             try:
                 enter_network(int(request[0]))
-                made = _socket.socket()
-                rights = made.fileno().to_bytes(4, sys.byteorder)
-                reply.sendmsg([b"made"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
+                _send_socket(reply)
             except OSError as error:
                 reply.send(str(error).encode())
             finally:
@@ -72,7 +109,7 @@ def sockets() -> None:
         reply.close()
 
 
-def keep(lifeline: str, lock: str, rules: str, *command: str) -> None:
+def keep(lifeline: str, lock: str, rules: str, seccomp: str, *command: str) -> None:
     """Run a command, and leave none of its descendants once it ends or the driver does.
 
     This process stays outside the Landlock `rules`, out of the command's reach, and holds the
@@ -89,7 +126,7 @@ def keep(lifeline: str, lock: str, rules: str, *command: str) -> None:
         os.close(int(lifeline))
         os.close(int(lock))
         if rules:
-            confine(int(rules))
+            confine(int(rules), bytes.fromhex(seccomp))
         become(command)
     code = None
     while code is None:
@@ -129,8 +166,14 @@ def _session() -> list[int]:
     return found
 
 
-def confine(rules: int) -> None:
-    raise NotImplementedError
+def confine(rules: int, seccomp: bytes) -> None:
+    libc("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)  # so root regains nothing by running a program
+    libc("capset", CAPABILITY_VERSION_3.to_bytes(4, sys.byteorder) + bytes(4), bytes(24))
+    libc("syscall", LANDLOCK_RESTRICT_SELF, rules, 0)
+    os.close(rules)
+    code = ctypes.create_string_buffer(seccomp)
+    program = (ctypes.c_size_t * 2)(len(seccomp) // 8, ctypes.addressof(code))
+    libc("prctl", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, ctypes.addressof(program), 0, 0)
 
 
 def become(command: tuple[str, ...]) -> None:
@@ -144,4 +187,7 @@ def become(command: tuple[str, ...]) -> None:
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])
+    try:
+        globals()[sys.argv[1]](*sys.argv[2:])
+    except OSError as failure:
+        sys.exit(str(failure))

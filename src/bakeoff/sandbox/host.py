@@ -1,7 +1,5 @@
 """The `none` backend: commands run on the host as they are, and are only kept track of."""
 
-from collections.abc import Sequence
-
 from bakeoff.core.isolation import Abilities
 from bakeoff.sandbox.backend import BaseBackend, Launch
 from bakeoff.sandbox.processes import HELPER, Processes, lifeline, spawn
@@ -15,11 +13,11 @@ class Unconfined(BaseBackend):
         return kept(launch)
 
 
-def kept(launch: Launch, rules: Sequence[int] = ()) -> Processes:
+def kept(launch: Launch, rules: int | None = None, seccomp: bytes = b"") -> Processes:
     """Start under a keeper, which does a PID namespace's job of ending every descendant."""
-    keeper = [*HELPER, "keep", str(lifeline()), str(launch.lock), "".join(map(str, rules))]
-    env = {**launch.spec.env, "TMPDIR": str(launch.temp)}
-    keep_open = [lifeline(), launch.lock, *rules]
+    keeper = [*HELPER, "keep", str(lifeline()), str(launch.lock), str(rules or ""), seccomp.hex()]
+    env = {**launch.spec.env, "TMPDIR": str(launch.temp.source)}
+    keep_open = [lifeline(), launch.lock, *([rules] if rules else [])]
     return Processes(
         spawn([*keeper, *launch.command], launch.streams, env, launch.spec.cwd, keep_open)
     )

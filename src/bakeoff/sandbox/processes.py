@@ -59,10 +59,16 @@ def lifeline() -> int:
 class Processes:
     """A started sandbox. `outer` is our child, which ends only after everything inside has."""
 
+    has_cgroup = False
+
     def __init__(self, outer: subprocess.Popen[bytes]) -> None:
         self.outer = outer
         self.runner = 0
         """The runner's process id on the host, once it is known."""
+        self.root = outer.pid
+        """The host's process that all others descend from; 0 if it is out of our sight."""
+        self.env: Mapping[str, str] = {}
+        """What commands need in their environment, but the runner was not started with."""
 
     async def find_runner(self, own_id: int) -> None:
         self.runner = own_id
@@ -139,9 +145,13 @@ async def socket_in_network_of(pid: int) -> socket.socket:
     with ours:
         with theirs:
             socket.send_fds(_socket_maker()[0], [b"%d" % pid], [theirs.fileno()])
-        await readable([ours.fileno()])
-        message, descriptors, _, _ = socket.recv_fds(ours, 1024, 1)
+        return await received_socket(ours)
+
+
+async def received_socket(channel: socket.socket) -> socket.socket:
+    await readable([channel.fileno()])
+    message, descriptors, _, _ = socket.recv_fds(channel, 1024, 1)
     if not descriptors:
-        raise InfrastructureError("cannot enter the sandbox's network", detail=message.decode())
+        raise InfrastructureError(f"cannot enter the sandbox's network: {message.decode()}")
     os.set_inheritable(descriptors[0], False)
     return socket.socket(fileno=descriptors[0])

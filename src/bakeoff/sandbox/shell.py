@@ -14,6 +14,7 @@ from bakeoff.core.errors import BakeoffError, InfrastructureError
 from bakeoff.core.isolation import Completed
 from bakeoff.core.outcomes import ExitStatus, Stop
 from bakeoff.core.protocols import OnLine
+from bakeoff.sandbox.caps import Caps
 from bakeoff.sandbox.output import Output
 from bakeoff.sandbox.processes import Processes
 from bakeoff.sandbox.waiting import readable, uninterrupted
@@ -47,11 +48,12 @@ class Shell:
     """A live sandbox. Implements `core.protocols.Sandbox`."""
 
     def __init__(
-        self, box: Processes, control: socket.socket, steps: Path, steps_inside: Path
+        self, box: Processes, caps: Caps, control: socket.socket, steps: Path, steps_inside: Path
     ) -> None:
         self.box = box
-        self.env: dict[str, str] = {}
+        self.env = dict(box.env)
         """Added to every command's environment."""
+        self._caps = caps
         self._control = control
         self._steps = steps
         self._steps_inside = steps_inside
@@ -72,8 +74,7 @@ class Shell:
         on_line: OnLine | None = None,
     ) -> Completed:
         async with self._turn:
-            if self._failure:
-                raise self._failure
+            self.check()
             outputs: list[Output] = []
             try:
                 try:
@@ -103,6 +104,10 @@ class Shell:
             raise InfrastructureError(message) from None
         listener.setblocking(False)
         return listener
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
 
     def fail(self, failure: Stop | BakeoffError) -> Stop | BakeoffError:
         """End the sandbox. The running command, and every later one, raises the first failure."""
@@ -163,13 +168,16 @@ class Shell:
         data = b""
         with suppress(ConnectionError):
             data = self._control.recv(4096)
-        if not data and not self._failure and await self.box.killed_from_outside():
-            raise self.fail(InfrastructureError("the sandbox was killed from outside"))
         if not data:
-            raise self.fail(Stop(ExitStatus.AGENT_ERROR, "a command killed the sandbox's shell"))
+            raise self.fail(self._failure or self._caps.enforced() or await self._cause_of_death())
         self._heard = self._heard[-64:] + data
         found = re.search(token.encode() + rb" (\d{1,3})\n", self._heard)
         return int(found[1]) if found else None
+
+    async def _cause_of_death(self) -> Stop | BakeoffError:
+        if await self.box.killed_from_outside():
+            return InfrastructureError("the sandbox was killed from outside")
+        return Stop(ExitStatus.AGENT_ERROR, "a command killed the sandbox's shell")
 
     async def _interrupt(self, token: str) -> None:
         # Again and again, for a signal that comes before the command has started is lost.

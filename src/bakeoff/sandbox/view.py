@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
-from bakeoff.core.isolation import Mount, SandboxSpec
+from bakeoff.core.files import user_folder
+from bakeoff.core.isolation import Mount, Policy, SandboxSpec
 from bakeoff.core.outcomes import ExitStatus, Stop
 
 SYSTEM = (
@@ -19,56 +20,72 @@ SYSTEM_SECRETS = (
 )
 """Root owns these, so it can read them even with no capabilities."""
 
+NO_FOLDER, NO_FILE = Path("tmpfs"), Path(os.devnull)
+"""The sources of mounts that only hide what lies under them."""
+
 
 @cache
 def system_folders() -> tuple[Path, ...]:
     return tuple(Path(name) for name in SYSTEM if os.path.exists(name))
 
 
-def granted(spec: SandboxSpec) -> list[Mount]:
+def granted(spec: SandboxSpec, temp: Mount | None) -> list[Mount]:
     """The paths that the user opened, then the spec's own. `deny_read` beats only the first."""
     policy = spec.policy
     opened = [Mount(Path(path), Path(path)) for path in policy.allow_read]
     opened += [Mount(Path(path), Path(path), "write") for path in policy.allow_write]
-    denied = _resolved(policy.deny_read)
-    return [
-        *(
-            mount
-            for mount in sorted(opened, key=lambda mount: mount.target)
-            if mount.source.exists()
-            and not any(_folder(mount.source).startswith(path) for path in denied)
-        ),
-        *spec.mounts,
+    denied = _resolved(policy.deny_read) if opened else ()
+    opened = [
+        mount
+        for mount in opened
+        if os.path.exists(mount.source) and not _folder(mount.source).startswith(denied)
     ]
+    opened += [temp] if temp else []
+    mounts = [*sorted(opened, key=lambda mount: mount.target), *spec.mounts]
+    _refuse_planted_links(mounts)
+    return mounts
 
 
-def hidden_in(source: Path, spec: SandboxSpec) -> Iterator[Path]:
+def hidden_in(source: Path, policy: Policy) -> Iterator[Path]:
     """The outermost denied paths that exist below a host folder, relative to it."""
-    denied, prefix = _resolved(spec.policy.deny_read), _folder(source)
+    denied, prefix = _hidden(policy, os.environ.get("HOME")), _folder(source)
     covered = "\0"
-    for path in denied[bisect.bisect_right(denied, prefix) :]:
-        if not path.startswith(prefix):
+    for index in range(bisect.bisect_right(denied, prefix), len(denied)):
+        if not (path := denied[index]).startswith(prefix):
             return
         if not path.startswith(covered) and os.path.exists(path.rstrip("/")):
             covered = path
             yield Path(path.removeprefix(prefix))
 
 
-def refuse_planted_links(mounts: Sequence[Mount]) -> None:
-    """A link left where a mount point goes would steer the mount, which is made with our rights."""
-    for index, mount in enumerate(mounts):
-        under = [each for each in mounts[:index] if is_within(mount.target, each.target)]
-        if under and under[-1].mode == "write":
-            path = under[-1].source
-            for part in mount.target.relative_to(under[-1].target).parts:
-                path /= part
-                if path.is_symlink():
-                    message = f"a symbolic link lies where {mount.target} is to be mounted"
-                    raise Stop(ExitStatus.AGENT_ERROR, message)
+def masked(mounts: Sequence[Mount], policy: Policy) -> list[Mount]:
+    """The mounts with masks over what they must hide, less those that a later one covers."""
+    layout: list[Mount] = []
+    for mount in mounts:
+        layout = [each for each in layout if not is_within(each.target, mount.target)]
+        layout.append(mount)
+        for hidden in hidden_in(mount.source, policy):
+            mask = NO_FOLDER if (mount.source / hidden).is_dir() else NO_FILE
+            layout.append(Mount(mask, mount.target / hidden))
+    return layout
 
 
 def is_within(path: Path, folder: Path) -> bool:
     return path.parts[: len(folder.parts)] == folder.parts
+
+
+def _refuse_planted_links(mounts: Sequence[Mount]) -> None:
+    """A link left where a mount point goes would steer the mount, which is made with our rights."""
+    for index, mount in enumerate(mounts):
+        under = [each for each in mounts[:index] if is_within(mount.target, each.target)]
+        if not under or under[-1].mode == "read":
+            continue
+        path = under[-1].layer / "upper" if under[-1].layer else under[-1].source
+        for part in mount.target.relative_to(under[-1].target).parts:
+            path /= part
+            if os.path.islink(path):
+                message = f"a symbolic link lies where {mount.target} is to be mounted"
+                raise Stop(ExitStatus.AGENT_ERROR, message)
 
 
 def _folder(path: Path | str) -> str:
@@ -76,7 +93,15 @@ def _folder(path: Path | str) -> str:
 
 
 @lru_cache(maxsize=16)
-def _resolved(denied: tuple[str, ...]) -> list[str]:
-    """Resolved and sorted, since a suite may deny thousands of folders to each of its trials."""
-    secrets = [path for path in SYSTEM_SECRETS if os.access(path, os.R_OK)]
-    return sorted(set(map(_folder, (*denied, *secrets))))
+def _resolved(paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Cached, since a suite may deny thousands of folders to each of its trials."""
+    return tuple(map(_folder, paths))
+
+
+@lru_cache(maxsize=16)
+def _hidden(policy: Policy, home: str | None) -> list[str]:
+    """What is denied, and whatever holds keys or other trials. `home` only keys the cache."""
+    own = [user_folder("XDG_CONFIG_HOME", ".config"), user_folder("XDG_CACHE_HOME", ".cache")]
+    own += [Path(policy.scratch)] if policy.scratch else []
+    own += [Path(path) for path in SYSTEM_SECRETS if os.access(path, os.R_OK)]
+    return sorted({*_resolved(policy.deny_read), *map(_folder, own)})

@@ -1,0 +1,220 @@
+"""A sandbox's way out: an HTTP proxy in the driver, which reaches the allowed hosts only."""
+
+import asyncio
+import base64
+import os
+import re
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from bakeoff.core.errors import InfrastructureError
+from bakeoff.core.isolation import Policy
+from bakeoff.core.protocols import OnRefused
+from bakeoff.sandbox.hosts import NAME, canonical, is_local, is_loopback, matching, patterns
+from bakeoff.sandbox.relay import Connection, serving, splice
+from bakeoff.sandbox.shell import Shell
+
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+CONNECT_SECONDS = 30
+MOST_REPORTS = 50
+
+_REQUEST = re.compile(
+    rf"(?P<method>[A-Z]+) (?P<scheme>http://)?(?P<authority>(?P<host>(?i:{NAME}))"
+    r"(?::(?P<port>[0-9]{1,5}))?)(?P<path>[/?][!-~]*)? (?P<version>HTTP/1\.[01])\r\n"
+    r"(?P<headers>(?:[!-9;-~]+:[^\r\n]*\r\n)*)\r\n"
+)
+_FOR_US = re.compile(r"(?im)^(?:host|connection|keep-alive|proxy-[\w-]+):.*\n")
+
+
+@asynccontextmanager
+async def proxied(
+    shell: Shell, policy: Policy, on_refused: OnRefused | None, *, private: bool
+) -> AsyncIterator[dict[str, str]]:
+    """Serve a proxy if there is work for one, and give the variables that lead to it.
+
+    On an open network it enforces nothing, but keeps the password of the user's proxy outside.
+    """
+    upstream = any(_variable(name) for name in ("http_proxy", "https_proxy", "all_proxy"))
+    if not ((policy.allow_hosts or on_refused) if private else (upstream or policy.deny_hosts)):
+        yield {}
+        return
+    proxy = _Proxy(shell, policy, on_refused, private)
+    listener = await shell.listen()
+    named = {rule.host for rule in proxy.allowed} if private else set()
+    direct = ",".join(each for each in ("localhost", "127.0.0.1", "::1") if each not in named)
+    address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    async with serving(listener, proxy.handle):
+        yield {**dict.fromkeys(PROXY_VARIABLES, address), "no_proxy": direct, "NO_PROXY": direct}
+
+
+class _Answer(Exception):
+    """What the proxy says in place of the host."""
+
+    def encoded(self) -> bytes:
+        status, body = HTTPStatus(self.args[0]), f"bakeoff: {self.args[1]}\n"
+        head = f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: text/plain\r\n"
+        return f"{head}Content-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}".encode()
+
+
+@dataclass(frozen=True)
+class _Request:
+    parts: re.Match[str]
+    host: str
+    port: int
+    tunnel: bool
+
+    @classmethod
+    def parse(cls, head: bytes) -> "_Request":
+        parts = _REQUEST.fullmatch(head.decode("latin-1"))
+        tunnel = bool(parts and parts["method"] == "CONNECT")
+        # TRACE could have the user's proxy echo its own password.
+        if parts and tunnel != bool(parts["scheme"]) and parts["method"] != "TRACE":
+            port = int(parts["port"] or (443 if tunnel else 80))
+            if 0 < port < 65536:
+                return cls(parts, canonical(parts["host"]), port, tunnel)
+        raise _Answer(400, "not a request that this proxy serves")
+
+    def head(self, upstream: SplitResult | None) -> bytes:
+        authority, path = (
+            self.parts["authority"],
+            "/" + (self.parts["path"] or "").removeprefix("/"),
+        )
+        target = authority if self.tunnel else f"http://{authority}{path}" if upstream else path
+        head = f"{self.parts['method']} {target} {self.parts['version']}\r\nHost: {authority}\r\n"
+        if upstream and upstream.username:
+            login = unquote(f"{upstream.username}:{upstream.password or ''}").encode()
+            head += f"Proxy-Authorization: Basic {base64.b64encode(login).decode()}\r\n"
+        if not self.tunnel:
+            head += _FOR_US.sub("", self.parts["headers"]) + "Connection: close\r\n"
+        return f"{head}\r\n".encode("latin-1")
+
+    def body_length(self) -> int:
+        """The user's proxy gets no byte past the body, which could be a request to any host."""
+        framing = re.findall(
+            r"(?im)^(?:content-length|transfer-encoding):(.*)", self.parts["headers"]
+        )
+        if len(framing) > 1 or (framing and not re.fullmatch(r"\s*[0-9]{1,15}\s*", framing[0])):
+            raise _Answer(411, "a plain HTTP request needs one Content-Length")
+        return int(framing[0]) if framing else 0
+
+
+class _Proxy:
+    def __init__(
+        self, shell: Shell, policy: Policy, on_refused: OnRefused | None, private: bool
+    ) -> None:
+        self.allowed = patterns(policy.allow_hosts if private else (*policy.allow_hosts, "*"))
+        self._denied = patterns(policy.deny_hosts)
+        self._shell = shell
+        self._on_refused = on_refused
+        self._private = private
+        self._reported: set[str] = set()
+
+    async def handle(self, client: Connection) -> None:
+        try:
+            request = _Request.parse(await client[0].readuntil(b"\r\n\r\n"))
+            upstream = _upstream(request)
+            most = request.body_length() if upstream and not request.tunnel else None
+            server = await self._reach(request, upstream)
+        except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+            return
+        except _Answer as answer:
+            client[1].write(answer.encoded())
+            return
+        if request.tunnel and not upstream:
+            client[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        else:
+            server[1].write(request.head(upstream))
+        if request.tunnel and upstream:
+            most = await _tunnel_answer(server, client)
+        await splice(client, server, most)
+
+    async def _reach(self, request: _Request, upstream: SplitResult | None) -> Connection:
+        host, port = request.host, request.port
+        if is_loopback(host) and (own := await self._own_server(port)):
+            return own
+        await self._check(request, host)
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                if upstream:
+                    secure = upstream.scheme == "https"
+                    place = upstream.hostname, upstream.port or (443 if secure else 80)
+                    return await asyncio.open_connection(*place, ssl=secure or None)
+                found = await asyncio.get_running_loop().getaddrinfo(
+                    host, port, type=socket.SOCK_STREAM
+                )
+                addresses = [canonical(str(each[4][0])) for each in found]
+                for address in addresses:
+                    await self._check(request, address)
+                # To the very addresses that were checked: a second look-up could give others.
+                for address in addresses[:-1]:
+                    with suppress(OSError):
+                        return await asyncio.wait_for(asyncio.open_connection(address, port), 5)
+                return await asyncio.open_connection(addresses[-1], port)
+        except (OSError, ValueError):
+            way = " through your proxy" if upstream else ""
+            raise _Answer(502, f"cannot reach {host}:{port}{way}") from None
+
+    async def _own_server(self, port: int) -> Connection | None:
+        """Some programs ignore NO_PROXY, yet mean the sandbox's own loopback."""
+        with suppress(OSError, InfrastructureError):
+            inside = await self._shell.box.socket()
+            try:
+                inside.setblocking(False)
+                await asyncio.get_running_loop().sock_connect(inside, ("127.0.0.1", port))
+                return await asyncio.open_connection(sock=inside)
+            except BaseException:
+                inside.close()
+                raise
+        return None
+
+    async def _check(self, request: _Request, address: str) -> None:
+        host, port = request.host, request.port
+        if matching(self._denied, address, port):
+            await self._refuse(host, f"{host} is in the sandbox's deny_hosts")
+        rules = matching(self.allowed, host, port)
+        if self._private and is_local(address):
+            rules = [rule for rule in rules if rule.host[0] != "*"]
+        if not rules:
+            name = f"[{host}]" if ":" in host else host
+            name += f":{port}" if is_local(address) else ""  # advise no more than is needed
+            await self._refuse(name, f"the sandbox may not reach {name} (--allow-host {name})")
+
+    async def _refuse(self, host: str, message: str) -> None:
+        if self._on_refused and host not in self._reported and len(self._reported) < MOST_REPORTS:
+            self._reported.add(host)
+            await self._on_refused(host)
+        raise _Answer(403, message)
+
+
+async def _tunnel_answer(upstream: Connection, client: Connection) -> int | None:
+    """Pass on the answer of the user's proxy. If it refused, it may be sent nothing more."""
+    try:
+        head = await upstream[0].readuntil(b"\r\n\r\n")
+    except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+        head = _Answer(502, "your proxy gave no answer").encoded()
+    client[1].write(head)
+    return None if re.match(rb"HTTP/1\.[01] 2", head) else 0
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name) or os.environ.get(name.upper(), "")
+
+
+def _upstream(request: _Request) -> SplitResult | None:
+    """The user's own proxy for this request, by the customary variables."""
+    url = _variable("https_proxy" if request.tunnel else "http_proxy") or _variable("all_proxy")
+    if not url or is_local(request.host):
+        return None
+    from urllib.request import proxy_bypass
+
+    if proxy_bypass(f"{request.host}:{request.port}"):
+        return None
+    with suppress(ValueError):
+        upstream = urlsplit(url if "://" in url else f"http://{url}")
+        if upstream.scheme in ("http", "https") and upstream.hostname:
+            return upstream
+    raise _Answer(502, "your own proxy must be an http:// or https:// address")

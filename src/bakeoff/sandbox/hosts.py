@@ -1,0 +1,72 @@
+"""The patterns of `allow_hosts` and `deny_hosts`."""
+
+import ipaddress
+import re
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from bakeoff.core.errors import UsageError
+
+NAME = r"[a-z0-9_-]{1,63}(?:\.[a-z0-9_-]{1,63}){0,20}\.?|\[[0-9a-f:.]{2,45}\]"
+_PATTERN = re.compile(rf"(\*|(?:\*\.)?(?:{NAME}))(?::([0-9]{{1,5}}))?")
+
+
+class Pattern(NamedTuple):
+    host: str
+    port: int | None
+
+    def matches(self, host: str, port: int) -> bool:
+        named = host.endswith(self.host[1:]) if self.host[0] == "*" else host == self.host
+        return named and self.port in (None, port)
+
+
+@lru_cache(maxsize=64)
+def patterns(texts: tuple[str, ...]) -> tuple[Pattern, ...]:
+    return tuple(map(_pattern, texts))
+
+
+def _pattern(text: str) -> Pattern:
+    plain = text.strip().lower()
+    with suppress(ValueError):
+        plain = f"[{ipaddress.IPv6Address(plain)}]"
+    with suppress(UnicodeError):
+        plain = plain.encode("idna").decode()
+    found = _PATTERN.fullmatch(plain)
+    if not found or (found[2] and not 0 < int(found[2]) < 65536):
+        # A pasted address may hold a password.
+        shown = re.sub(r"[^/]*@", "", text)
+        hint = "write a name such as example.org, *.example.org or example.org:8443"
+        raise UsageError(f'"{shown}" is not a host', hint)
+    return Pattern(canonical(found[1]), int(found[2]) if found[2] else None)
+
+
+def canonical(host: str) -> str:
+    """One spelling for each host, so that `0x7f.1` meets the rule for 127.0.0.1."""
+    host = host.lower().strip("[]").removesuffix(".")
+    with suppress(OSError):
+        return socket.inet_ntoa(socket.inet_aton(host))
+    with suppress(ValueError):
+        address = ipaddress.IPv6Address(host)
+        return str(address.ipv4_mapped or address)
+    return host
+
+
+def matching(rules: Iterable[Pattern], host: str, port: int) -> list[Pattern]:
+    return [rule for rule in rules if rule.matches(host, port)]
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified
+    return host == "localhost" or host.endswith(".localhost")
+
+
+def is_local(host: str) -> bool:
+    """This machine, or its link, where a cloud serves the machine's credentials."""
+    with suppress(ValueError):
+        return is_loopback(host) or ipaddress.ip_address(host).is_link_local
+    return is_loopback(host)

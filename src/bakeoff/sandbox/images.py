@@ -1,0 +1,126 @@
+"""Podman or Docker, through its command line, and the images that it keeps."""
+
+import asyncio
+import hashlib
+import json
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeoff.core.errors import InfrastructureError
+from bakeoff.sandbox.waiting import uninterrupted, until
+
+EMPTY = "localhost/bakeoff-empty"
+"""An image with no files, for sandboxes that borrow the host's system folders."""
+
+
+@dataclass(frozen=True)
+class Image:
+    digest: str
+    """The SHA-256 of its configuration and layers. It serves as the image's name too."""
+    workdir: str
+
+
+class Engine:
+    def __init__(self, program: str) -> None:
+        self.program = program
+        self._images: dict[str, Image] = {}
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def call(self, *arguments: str, keep_open: Sequence[int] = ()) -> str:
+        """What a command prints. One that fails raises, with its log as the detail."""
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            process = await asyncio.create_subprocess_exec(
+                *(self.program, *arguments),
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=output,
+                stderr=errors,
+                pass_fds=keep_open,
+                start_new_session=True,
+            )
+            try:
+                await process.wait()
+            except asyncio.CancelledError:
+                with suppress(ProcessLookupError):
+                    process.terminate()
+                await uninterrupted(until(lambda: process.returncode is not None))
+                raise
+            said, complaint = _tail(output.fileno()), _tail(errors.fileno())
+        if process.returncode:
+            last = complaint.rpartition("\n")[2]
+            message = f"{Path(self.program).name} {arguments[0]} failed: {last}"
+            raise InfrastructureError(message, detail=f"{said}\n{complaint}".strip()[-8000:])
+        return said
+
+    async def image(self, name: str) -> Image:
+        """Pulled if need be. A tag is looked up once, so all trials of a run get the same."""
+        async with self._turns[name]:
+            if name not in self._images:
+                self._images[name] = await self._found(name) or await self._fetched(name)
+            return self._images[name]
+
+    async def build(self, folder: Path, *, network: bool, timeout: float = 0) -> Image:
+        """The image of a folder's Dockerfile, built once for the same files."""
+        tag = f"localhost/bakeoff-build:{await asyncio.to_thread(_fingerprint, folder)}"
+        async with self._turns[tag]:
+            if image := await self._found(tag):
+                return image
+            flags = ["--force-rm", "--tag", tag, *([] if network else ["--network", "none"])]
+            try:
+                async with asyncio.timeout(timeout or None):
+                    await self.call("build", *flags, str(folder.absolute()))
+            except TimeoutError:
+                raise InfrastructureError(f"{folder}: the build took over {timeout:g} s") from None
+            return await self.inspect(tag)
+
+    async def remove(self, name: str) -> None:
+        """Delete an image, if it is there."""
+        self._images.pop(name, None)
+        if await self._found(name):
+            await self.call("rmi", "--no-prune", "--", name)
+
+    async def inspect(self, name: str) -> Image:
+        form = "[{{json .Id}}, {{json .Config}}]"
+        digest, config = json.loads(
+            await self.call("image", "inspect", "--format", form, "--", name)
+        )
+        workdir = (config or {}).get("WorkingDir") or "/"
+        return Image("sha256:" + digest.removeprefix("sha256:"), workdir)
+
+    async def _found(self, name: str) -> Image | None:
+        with suppress(InfrastructureError):
+            return await self.inspect(name)
+        return None
+
+    async def _fetched(self, name: str) -> Image:
+        if name == EMPTY:
+            with tempfile.NamedTemporaryFile(suffix=".tar") as archive:
+                archive.truncate(10240)  # an archive of nothing is all zeros
+                await self.call("import", archive.name, name)
+        else:
+            await self.call("pull", "--", name)
+        return await self.inspect(name)
+
+
+def _tail(descriptor: int, most: int = 1_000_000) -> str:
+    start = max(0, os.fstat(descriptor).st_size - most)
+    return os.pread(descriptor, most, start).decode(errors="replace").strip()
+
+
+def _fingerprint(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*")):
+        content = b""
+        if path.is_symlink():
+            content = os.fsencode(os.readlink(path))
+        elif path.is_file():
+            with path.open("rb") as file:
+                content = hashlib.file_digest(file, "sha256").digest()
+        digest.update(
+            ascii((str(path.relative_to(folder)), path.lstat().st_mode, content)).encode()
+        )
+    return digest.hexdigest()[:32]
