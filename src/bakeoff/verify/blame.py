@@ -1,0 +1,177 @@
+"""From runs of a verifier to a verdict. A control says whose fault a broken run was."""
+
+import asyncio
+import re
+import time
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
+
+from bakeoff.core.candidate import Candidate, Digest, digest_of
+from bakeoff.core.errors import BakeoffError, InfrastructureError, UsageError
+from bakeoff.core.outcomes import Owner, Stop, VerificationStatus
+from bakeoff.core.task import Task, Verifier
+from bakeoff.core.text import count
+from bakeoff.core.verdict import Verdict
+from bakeoff.environment import Workshop, solve
+from bakeoff.verify.reading import Fault, Reading
+from bakeoff.verify.runners import grade, tests_run
+from bakeoff.verify.running import VerifierRun
+from bakeoff.verify.service import port_turn, ports_of, refuse_taken_ports, service_of
+from bakeoff.workspace import Store
+
+
+@dataclass
+class _Control:
+    """What the verifier makes of the reference solution or, with none, the starting workspace."""
+
+    outcome: Reading | Fault | None = None
+    is_reference: bool = False
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def name(self) -> str:
+        return "the reference solution" if self.is_reference else "the starting workspace"
+
+
+_controls: WeakKeyDictionary[Workshop, dict[Digest, _Control]] = WeakKeyDictionary()
+
+
+async def verify(
+    workshop: Workshop, task: Task, candidate: Candidate, name: str | None = None
+) -> Verdict:
+    """Score a candidate. Every failure, whoever's it is, comes back as a verdict.
+
+    `name` is that of the workbench where it was made, so that its copy has the same path.
+    """
+    began = time.monotonic()
+    try:
+        verdict = await _judge(workshop, task, candidate, name)
+    except BakeoffError as error:
+        verdict = Verdict.error(Owner.INFRASTRUCTURE, error.message, error.hint, error.detail)
+    return replace(verdict, seconds=time.monotonic() - began)
+
+
+async def _judge(workshop: Workshop, task: Task, candidate: Candidate, name: str | None) -> Verdict:
+    assert task.verifier
+    outcome = await VerifierRun(workshop, task, candidate, name).outcome()
+    if isinstance(outcome, Fault) and outcome.owner is not Owner.CANDIDATE:
+        outcome = await VerifierRun(workshop, task, candidate, name).outcome()
+    if isinstance(outcome, Fault):
+        return await _blame(workshop, task, outcome)
+    return _scored(await _graded(workshop, task, task.verifier, outcome), task.verifier)
+
+
+async def _graded(workshop: Workshop, task: Task, verifier: Verifier, reading: Reading) -> Reading:
+    if verifier.format == "junit":
+        return grade(reading, verifier.required, await _reference(workshop, task))
+    if verifier.format == "exit" and verifier.undo_hooks and reading.score:
+        return await _doubted(workshop, task, reading)
+    return reading
+
+
+async def _doubted(workshop: Workshop, task: Task, reading: Reading) -> Reading:
+    """Status 0 is also what a runner gives when its tests are skipped, or when code exits in it."""
+    ran = tests_run(reading.log)
+    if ran and not re.search("skipped|xfailed", reading.log):
+        return reading
+    control = await _control(workshop, task)
+    expected = tests_run(control.outcome.log) if isinstance(control.outcome, Reading) else None
+    if expected is None or (ran and ran >= expected):
+        return reading
+    problem = "never finished" if ran is None else f"ran only {count(ran, 'test')}"
+    return replace(reading, score=0, message=f"the status was 0, but the test runner {problem}")
+
+
+def _scored(reading: Reading, verifier: Verifier) -> Verdict:
+    passed = reading.score >= verifier.pass_score and reading.hard_pass is not False
+    return Verdict(
+        VerificationStatus.PASSED if passed else VerificationStatus.FAILED,
+        reading.score,
+        reading.hard_pass,
+        None if passed else Owner.CANDIDATE,
+        reading.message,
+        checks=reading.checks,
+        log=reading.log,
+    )
+
+
+async def _blame(workshop: Workshop, task: Task, fault: Fault) -> Verdict:
+    if workshop.low_on_disk():
+        hint = "free some space, then run the same command again"
+        raise InfrastructureError("the disk is nearly full, so nobody is blamed", hint, fault.log)
+    if service_of(task).external and fault.owner is not Owner.CANDIDATE:
+        return Verdict.error(fault.owner, fault.message, fault.hint, fault.log)
+    message = fault.message
+    # The starting workspace may well hang or die, so only a reference can excuse that.
+    if task.solution or fault.owner is not Owner.CANDIDATE:
+        control = await _control(workshop, task)
+        if isinstance(control.outcome, Reading):
+            message += f", though {control.name} is verified without fault"
+        elif control.is_reference or fault.owner is not Owner.CANDIDATE:
+            owner = Owner.INFRASTRUCTURE if fault.owner is Owner.CANDIDATE else fault.owner
+            hint = fault.hint or f"{control.name} fares no better; try `bakeoff tasks check`"
+            return Verdict.error(owner, message, hint, fault.log)
+    return Verdict(VerificationStatus.FAILED, 0, False, Owner.CANDIDATE, message, log=fault.log)
+
+
+async def _reference(workshop: Workshop, task: Task) -> Reading | None:
+    if not task.solution:
+        return None
+    control = await _control(workshop, task)
+    outcome = control.outcome
+    return outcome if control.is_reference and isinstance(outcome, Reading) else None
+
+
+async def _control(workshop: Workshop, task: Task) -> _Control:
+    key = digest_of(ascii(task).encode())
+    control = _controls.setdefault(workshop, {}).setdefault(key, _Control())
+    async with control.lock:
+        if control.outcome is None:
+            try:
+                reference = await solve(workshop, task) if task.solution else None
+            except Stop:  # a broken solve.sh excuses nobody
+                reference = None
+            run = VerifierRun(workshop, task, reference or Candidate(task.base))
+            outcome = await run.outcome()
+            if isinstance(outcome, Fault) and workshop.low_on_disk():
+                raise InfrastructureError("the disk is nearly full", "free some space")
+            control.outcome, control.is_reference = outcome, reference is not None
+    return control
+
+
+async def check_verifiable(workshop: Workshop, task: Task) -> None:
+    """Before anything is spent: refuse a task whose service could never be scored."""
+    service = service_of(task)
+    if not task.verifier or not ports_of(service) or service.external:
+        return
+    try:
+        async with port_turn(workshop, task):
+            refuse_taken_ports(workshop, service)
+    except InfrastructureError as error:
+        raise UsageError(f"task {task.id}: {error.message}", error.hint) from None
+    if not service.start and (problem := await _why_unserved(workshop, task, task.verifier)):
+        raise UsageError(
+            f"task {task.id}: nothing starts the service that its verifier calls ({problem})",
+            'give the command as "start" under [verification], or run the service yourself '
+            "and add --external-service",
+        )
+
+
+async def _why_unserved(workshop: Workshop, task: Task, verifier: Verifier) -> str:
+    if task.solution:
+        verdict = await verify(workshop, task, await solve(workshop, task))
+        return "" if verdict.passed else f"the reference fails: {verdict.message or 'low score'}"
+    if verifier.format == "json" and not await asyncio.to_thread(_knows_copy, workshop.store, task):
+        return "the verifier never looks at $BAKEOFF_CANDIDATE"
+    outcome = (await _control(workshop, task)).outcome
+    ours = isinstance(outcome, Fault) and outcome.owner is not Owner.CANDIDATE
+    return outcome.message if outcome and ours else ""
+
+
+def _knows_copy(store: Store, task: Task) -> bool:
+    assert task.verifier
+    words = [word.encode() for word in ("BAKEOFF_CANDIDATE", task.environment.mount) if word]
+    files = store.tree(task.verifier.files).values() if task.verifier.files else ()
+    texts = (store.get(entry.sha256) for entry in files if entry.type == "file")
+    command = task.verifier.command.encode()
+    return any(word in text for text in (command, *texts) for word in words)

@@ -1,0 +1,109 @@
+"""The `junit` and `exit` formats: what a test runner said, held against the reference's run."""
+
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from xml.etree import ElementTree
+
+from bakeoff.core.errors import UsageError
+from bakeoff.core.files import decode_text
+from bakeoff.core.outcomes import Owner
+from bakeoff.core.text import count, one_line, printable
+from bakeoff.core.verdict import Check
+from bakeoff.verify.reading import Fault, Reading
+
+_UNITTEST_END = re.compile(r"^Ran (\d+) tests? in .*\n+(?:OK|FAILED)(.*)", re.MULTILINE)
+_PYTEST_END = re.compile(r"^[= ]*((?:\d+ \w+,? )+)in [\d.]+s", re.MULTILINE)
+
+
+def read_junit(data: bytes, exit_code: int) -> Reading:
+    """Every test as the runner listed it. `grade` makes the score."""
+    checks, skipped = [], set()
+    for case in _parse(data).iter("testcase"):
+        name = printable("::".join(filter(None, (case.get("classname"), case.get("name")))))
+        faults = [child for child in case if child.tag in ("failure", "error")]
+        if faults:
+            said = faults[0].get("message") or faults[0].text or faults[0].tag
+            checks.append(Check(name, False, one_line(said, 1000)))
+        elif case.find("skipped") is not None or case.get("status") in ("notrun", "skipped"):
+            checks.append(Check(name, False, "skipped"))
+            skipped.add(name)
+        else:
+            checks.append(Check(name, True))
+    if not checks:
+        raise Fault(Owner.CANDIDATE, "no test ran")
+    # A runner that is interrupted lists only the tests that it got through.
+    if exit_code and all(check.passed or check.name in skipped for check in checks):
+        raise Fault(Owner.CANDIDATE, f"the tests exited with status {exit_code}, yet none failed")
+    return Reading(0, checks=tuple(checks), skipped=frozenset(skipped))
+
+
+def _parse(data: bytes) -> ElementTree.Element:
+    with contextlib.suppress(ElementTree.ParseError, ValueError, LookupError):
+        return ElementTree.fromstring(data)
+    try:  # saved in another encoding than it declares, or with a terminal's colours in it
+        return ElementTree.fromstring(printable(decode_text(data, "it")).lstrip())
+    except (ElementTree.ParseError, UsageError) as error:
+        raise Fault(Owner.CANDIDATE, f"the tests' report is not XML: {error}") from None
+
+
+def grade(reading: Reading, required: Sequence[str], reference: Reading | None) -> Reading:
+    """The share of tests that pass. Adding, hiding or skipping tests gains nothing."""
+    checks = list(reading.checks)
+    unmet = list(_unmet(required, checks))
+    if reference:
+        expected = {_stem(it.name) for it in reference.checks if it.name not in reference.skipped}
+        absent = () if required else expected - {_stem(check.name) for check in checks}
+        checks = [
+            check
+            for check in checks
+            if check.name not in reading.skipped or check.name not in reference.skipped
+            if _stem(check.name) in expected or not (check.passed or check.name in reading.skipped)
+        ]
+        checks += [Check(name, False, "did not run") for name in sorted(absent)]
+    checks += [Check(name, False, "did not run") for name, present in unmet if not present]
+    passed = sum(check.passed for check in checks)
+    message = f"{passed} of {count(len(checks), 'test')} passed"
+    if unmet:
+        message += one_line(f", and not the required {', '.join(name for name, _ in unmet)}")
+    score = 100 * passed / len(checks) if checks else 0
+    return replace(reading, score=score, hard_pass=not unmet, message=message, checks=(*checks,))
+
+
+def _unmet(required: Sequence[str], checks: Sequence[Check]) -> Iterator[tuple[str, bool]]:
+    """Each required name that did not pass, and whether it was there. A name's end is enough."""
+    results = defaultdict(list)
+    for check in checks if required else ():
+        for spelling in {check.name, _stem(check.name)}:
+            parts = _parts(spelling)
+            for start in range(len(parts)):
+                results[parts[start:]].append(check.passed)
+    for name in required:
+        if not ((found := results[_parts(name)]) and all(found)):
+            yield name, bool(found)
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """The same for `tests/test_a.py::Case::test_b` and `tests.test_a.Case.test_b`."""
+    head, bracket, parameters = name.partition("[")
+    *outer, last = re.split(r"\.py::|::|[./]", head)
+    return (*outer, last + bracket + parameters)
+
+
+def _stem(name: str) -> str:
+    """Without its parameters, which may differ from run to run."""
+    return name.partition("[")[0]
+
+
+def tests_run(output: str) -> int | None:
+    """How many tests passed or failed, by the closing lines of pytest or unittest, if any."""
+    text = printable(output)
+    counts = [_sum(r"(\d+) (?:passed|failed)", line) for line in _PYTEST_END.findall(text)]
+    counts += [int(ran) - _sum(r"skipped=(\d+)", rest) for ran, rest in _UNITTEST_END.findall(text)]
+    return sum(counts) if counts else None
+
+
+def _sum(pattern: str, text: str) -> int:
+    return sum(map(int, re.findall(pattern, text)))

@@ -1,0 +1,154 @@
+"""A candidate's service: its address, its turn on the port, its start and its readiness."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import re
+import secrets
+import shlex
+import socket
+import tempfile
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
+
+from bakeoff.core.errors import InfrastructureError
+from bakeoff.core.outcomes import Owner
+from bakeoff.core.protocols import Sandbox
+from bakeoff.core.task import Service, Task, Verifier
+from bakeoff.core.text import duration
+from bakeoff.environment import Workshop
+from bakeoff.verify.reading import Fault
+
+_queues: WeakKeyDictionary[Workshop, defaultdict[int, asyncio.Lock]] = WeakKeyDictionary()
+
+
+def service_of(task: Task) -> Service:
+    return (task.verifier and task.verifier.service) or Service()
+
+
+def ports_of(service: Service) -> list[int]:
+    return sorted({_port(url) for url in (service.base_url, service.readiness_url) if url})
+
+
+def _port(url: str) -> int:
+    parts = urlsplit(url)
+    return parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def with_external_service(task: Task) -> Task:
+    """The task as `--external-service` has it: the user runs the service, if there is one."""
+    service = service_of(task)
+    if not task.verifier or not ports_of(service):
+        return task
+    external = replace(service, start=None, external=True)
+    return replace(task, verifier=replace(task.verifier, service=external))
+
+
+def service_variables(verifier: Verifier) -> dict[str, str]:
+    """What the service and its verifier share."""
+    service, env = verifier.service or Service(), {}
+    if service.base_url:
+        names = re.findall(r"\b[A-Za-z_]\w*_BASE_URL\b", verifier.command, re.ASCII)
+        env = dict.fromkeys(["BAKEOFF_BASE_URL", *names], service.base_url)
+    if name := service.token_env:
+        # A service that is running already cannot learn a fresh secret.
+        env[name] = (service.external and os.environ.get(name)) or secrets.token_hex(24)
+    return env
+
+
+@contextlib.asynccontextmanager
+async def port_turn(workshop: Workshop, task: Task) -> AsyncIterator[None]:
+    """Wait until no other trial of any process uses the task's ports, if they are the host's."""
+    service = service_of(task)
+    shared = service.external or not workshop.backend.abilities.private_network
+    async with contextlib.AsyncExitStack() as stack:
+        for port in ports_of(service) if shared else ():
+            # Only the head of this process's queue asks for the lock.
+            queue = _queues.setdefault(workshop, defaultdict(asyncio.Lock))[port]
+            await stack.enter_async_context(queue)
+            path = f"{tempfile.gettempdir()}/bakeoff-{os.getuid()}-port-{port}.lock"
+            lock = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            stack.callback(os.close, lock)
+            while not _take(lock):
+                await asyncio.sleep(0.05)
+        yield
+
+
+def _take(lock: int) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def refuse_taken_ports(workshop: Workshop, service: Service) -> None:
+    """On the host's network, whatever holds the port would be scored in the candidate's place."""
+    if service.external or workshop.backend.abilities.private_network:
+        return
+    for port in ports_of(service):
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError as error:
+                raise InfrastructureError(
+                    f"the service cannot have port {port}: {error.strerror}",
+                    "free the port, or use --sandbox bubblewrap, whose network is private",
+                ) from None
+
+
+@contextlib.asynccontextmanager
+async def serving(service: Service, box: Sandbox, client: Sandbox) -> AsyncIterator[deque[str]]:
+    """Start the service in `box`, and wait until it answers `client`. Gives its last lines."""
+    assert service.start
+    lines: deque[str] = deque(maxlen=40)
+
+    async def keep(line: str) -> None:
+        lines.append(line[:400].rstrip("\n"))
+
+    running = asyncio.create_task(box.run(service.start, on_line=keep))
+    ready = asyncio.create_task(is_ready(service, client))
+    try:
+        await asyncio.wait([running, ready], return_when=asyncio.FIRST_COMPLETED)
+        # Status 0 may be a command that left its server in the background.
+        if running.done() and (code := running.result().exit_code):
+            raise Fault(Owner.CANDIDATE, f"the service exited with status {code} as it started")
+        if not await ready:
+            raise Fault(Owner.CANDIDATE, f"the service {never_answered(service)}")
+        yield lines
+    except Fault as fault:
+        fault.log = with_service_log(fault.log, lines)
+        raise
+    finally:
+        running.cancel()
+        ready.cancel()
+        await asyncio.gather(running, ready, return_exceptions=True)
+
+
+def with_service_log(log: str, lines: deque[str]) -> str:
+    return "\n".join([log, "--- the service's last lines ---", *lines]).lstrip() if lines else log
+
+
+def never_answered(service: Service) -> str:
+    url = service.readiness_url or service.base_url
+    return f"did not answer at {url} within {duration(service.readiness_seconds)}"
+
+
+async def is_ready(service: Service, client: Sandbox) -> bool:
+    """Ask with bash alone, since a sandbox need have neither curl nor Python."""
+    url = service.readiness_url or service.base_url or ""
+    parts = urlsplit(url)
+    ask = f"exec 3<>/dev/tcp/{parts.hostname}/{_port(url)}"
+    if service.readiness_url and parts.scheme == "http":
+        path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        request = f"GET {path} HTTP/1.1\r\nHost: {parts.netloc}\r\nConnection: close\r\n\r\n"
+        ask += f" && printf %s {shlex.quote(request)} >&3"
+        ask += " && read -r -t 10 _ status _ <&3 && [[ $status == [23]* ]]"
+    loop = f"until ({ask}) 2>/dev/null; do sleep 0.05; done"
+    done = await client.run(loop, timeout=service.readiness_seconds)
+    return done.exit_code == 0
