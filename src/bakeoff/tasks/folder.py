@@ -114,7 +114,7 @@ class TaskFolder:
         return tree
 
     def runnable(self, entry: Entry, name: str) -> Entry:
-        """A script with the run bit and the line ends that Windows or a zip file may have cost it."""
+        """A script with the run bit and line ends that Windows or a zip file may have cost it."""
         if entry.type != "file" or entry.size > MAX_INSTRUCTION_BYTES:
             return entry
         data = self.store.get(entry.sha256)

@@ -1,0 +1,57 @@
+"""`bakeoff demo`."""
+
+import shlex
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bakeoff.cli.options import shared
+from bakeoff.cli.output import Output
+from bakeoff.workflows.options import Options
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from bakeoff.workflows.bench import BenchResult
+
+
+@shared("sandbox", "max_parallel")
+def demo(
+    options: Options,
+    output: Output,
+    race: Annotated[bool, typer.Option("--race", help="Show a race in its place.")] = False,
+) -> None:
+    """Run a whole benchmark with no key and no network.
+
+    The models' replies are scripted; everything else is real. The results go to .bakeoff/demo,
+    in place of the last demo's.
+
+    \b
+    Examples:
+      bakeoff demo
+      bakeoff demo --race
+    """
+    from bakeoff.cli.execute import execute
+
+    if race:
+        from bakeoff.demo.race import demo_race
+
+        execute("demo", lambda observer: demo_race(observer, options), output)
+    from bakeoff.demo.bench import demo_bench
+
+    execute("demo", lambda observer: demo_bench(observer, options), output, _show)
+
+
+def _show(console: "Console", result: "BenchResult") -> None:
+    from bakeoff.cli.scores import show_bench
+    from bakeoff.demo.bench import TASKS
+
+    show_bench(console, result)
+    console.print("\nThe replies and prices were scripted: nothing was spent.")
+    console.print("For a real model on the same tasks, set OPENAI_API_KEY and run:\n")
+    command = f"bakeoff bench {shlex.quote(str(TASKS))} --model openai/gpt-5-mini --budget 1"
+    console.print(f"  {command}", style="bold", soft_wrap=True)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)

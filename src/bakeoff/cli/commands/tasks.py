@@ -1,0 +1,113 @@
+"""`bakeoff tasks`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
+
+import typer
+
+from bakeoff.cli.options import SANDBOX, shared
+from bakeoff.cli.output import Output, leave, write
+from bakeoff.core.text import count, printable
+from bakeoff.workflows.options import Options
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from bakeoff.core.result import Result
+    from bakeoff.workflows.checking import CheckResult
+
+Argument, Option = typer.Argument, typer.Option
+_LOG_LINES = 15
+
+
+@shared()
+def new(
+    output: Output, folder: Annotated[Path, Argument(metavar="DIR", help="The folder to make.")]
+) -> None:
+    """Make a small working task, to edit into your own.
+
+    \b
+    Example:
+      bakeoff tasks new tasks/fix-login
+    """
+    from bakeoff.workflows.authoring import new_task
+
+    _made(new_task(folder), folder, output)
+
+
+@shared()
+def import_(
+    output: Output,
+    _kind: Annotated[Literal["humaneval"], Argument(metavar="FORMAT", help="humaneval")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The problems, as .jsonl or .jsonl.gz.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the task folders go.")],
+) -> None:
+    """Make a task of each problem in a public benchmark.
+
+    \b
+    Example:
+      bakeoff tasks import humaneval HumanEval.jsonl.gz --out tasks/humaneval
+    """
+    from bakeoff.workflows.authoring import import_humaneval
+
+    _made(import_humaneval(file, out), out, output)
+
+
+def _made(result: "Result", folder: Path, output: Output) -> NoReturn:
+    if not output.json:
+        path = shlex.quote(str(folder))
+        made = f"Wrote {count(len(result.artifacts), 'task')} to {path}."
+        steps = f"  bakeoff tasks check {path}\n  bakeoff bench {path} --model openai/gpt-5-mini"
+        write(sys.stdout, printable(f"{made} Next:\n{steps}\n"))
+    leave(result, output)
+
+
+@shared(*SANDBOX, "max_parallel")
+def check(
+    options: Options,
+    output: Output,
+    tasks: Annotated[
+        list[Path], Argument(metavar="TASK...", help="A task folder, or a folder of them.")
+    ],
+    repeat: Annotated[int, Option(metavar="N", help="Verifications that must agree.")] = 2,
+) -> None:
+    """Check that tasks score fairly. Calls no model.
+
+    The reference solution must pass, the untouched workspace must fail, repeats must agree, and
+    the solution must not lie in the workspace or a shared folder.
+
+    \b
+    Example:
+      bakeoff tasks check tasks/
+    """
+    from bakeoff.cli.execute import execute
+    from bakeoff.workflows.checking import check_tasks
+    from bakeoff.workflows.matrix import BenchRequest
+
+    request = BenchRequest(tasks=tasks, repeat=repeat)
+    execute("tasks check", lambda observer: check_tasks(request, options, observer), output, _show)
+
+
+def _show(console: "Console", result: "CheckResult") -> None:
+    for task in result.tasks:
+        if not task.problems:
+            solved = task.reference_score
+            reference = "no solution/ to try" if solved is None else f"reference {solved:.4g}%"
+            console.print(f"ok    {task.task}: {reference}, idle {task.idle_score:.4g}%")
+        for problem in task.problems:
+            console.print(printable(f"FAIL  {task.task}: {problem.message}"), style="red")
+            for line in printable(problem.log).strip().splitlines()[-_LOG_LINES:]:
+                console.print(f"      | {line}", style="dim", no_wrap=True, overflow="ellipsis")
+            if problem.hint:
+                console.print(printable(f"      hint: {problem.hint}"))
+
+
+def register(app: typer.Typer) -> None:
+    tasks = typer.Typer(rich_markup_mode=None)
+    tasks.command()(new)
+    tasks.command()(check)
+    tasks.command("import")(import_)
+    about = "Make and validate tasks.\n\n\b\nExample:\n  bakeoff tasks new tasks/fix-login"
+    app.add_typer(tasks, name="tasks", help=about)

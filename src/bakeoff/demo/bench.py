@@ -1,0 +1,58 @@
+"""A whole benchmark on the bundled tasks, with made-up models behind the scripted server."""
+
+import asyncio
+import tomllib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bakeoff.core.observer import Observer
+from bakeoff.scripted import SUBMIT, Reply, Request, ScriptedServer, Tokens
+from bakeoff.workflows.bench import BenchResult, bench
+from bakeoff.workflows.matrix import BenchRequest
+from bakeoff.workflows.options import Options
+from bakeoff.workspace import remove
+
+TASKS = Path(__file__).with_name("data") / "tasks"
+ROOT = Path(".bakeoff/demo")
+NOTICE = (
+    "the models' replies and prices are scripted, and nothing is spent; "
+    "the agent's loop, the sandboxes, the verifiers and the report are real"
+)
+
+
+@dataclass(frozen=True)
+class _Model:
+    price: dict[str, float]
+    delay: float
+    slips: dict[str, list[str]]
+
+    def reply(self, request: Request) -> Reply:
+        task = next(it for it in TASKS.iterdir() if _instruction(it) in request.text)
+        [solution] = task.glob("solution/*.py")
+        code = solution.read_text("utf-8")
+        if slip := self.slips.get(task.name):
+            code = code.replace(slip[0], slip[1])
+        text, command = [
+            ("First, a look at what is here.", "ls -l; tail -n +1 *.py 2>/dev/null || true"),
+            ("Now the change.", f"cat > {solution.name} <<'EOF'\n{code}EOF\ngit status --short"),
+            ("That should do.", f"echo {SUBMIT} && echo 'Wrote {solution.name} (scripted).'"),
+        ][min(request.turn, 2)]
+        read, written = len(request.text) // 4, len(text + command) // 4
+        cost = (read * self.price["input"] + written * self.price["output"]) / 1e6
+        return Reply(text, command, usage=Tokens(read, written, cost=cost), delay=self.delay)
+
+
+def _instruction(task: Path) -> str:
+    return (task / "instruction.md").read_text("utf-8").strip()
+
+
+async def demo_bench(observer: Observer, options: Options) -> BenchResult:
+    """It starts afresh each time, so that there is always something to watch."""
+    tables = tomllib.loads(TASKS.with_name("models.toml").read_text("utf-8"))
+    models = {name: _Model(**table) for name, table in tables.items()}
+    observer.notice(NOTICE)
+    await asyncio.to_thread(remove, options.cwd / ROOT)
+    async with ScriptedServer(lambda it: models[it.model].reply(it), models=[*models]) as server:
+        request = BenchRequest(tasks=[TASKS], root=ROOT, scripted=True)
+        scripted = replace(options, models=[*models], base_url=server.url)
+        return await bench(request, scripted, observer)

@@ -1,0 +1,54 @@
+"""Looking for a task's solution in what the agent is shown."""
+
+import glob
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from bakeoff.core.candidate import Candidate, Entry
+from bakeoff.core.files import MB
+from bakeoff.core.task import Task
+from bakeoff.workspace import Store
+
+_TELLING_BYTES = 30
+"""Less new text than this may well stand somewhere by chance."""
+
+
+def leaks(store: Store, task: Task, reference: Candidate) -> Iterator[str]:
+    """Each place that holds every line which the reference adds to one of its files."""
+    base = store.tree(task.base)
+    added = {
+        path: lines
+        for path, entry in reference.changed.items()
+        if sum(map(len, lines := _lines(store, entry) - _lines(store, base.get(path))))
+        >= _TELLING_BYTES
+    }
+    # Code that the solution moves from one file to another is no leak.
+    shown = {path: base[path] for path in sorted(base.keys() - set(reference.paths))}
+    places = ((f"the workspace's {path}", _read(store, entry)) for path, entry in shown.items())
+    names = {path.rpartition("/")[2] for path in added}
+    for group in (places, _shared(task, names)):
+        for place, data in group:
+            for path, lines in added.items():
+                if all(line in data for line in lines):
+                    yield f"{place} holds the solution's {path}"
+
+
+def _read(store: Store, entry: Entry | None) -> bytes:
+    return store.get(entry.sha256) if entry and entry.type == "file" and entry.size <= MB else b""
+
+
+def _lines(store: Store, entry: Entry | None) -> set[bytes]:
+    return {line.strip() for line in _read(store, entry).splitlines()}
+
+
+def _shared(task: Task, names: set[str]) -> Iterator[tuple[str, bytes]]:
+    """Shared folders are large, so only files with a name of the solution's are read."""
+    root = task.environment.share_root
+    for pattern in task.environment.share:
+        for found in glob.iglob(pattern, root_dir=root, recursive=True, include_hidden=True):
+            top = Path(root or "", found)
+            inside = (Path(at, name) for at, _, files in os.walk(top) for name in names & {*files})
+            for path in (top, *inside):
+                if path.is_file() and path.stat().st_size <= MB and os.access(path, os.R_OK):
+                    yield f"the shared {path}", path.read_bytes()

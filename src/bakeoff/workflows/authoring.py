@@ -1,0 +1,115 @@
+"""Writing task folders: a scaffold to edit, and a task for each HumanEval problem."""
+
+import gzip
+import json
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from pathlib import Path
+
+from bakeoff.core.errors import UsageError
+from bakeoff.core.files import MB, decode_text
+from bakeoff.core.result import Artifact, Result
+from bakeoff.core.task import substitute
+from bakeoff.tasks import safe_name
+
+MAX_IMPORT_BYTES = 64 * MB
+_PROBLEM_KEYS = ("task_id", "prompt", "canonical_solution", "test", "entry_point")
+_HUMANEVAL_HINT = "give HumanEval.jsonl, or its .gz, from the package human-eval"
+
+
+def write_tasks(tasks: Mapping[Path, Mapping[str, str]]) -> None:
+    """Write {folder: {path: text}}. Each folder appears whole, and none is ever overwritten."""
+    for folder, texts in tasks.items():
+        if _is_taken(folder) and not _holds(folder, texts):
+            raise UsageError(f"{folder} exists already", "name another folder, or delete it first")
+    for folder, texts in tasks.items():
+        try:
+            if not _is_taken(folder):
+                _write(folder, texts)
+        except OSError as error:
+            raise UsageError(f"cannot write {folder}: {error.strerror}", "check the path") from None
+
+
+def _is_taken(folder: Path) -> bool:
+    return os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir()))
+
+
+def _holds(folder: Path, texts: Mapping[str, str]) -> bool:
+    paths = {folder / name: text.encode(errors="replace") for name, text in texts.items()}
+    return all(path.is_file() and path.read_bytes() == data for path, data in paths.items())
+
+
+def _write(folder: Path, texts: Mapping[str, str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as draft:
+        for name, text in texts.items():
+            path = Path(draft, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode(errors="replace"))
+        # The task file comes last, for it is what makes a folder a task.
+        for path in sorted(Path(draft).iterdir(), key=lambda it: it.name == "project.toml"):
+            path.rename(folder / path.name)
+
+
+def _template(kind: str, values: Mapping[str, str]) -> dict[str, str]:
+    root = Path(str(files("bakeoff.tasks") / "scaffolds" / kind))
+    return {
+        path.relative_to(root).as_posix(): substitute(path.read_text("utf-8"), values)
+        for path in root.rglob("*.*")
+        if "__pycache__" not in path.parts
+    }
+
+
+def new_task(folder: Path) -> Result:
+    """A small task that works as it is."""
+    write_tasks({folder: _template("new", {"id": safe_name(folder.resolve().name)})})
+    return Result("tasks new", artifacts=[Artifact("task", folder)])
+
+
+def import_humaneval(file: Path, out: Path) -> Result:
+    tasks: dict[Path, dict[str, str]] = {}
+    for where, problem in _problems(file):
+        suite, _, number = problem["task_id"].rpartition("/")
+        name = safe_name(f"{suite}-{number:0>3}".lower())
+        if out / name in tasks:
+            raise UsageError(f"{where}: {name} comes a second time", "give each its own task_id")
+        hidden = {key: problem[key] for key in ("prompt", "test", "entry_point")}
+        tasks[out / name] = _template("humaneval", {**problem, "id": name}) | {
+            "workspace/solution.py": problem["prompt"],
+            "solution/solution.py": problem["prompt"] + problem["canonical_solution"],
+            "verifier/problem.json": json.dumps(hidden, indent=2) + "\n",
+        }
+    if not tasks:
+        raise UsageError(f"{file} holds no problem", _HUMANEVAL_HINT)
+    write_tasks(tasks)
+    return Result("tasks import", artifacts=[Artifact("task", folder) for folder in tasks])
+
+
+def _problems(file: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    for number, line in enumerate(_unpacked(file).split("\n"), 1):
+        where = f"{file}, line {number}"
+        if not line.strip():
+            continue
+        try:
+            problem = dict(json.loads(line))
+        except (ValueError, TypeError, RecursionError):
+            raise UsageError(f"{where}: not a JSON object", _HUMANEVAL_HINT) from None
+        if missing := [key for key in _PROBLEM_KEYS if not isinstance(problem.get(key), str)]:
+            raise UsageError(f"{where}: no text for {', '.join(missing)}", _HUMANEVAL_HINT)
+        yield where, {key: problem[key] for key in _PROBLEM_KEYS}
+
+
+def _unpacked(file: Path) -> str:
+    try:
+        with file.open("rb") as raw:
+            source = gzip.open(raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw  # noqa: SIM115
+            data = source.read(MAX_IMPORT_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UsageError(f"{file}: cannot read it: {reason}", _HUMANEVAL_HINT) from None
+    if len(data) > MAX_IMPORT_BYTES:
+        raise UsageError(f"{file} is over the limit of {MAX_IMPORT_BYTES // MB} MB", "split it")
+    return decode_text(data, file)
