@@ -9,7 +9,7 @@ from rich.text import Text
 from bakeoff.core.text import one_line
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], width: int = 200) -> Table:
     """A heading that starts with ">" aligns its column right. Every cell stays plain text."""
     columns = (
         Column(
@@ -21,5 +21,5 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
         *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
     )
     for row in rows:
-        drawn.add_row(*(Text(one_line(str(cell))) for cell in row))
+        drawn.add_row(*(Text(one_line(str(cell), width)) for cell in row))
     return drawn

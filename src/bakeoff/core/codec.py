@@ -30,8 +30,12 @@ def decode(kind: type[T], data: object) -> T:
     return value
 
 
+def event_json(event: Event) -> dict[str, Any]:
+    return {"type": type(event).__name__.lower(), **encode(event)}
+
+
 def encode_event(event: Event) -> str:
-    return json.dumps({"type": type(event).__name__.lower(), **encode(event)})
+    return json.dumps(event_json(event))
 
 
 def decode_event(data: dict[str, Any]) -> Event:

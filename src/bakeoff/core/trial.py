@@ -36,3 +36,8 @@ class Trial:
 
 def trial_key(task: str, version: str, agent: AgentSpec, repeat: int) -> str:
     return f"{task}/{version}/{agent.name}/{agent.reasoning}/{repeat}"
+
+
+def scratch_name(trial_id: str, attempt: int) -> str:
+    """By this name a later attempt finds the files of one that was killed."""
+    return f"{trial_id}-{attempt}"

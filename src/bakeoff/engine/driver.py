@@ -152,12 +152,11 @@ class Driver:
         return not self._budget.used_up
 
     def _warn_of_unknown_cost(self, trial: Trial) -> None:
-        capped = self._budget.limit_usd or trial.limits.max_cost_usd
-        if capped and trial.agent.name not in self._unpriced:
+        if self._budget.limit_usd and trial.agent.name not in self._unpriced:
             self._unpriced.add(trial.agent.name)
             self._observer.warning(
-                f"the cost of {trial.agent.name}'s calls is unknown, so --budget and --max-cost "
-                "cannot stop it; if its model has no price, give it one under [prices]"
+                f"the cost of {trial.agent.name}'s calls is unknown, so --budget cannot stop it; "
+                "if its model has no price, give it one under [prices]"
             )
 
     async def _close(self, journal: Journal) -> None:

@@ -13,7 +13,7 @@ from bakeoff.core.events import STOPPED, Emit, Ended, Frozen, Noted, Started
 from bakeoff.core.isolation import Needs
 from bakeoff.core.outcomes import ExitStatus, Stop, gave_up
 from bakeoff.core.protocols import Agent, Attempt, Sandbox
-from bakeoff.core.trial import Trial
+from bakeoff.core.trial import Trial, scratch_name
 from bakeoff.environment import Workbench, Workshop, solve
 from bakeoff.sandbox.waiting import uninterrupted
 from bakeoff.verify import port_turn
@@ -171,7 +171,7 @@ class Generation:
         await self._emit(frozen)
 
     def _scratch(self, attempt: int | None = None) -> str:
-        return f"{self._trial.id}-{attempt or self._trial.attempt}"
+        return scratch_name(self._trial.id, attempt or self._trial.attempt)
 
 
 def _context_note(store: Store, trial: Trial, bench: Workbench) -> str:

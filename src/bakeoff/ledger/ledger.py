@@ -134,9 +134,18 @@ class Ledger:
         rows = self._execute("SELECT id FROM trials WHERE instr(id, ?) = 1", (prefix,))
         return [trial_id for (trial_id,) in rows]
 
-    def first_run_of(self, trial_id: str) -> str:
+    def count(self, run_id: str) -> int:
+        query = "SELECT count(*) FROM members WHERE run = ?"
+        return int(self._execute(query, (run_id,)).fetchone()[0])
+
+    def attempts(self, trial_id: str) -> int:
+        query = "SELECT count(*) FROM attempts WHERE trial = ?"
+        return int(self._execute(query, (trial_id,)).fetchone()[0])
+
+    def first_run_of(self, trial_id: str) -> RunRecord:
         query = "SELECT run FROM members WHERE trial = ? ORDER BY rowid"
-        return str(self._execute(query, (trial_id,)).fetchone()[0])
+        (run_id,) = self._execute(query, (trial_id,)).fetchone()
+        return next(run for run in self.runs() if run.id == run_id)
 
     def task_of(self, trial_id: str) -> Task:
         query = "SELECT tasks.task FROM trials JOIN tasks ON digest = trials.task WHERE id = ?"
@@ -185,8 +194,7 @@ class Ledger:
                 "UPDATE trials SET owner = ?, ended = NULL, task = ? WHERE id = ?",
                 (run.id, self._put_task(trial.task), trial.id),
             )
-            query = "SELECT count(*) + 1 FROM attempts WHERE trial = ?"
-            (attempt,) = self._execute(query, (trial.id,)).fetchone()
+            attempt = self.attempts(trial.id) + 1
             values = (trial.id, attempt, run.id, time.time(), _dump(Usage()))
             self._execute("INSERT INTO attempts VALUES (?, ?, ?, ?, ?)", values)
         return Claim(run.id, record, attempt)

@@ -15,11 +15,11 @@ from bakeoff.core.trial import Trial
 from bakeoff.engine import is_missing
 from bakeoff.ledger import Ledger
 from bakeoff.ledger.inputs import has_work, is_stale, refuse_mixing, task_inputs, work_is_over
-from bakeoff.report import Summary, artifacts, summarise
+from bakeoff.report import Summary, summarise
 from bakeoff.report.standings import total
 from bakeoff.sandbox.waiting import uninterrupted
 from bakeoff.tasks import LoadedTask, project_file
-from bakeoff.workflows.export import export, kept_current
+from bakeoff.workflows.export import artifacts, export, kept_current
 from bakeoff.workflows.forecast import Forecast, forecast
 from bakeoff.workflows.matrix import BenchRequest, load_tasks, matrix
 from bakeoff.workflows.options import Options

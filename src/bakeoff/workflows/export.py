@@ -1,11 +1,16 @@
 """Writing a benchmark's report from its ledger, and keeping it current while a run goes on."""
 
 import asyncio
+import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from bakeoff.core.codec import encode
+from bakeoff.core.files import write_atomic
+from bakeoff.core.result import Artifact
+from bakeoff.core.version import FORMAT_VERSION
 from bakeoff.ledger import Ledger
 from bakeoff.ledger.liveness import turn
 from bakeoff.report import Summary, write_report
@@ -17,7 +22,19 @@ _PAUSE_PER_SECOND_OF_WORK = 30
 def export(root: Path) -> Summary:
     """This blocks. Commands that share a root take turns, so the last to write knows the most."""
     with turn(root, "export"), Ledger(root) as ledger:
-        return write_report(root, ledger.records(), ledger.runs())
+        records, runs = ledger.records(), ledger.runs()
+        content = {
+            "version": FORMAT_VERSION,
+            "runs": [encode(run) for run in runs],
+            "trials": [record.row() for record in records],
+        }
+        write_atomic(root / "benchmark.json", json.dumps(content) + "\n")
+        return write_report(root, records, runs)
+
+
+def artifacts(root: Path) -> list[Artifact]:
+    names = {"report": "report.html", "metrics": "metrics.csv", "benchmark": "benchmark.json"}
+    return [Artifact(kind, root / name) for kind, name in names.items()]
 
 
 @asynccontextmanager

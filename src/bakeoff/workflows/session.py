@@ -134,19 +134,20 @@ class Session:
         if not Ledger.exists(self.root):
             raise UsageError(f"there is nothing to resume in {self.root}", "leave out --resume")
         found = find(self.ledger, typed, *commands)
-        is_run = isinstance(found, RunRecord)
-        run_id = found.id if is_run else self.ledger.first_run_of(found.id)
-        records = self.ledger.records(run_id) if is_run else [self.ledger.record(found.id)]
+        if isinstance(found, RunRecord):
+            run, records = found, self.ledger.records(found.id)
+        else:
+            run, records = self.ledger.first_run_of(found.id), [found]
         trials = [
             replace(
                 self.ledger.trial(record),
                 agent=self._reconnected(record.agent),
                 limits=self.options.limits(record.limits),
-                renewed=not is_run,
+                renewed=found is not run,
             )
             for record in records
         ]
-        return next(run for run in self.ledger.runs() if run.id == run_id), trials
+        return run, trials
 
     async def ready(self, tasks: Sequence[Task], agents: Iterable[AgentSpec] = ()) -> None:
         """Raise `UsageError` for whatever would fail. This spends nothing and may be repeated."""

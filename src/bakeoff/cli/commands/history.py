@@ -1,0 +1,142 @@
+"""`bakeoff list`, `show` and `prune`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bakeoff.cli.options import shared
+from bakeoff.cli.output import Output, console, leave
+
+BenchRoot = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Look in this root, not under .bakeoff.")
+]
+
+
+def _only(flag: str, what: str) -> Any:
+    return typer.Option(flag, help=f"Only {what}.")
+
+
+@shared()
+def list_(
+    output: Output,
+    typed: Annotated[str | None, typer.Argument(metavar="ID", help="Show this one.")] = None,
+    bench: Annotated[bool, _only("--bench", "benchmarks")] = False,
+    run: Annotated[bool, _only("--run", "races")] = False,
+    spec: Annotated[bool, _only("--spec", "specs")] = False,
+    message: Annotated[bool, _only("--message", "messages")] = False,
+    reduce: Annotated[bool, _only("--reduce", "reductions")] = False,
+    verify: Annotated[bool, _only("--verify", "verifications")] = False,
+    interactive: Annotated[bool, _only("--interactive", "launches of an agent")] = False,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many; 0 is all.")] = 20,
+    bench_root: BenchRoot = None,
+    _ignored: Annotated[bool, typer.Option("--verbose", "--all-statuses", hidden=True)] = False,
+) -> None:
+    """List what has been run here, newest first.
+
+    \b
+    Examples:
+      bakeoff list
+      bakeoff list --run last
+    """
+    from bakeoff.cli.history import print_found, print_runs
+    from bakeoff.workflows import history
+
+    asked = {"bench": bench, "run": run, "spec": spec, "message": message, "reduce": reduce}
+    asked |= {"verify": verify, "interactive": interactive}
+    commands = [command for command, wanted in asked.items() if wanted]
+    if typed:
+        found = history.locate(Path.cwd(), typed, commands, bench_root=bench_root)
+        result = replace(history.show(found), command="list")
+        if not output.json:
+            print_found(console(), found, result)
+    else:
+        result = history.list_runs(Path.cwd(), commands, limit, bench_root)
+        if not output.json:
+            print_runs(console(), result)
+    leave(result, output)
+
+
+@shared()
+def show(
+    output: Output,
+    typed: Annotated[
+        str, typer.Argument(metavar="ID", help="A run or a trial: its id, a prefix, or `last`.")
+    ] = "last",
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="That agent's trial.")] = None,
+    diff: Annotated[bool, typer.Option("--diff", help="Print its patch.")] = False,
+    transcript: Annotated[bool, typer.Option("--transcript", help="Print its steps.")] = False,
+    checkout: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Rebuild its files in a new folder.")
+    ] = None,
+    bench_root: BenchRoot = None,
+) -> None:
+    """Show one run or trial.
+
+    \b
+    Examples:
+      bakeoff show last
+      bakeoff show last --agent claude --diff
+      bakeoff show 3fa9 --checkout /tmp/candidate
+    """
+    from bakeoff.cli import history as view
+    from bakeoff.core.result import Artifact
+    from bakeoff.workflows import history
+
+    found = history.locate(Path.cwd(), typed, agent=agent, bench_root=bench_root)
+    result = history.show(found, diff=diff, transcript=transcript)
+    if checkout:
+        history.check_out(found, checkout)
+        result = replace(result, artifacts=[*result.artifacts, Artifact("checkout", checkout)])
+    if output.json:
+        leave(result, output)
+    if transcript:
+        view.print_transcript(console(), found.folder(found.one()).events())
+    if diff:
+        view.print_diff(console(), found.folder(found.one()))
+    if checkout:
+        console().print(f"The candidate is in {checkout}", soft_wrap=True)
+    if not (transcript or diff or checkout):
+        view.print_found(console(), found, result)
+
+
+@shared()
+def prune(
+    output: Output,
+    run: Annotated[
+        str | None, typer.Option(metavar="ID", help="Also this race's untouched starting files.")
+    ] = None,
+    every_run: Annotated[bool, typer.Option("--all", help="Also those of every race.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say how much.")] = False,
+    bench_root: BenchRoot = None,
+    _ignored: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
+) -> None:
+    """Free disk, keeping all that `apply` and the reports need.
+
+    Deletes caches, dead scratch and stored files that nothing names. After --run or --all a race
+    can still be shown and applied, but no longer verified, resumed or checked out.
+
+    \b
+    Examples:
+      bakeoff prune
+      bakeoff prune --all --dry-run
+    """
+    from bakeoff.core.files import MB
+    from bakeoff.workflows.prune import prune
+
+    result = prune(Path.cwd(), run=run, every_run=every_run, dry_run=dry_run, bench_root=bench_root)
+    if not output.json:
+        scratch, stored = (result.extra[key] / MB for key in ("scratch_bytes", "stored_bytes"))
+        console().print(
+            f"{'Would free' if dry_run else 'Freed'} {scratch:,.1f} MB of scratch and caches, "
+            f"and {stored:,.1f} MB of stored files.",
+            *(f"\nA run is going on in {root}, so it was left." for root in result.extra["busy"]),
+        )
+    leave(result, output)
+
+
+def register(app: typer.Typer) -> None:
+    app.command("list")(list_)
+    app.command()(show)
+    app.command()(prune)

@@ -1,0 +1,152 @@
+"""Showing the list of runs, one run, and one trial with its diff or its transcript."""
+
+import re
+import sys
+from collections.abc import Iterable
+from datetime import datetime
+
+from rich.console import Console
+from rich.text import Text
+
+from bakeoff.cli.output import labelled, write
+from bakeoff.cli.tables import table
+from bakeoff.cli.trials import ending, label
+from bakeoff.core.events import Ended, Event, Noted, Observed, Prompted, Replied, Running, Verified
+from bakeoff.core.records import TrialRecord
+from bakeoff.core.result import Result
+from bakeoff.core.text import count, dollars, duration, one_line, printable
+from bakeoff.ledger import TrialFolder
+from bakeoff.workflows.history import Found
+
+_MOST_CHECKS = 20
+_OBEYED_BY_TERMINALS = re.compile(rb"[\x07\x08\x0e\x0f\x1b]|\xc2[\x80-\x9f]")
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+
+
+def print_runs(console: Console, result: Result) -> None:
+    rows = [
+        (run["id"], run["command"], run["status"], dollars(run["cost_usd"]), _about(run))
+        for run in result.extra["runs"]
+    ]
+    if rows:
+        console.print(table(("Id", "Command", "Status", ">Spent", "About"), rows))
+    else:
+        console.print("Nothing has been run here yet. `bakeoff demo` is a place to start.")
+
+
+def print_found(console: Console, found: Found, result: Result) -> None:
+    if found.is_trial:
+        _print_trial(console, found.records[0], found.folder(found.records[0]))
+    else:
+        _print_run(console, found, result)
+    for artifact in result.artifacts:
+        console.print(printable(f"Report: {artifact.path}"), soft_wrap=True)
+
+
+def print_diff(console: Console, folder: TrialFolder) -> None:
+    """Into a pipe the bytes go as they are, for `git apply`, unless a terminal would obey them."""
+    if console.is_terminal:
+        for line in printable(folder.diff()).splitlines():
+            console.print(Text(line, _DIFF_STYLES.get(line[:1], "")), soft_wrap=True)
+        return
+    path = folder.path / "diff.patch"
+    data, replaced = _OBEYED_BY_TERMINALS.subn(b"?", path.read_bytes() if path.exists() else b"")
+    write(sys.stdout, data)
+    if replaced:
+        said = labelled("warning", f"control codes were replaced; the exact patch is {path}")
+        write(sys.stderr, said + "\n")
+
+
+def print_transcript(console: Console, events: Iterable[Event]) -> None:
+    for event in events:
+        if section := _section(event):
+            console.print(Text(f"--- {one_line(section[0])}", "bold"))
+            console.print(Text(printable(section[1]).rstrip()), soft_wrap=True)
+
+
+def _section(event: Event) -> tuple[str, str] | None:
+    match event:
+        case Prompted():
+            return event.role, event.text
+        case Replied() if event.text:
+            return "agent", event.text
+        case Running():
+            return "command", event.command
+        case Observed():
+            return "result", event.text
+        case Noted():
+            return event.topic.replace("_", " "), event.text
+        case Ended():
+            return event.exit_status, event.message
+        case Verified(verdict=verdict):
+            return f"verification: {verdict.status}", f"{verdict.message}\n{verdict.log}".strip()
+    return None
+
+
+def _about(run: dict[str, object]) -> str:
+    about = one_line(str(run["title"] or ""), 40) or count(int(str(run["trials"])), "trial")
+    return f"{about}; {run['winner']} won" if run["winner"] else about
+
+
+def _print_run(console: Console, found: Found, result: Result) -> None:
+    run, details = result.extra["run"], found.run.details
+    console.print(Text(f"{run['command']} {run['id']}: {run['status']}", "bold"))
+    _print_facts(
+        console,
+        {
+            "About": details.get("title"),
+            "Started": f"{datetime.fromtimestamp(found.run.started):%Y-%m-%d %H:%M:%S}",
+            "Spent": dollars(run["cost_usd"]),
+            "Replies": details.get("scripted") and "scripted",
+            "Winner": details.get("winner"),
+            "Reason": details.get("reason"),
+            "Applied": (details.get("applied") or {}).get("agent"),
+        },
+    )
+    rows = [
+        (it.id, label(it), ending(it), it.steps, dollars(it.usage.cost_usd), duration(it.seconds))
+        for it in found.records
+    ]
+    if rows:
+        console.print()
+        console.print(table(("Id", "Trial", "Result", ">Steps", ">Cost", ">Time"), rows))
+
+
+def _print_trial(console: Console, record: TrialRecord, folder: TrialFolder) -> None:
+    verdict, usage = folder.verdict(), record.usage
+    known = usage.prompt_tokens is not None and usage.completion_tokens is not None
+    console.print(Text(f"{label(record)}: {ending(record)}", "bold"))
+    _print_facts(
+        console,
+        {
+            "Id": record.id,
+            "Model": record.agent.model,
+            "Ended": record.exit_status,
+            "Said": record.message,
+            "Hint": record.hint,
+            "Work": f"{count(record.steps, 'step')} in {duration(record.seconds)}",
+            "Tokens": f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out"
+            if known
+            else "unknown",
+            "Cost": dollars(usage.cost_usd),
+            "Sandbox": record.sandbox,
+            "Refused": " ".join(f"--allow-host {host}" for host in record.refused_hosts),
+            "Verifier": verdict.message,
+            "Remedy": verdict.hint,
+            "Fault of": record.outcome.owner,
+        },
+    )
+    failed = [check for check in verdict.checks if not check.passed]
+    if failed:
+        console.print(f"\n{len(failed):,} of {count(len(verdict.checks), 'check')} failed:")
+        rows = [(check.name, check.message) for check in failed[:_MOST_CHECKS]]
+        console.print(table(("Check", "Message"), rows))
+    elif verdict.log and not verdict.passed:
+        console.print(Text("\n" + printable(verdict.log[-2000:]).rstrip(), "dim"))
+    console.print(printable(f"\nFiles: {folder.path}"), soft_wrap=True)
+
+
+def _print_facts(console: Console, facts: dict[str, object]) -> None:
+    grid = table(("", ""), ((name, value) for name, value in facts.items() if value), width=2000)
+    grid.show_header = False
+    console.print(grid)

@@ -1,0 +1,147 @@
+"""Looking back: the runs that the roots here hold, and one run or trial. All of it blocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from bakeoff.config import find_repository
+from bakeoff.core.codec import encode, event_json
+from bakeoff.core.errors import UsageError, did_you_mean
+from bakeoff.core.records import RunRecord, TrialRecord
+from bakeoff.core.result import Artifact, Result
+from bakeoff.ledger import Ledger, TrialFolder
+from bakeoff.ledger.lookup import check_unique, matching
+from bakeoff.workspace import Store
+
+
+@dataclass(frozen=True)
+class Found:
+    root: Path
+    run: RunRecord
+    records: list[TrialRecord]
+    is_trial: bool
+
+    def one(self) -> TrialRecord:
+        """The trial that is meant: the only one, or else the winner."""
+        winners = [it for it in self.records if it.agent.name == self.run.details.get("winner")]
+        if len(chosen := winners or self.records) == 1:
+            return chosen[0]
+        raise UsageError(
+            f"the run {self.run.id} has {len(self.records)} trials",
+            f"add --agent NAME, or give a trial's id from `bakeoff show {self.run.id}`",
+        )
+
+    def folder(self, record: TrialRecord) -> TrialFolder:
+        return TrialFolder(self.root / record.dir)
+
+
+def roots(cwd: Path, bench_root: Path | None = None) -> list[Path]:
+    """The one that was named, or else those in the `.bakeoff` here and in the repository's."""
+    if bench_root:
+        if not Ledger.exists(cwd / bench_root):
+            raise UsageError(f"{bench_root} holds no results", "check --bench-root")
+        return [(cwd / bench_root).resolve()]
+    homes = {folder / ".bakeoff" for folder in (cwd.resolve(), find_repository(cwd)) if folder}
+    ledgers = (
+        path for home in homes for glob in ("ledger.db", "*/ledger.db") for path in home.glob(glob)
+    )
+    return sorted(path.parent for path in ledgers)
+
+
+def list_runs(
+    cwd: Path, commands: Sequence[str] = (), limit: int = 20, bench_root: Path | None = None
+) -> Result:
+    """Newest first. A limit of 0 means all."""
+    described = []
+    for root in roots(cwd, bench_root):
+        with Ledger(root) as ledger:
+            described += [_describe(ledger, run) for run in ledger.runs(*commands)[-limit:]]
+    described.sort(key=lambda run: str(run["started"]), reverse=True)
+    return Result("list", extra={"runs": described[: limit or None]})
+
+
+def locate(
+    cwd: Path,
+    typed: str,
+    commands: Sequence[str] = (),
+    *,
+    agent: str | None = None,
+    bench_root: Path | None = None,
+) -> Found:
+    """The run or trial that an ID means, in whichever root."""
+    matches = []
+    for root in roots(cwd, bench_root):
+        with Ledger(root) as ledger:
+            for item in matching(ledger, typed, *commands):
+                if isinstance(item, RunRecord):
+                    matches.append(Found(root, item, ledger.records(item.id), is_trial=False))
+                else:
+                    matches.append(Found(root, ledger.first_run_of(item.id), [item], is_trial=True))
+    if typed == "last":
+        matches = sorted(matches, key=lambda found: found.run.started)[-1:]
+    ids = [found.records[0].id if found.is_trial else found.run.id for found in matches]
+    check_unique(ids, typed, " or ".join(commands) or "run or trial")
+    return _of_agent(matches[0], agent) if agent else matches[0]
+
+
+def show(found: Found, *, diff: bool = False, transcript: bool = False) -> Result:
+    with Ledger(found.root) as ledger:
+        extra: dict[str, Any] = {"run": _describe(ledger, found.run)}
+    artifacts = [Artifact("report", page) for page in _pages(found) if page.exists()]
+    if found.is_trial or diff or transcript:
+        record = found.one()
+        folder = found.folder(record)
+        extra |= {"message": record.message, "verdict": encode(folder.verdict())}
+        extra |= {"diff": folder.diff()} if diff else {}
+        extra |= {"transcript": list(map(event_json, folder.events()))} if transcript else {}
+    shown_id = found.records[0].id if found.is_trial else found.run.id
+    return Result("show", "succeeded", shown_id, found.root, found.records, artifacts, None, extra)
+
+
+def check_out(found: Found, folder: Path) -> None:
+    """Rebuild a candidate's whole tree in a new or empty folder."""
+    record, store = found.one(), Store(found.root / "store")
+    if record.candidate is None:
+        raise UsageError(f"the trial {record.id} has no candidate", "it was never frozen")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is not empty", "name a new folder")
+    candidate = store.candidate(record.candidate)
+    if candidate.image:
+        raise UsageError(f"this candidate is the image {candidate.image}", "use `bakeoff shell`")
+    tree = candidate.applied_to(store.tree(candidate.base))
+    if not all(entry.type == "dir" or store.has(entry.sha256) for entry in tree.values()):
+        raise UsageError("its starting tree was pruned", "--diff still shows what it changed")
+    store.lay(tree, folder)
+
+
+def _of_agent(found: Found, agent: str) -> Found:
+    records = [it for it in found.records if agent in (it.agent.name, it.agent.key)]
+    if not records:
+        hint = did_you_mean(agent, {record.agent.name for record in found.records})
+        raise UsageError(f'the run {found.run.id} has no agent "{agent}"', hint)
+    return Found(found.root, found.run, records, is_trial=len(records) == 1)
+
+
+def _describe(ledger: Ledger, run: RunRecord) -> dict[str, Any]:
+    def moment(seconds: float) -> str:
+        return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+    return {
+        "id": run.id,
+        "command": run.command,
+        "status": run.status,
+        "started": moment(run.started),
+        "ended": run.ended and moment(run.ended),
+        "title": run.details.get("title"),
+        "winner": run.details.get("winner"),
+        "trials": ledger.count(run.id),
+        "cost_usd": ledger.spend(run.id).cost_usd,
+        "root": str(ledger.root),
+        "details": run.details,
+    }
+
+
+def _pages(found: Found) -> list[Path]:
+    return [found.root / "runs" / found.run.id / "report.html", found.root / "report.html"]

@@ -1,0 +1,89 @@
+"""Freeing disk. The ledger, the trials' folders and every candidate's changes always stay."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from bakeoff.config import load_settings
+from bakeoff.core.candidate import Digest
+from bakeoff.core.records import TrialRecord
+from bakeoff.core.result import Result
+from bakeoff.core.task import Task
+from bakeoff.core.trial import scratch_name
+from bakeoff.environment import prune_scratch
+from bakeoff.ledger import Ledger
+from bakeoff.workflows.history import locate, roots
+from bakeoff.workspace import Store
+
+
+def prune(
+    cwd: Path,
+    *,
+    run: str | None = None,
+    every_run: bool = False,
+    dry_run: bool = False,
+    bench_root: Path | None = None,
+) -> Result:
+    """Delete dead scratch, caches and blobs that nothing names. This blocks.
+
+    For the race `run`, or `every_run`, also the starting files that no candidate touched.
+    """
+    policy = load_settings(cwd, here=True).policy
+    named = {locate(cwd, run, ["run"]).run.id} if run else set()
+    scratch, stored, busy = 0, 0, []
+    for root in roots(cwd, bench_root) or [cwd / ".bakeoff"]:
+        store, resumable = Store(root / "store"), []
+        if Ledger.exists(root):
+            with Ledger(root) as ledger:
+                resumable = [name for it in ledger.records() for name in _scratch_of(ledger, it)]
+                runs = ledger.runs()
+                if any(each.status == "running" for each in runs):
+                    busy.append(str(root))
+                else:
+                    thinned = (
+                        {it.id for it in runs if it.command != "bench"} if every_run else named
+                    )
+                    stored += _sweep(store, set(_needed(ledger, store, thinned)), dry_run)
+        if not (dry_run and scratch):  # a dry run would count the shared caches again
+            scratch += prune_scratch(policy, store, keep=resumable, dry_run=dry_run)
+    freed = {"scratch_bytes": scratch, "stored_bytes": stored, "dry_run": dry_run, "busy": busy}
+    return Result("prune", extra=freed)
+
+
+def _scratch_of(ledger: Ledger, record: TrialRecord) -> list[str]:
+    """A trial that was killed before its freeze has its work nowhere else."""
+    if record.candidate or not record.outcome.retried:
+        return []
+    return [scratch_name(record.id, attempt + 1) for attempt in range(ledger.attempts(record.id))]
+
+
+def _needed(ledger: Ledger, store: Store, thinned: Collection[str]) -> Iterator[Digest]:
+    thin = {record.id for run_id in thinned for record in ledger.records(run_id)}
+    whole: set[Digest] = set()
+    for record in ledger.records():
+        task = ledger.task_of(record.id)
+        yield task.base
+        whole.update(_trees(task), [] if record.id in thin else [task.base])
+        if record.candidate:
+            yield record.candidate
+            candidate, base = store.candidate(record.candidate), store.tree(task.base)
+            yield candidate.base
+            yield from (entry.sha256 for entry in candidate.changed.values())
+            yield from (base[path].sha256 for path in candidate.paths if path in base)
+    for tree in whole:
+        yield tree
+        yield from (entry.sha256 for entry in store.tree(tree).values())
+
+
+def _trees(task: Task) -> list[Digest]:
+    named = (task.solution, task.context, task.verifier and task.verifier.files)
+    return [digest for digest in named if digest]
+
+
+def _sweep(store: Store, needed: Collection[Digest], dry_run: bool) -> int:
+    freed = 0
+    for path in store.root.glob("??/*"):
+        if path.parent.name + path.name not in needed:
+            freed += path.stat().st_size
+            if not dry_run:
+                path.unlink()
+    return freed
