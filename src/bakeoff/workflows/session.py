@@ -77,12 +77,11 @@ class Session:
         self.budget = Budget(options.budget or 0)
         self.hidden: list[Path] = []
         """Add, before `ready`, what no sandbox may read beyond results, settings and logins."""
-        self._keys: dict[str, str] = {}
         self._host: Host | None = None
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        self.hub = await self._stack.enter_async_context(ModelHub(self._keys))
+        self.hub = await self._stack.enter_async_context(ModelHub({}))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -165,7 +164,7 @@ class Session:
         for agent in agents:
             if agent.kind == "python" and agent.name not in self.options.custom:
                 raise UsageError(f"{agent.name} is a Python agent", "resume it from Python")
-        self._keys.update(load_keys(agents))
+        self.hub.keys.update(load_keys(agents))
         checks = (preflight(agent, self.hub, self.options.limits()) for agent in agents)
         for failure in await asyncio.gather(*checks, return_exceptions=True):
             if failure:
