@@ -42,7 +42,15 @@ def offline(test):
         env = {key: value for key, value in os.environ.items() if key.startswith("BAKEOFF_TEST_")}
         env |= {"BAKEOFF_TEST_OFFLINE": "1", "BAKEOFF_TEST_OUTER_PATH": os.environ["PATH"]}
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            flags = ["-q", "-m", "", "-p", "no:cacheprovider", f"--basetemp={scratch}/t"]
+            flags = [
+                "-q",
+                "--tb=short",
+                "-m",
+                "",
+                "-p",
+                "no:cacheprovider",
+                f"--basetemp={scratch}/t",
+            ]
             command = enclosed([sys.executable, "-m", "pytest", *flags, name], env)
             ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         if ran.returncode:

@@ -16,9 +16,9 @@ def missing(what):
     pytest.skip(f"{what} is missing")
 
 
-def need(program):
+def need(program, path=None):
     """The path of a system program."""
-    return shutil.which(program) or missing(program)
+    return shutil.which(program, path=path) or missing(program)
 
 
 def need_tool(relative):

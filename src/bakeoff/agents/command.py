@@ -1,15 +1,11 @@
 """Any shell command as an agent: exit 0 submits, and standard output is its summary."""
 
-from typing import TYPE_CHECKING
-
 from bakeoff.core.agent import NO_REASONING
 from bakeoff.core.events import Observed, Prompted, Running
 from bakeoff.core.isolation import Completed
 from bakeoff.core.outcomes import ExitStatus, Stop
 from bakeoff.core.protocols import Attempt, Sandbox
-
-if TYPE_CHECKING:
-    from bakeoff.models import ModelHub
+from bakeoff.models import ModelHub
 
 _CALL_ID = "agent"
 _HINTS = {
@@ -19,7 +15,7 @@ _HINTS = {
 
 
 class CommandAgent:
-    def __init__(self, hub: "ModelHub") -> None:
+    def __init__(self, hub: ModelHub) -> None:
         self._hub = hub
 
     async def work(self, attempt: Attempt) -> str:

@@ -1,8 +1,7 @@
 """Whether a CLI can run, and how it pays: with a key through the gateway, or with a login."""
 
 import time
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 from bakeoff.agents.vendors.adapter import Login, level_of
 from bakeoff.agents.vendors.programs import ADAPTERS, find_program
@@ -10,9 +9,7 @@ from bakeoff.config import PRESETS
 from bakeoff.core.agent import AgentSpec, Endpoint, Limits
 from bakeoff.core.errors import UsageError
 from bakeoff.core.text import duration
-
-if TYPE_CHECKING:
-    from bakeoff.models import ModelHub
+from bakeoff.models import ModelHub
 
 _WITHOUT_WALL_SECONDS = 600
 
@@ -21,11 +18,12 @@ _WITHOUT_WALL_SECONDS = 600
 class Access:
     source: str
     """In words, for the user."""
-    key: str | None = field(default=None, repr=False)
+    spec: AgentSpec
+    """With the name under which the hub holds its key."""
     login: Login | None = None
 
 
-async def preflight(spec: AgentSpec, hub: "ModelHub", limits: Limits) -> None:
+async def preflight(spec: AgentSpec, hub: ModelHub, limits: Limits) -> None:
     """Raise `UsageError` if this agent could not start. It costs nothing."""
     adapter, level = ADAPTERS[spec.kind], level_of(spec)
     find_program(spec)
@@ -34,29 +32,28 @@ async def preflight(spec: AgentSpec, hub: "ModelHub", limits: Limits) -> None:
             f'{adapter.title} has no reasoning level "{level}"',
             f"choose from: {', '.join(adapter.levels)}",
         )
-    assert spec.endpoint
-    key = hub.key_for(spec.endpoint)
-    access = access_for(spec, key, limits)
-    if not access.login and access.key == key:
-        await hub.preflight(spec)
+    if not (access := access_for(spec, hub, limits)).login:
+        await hub.preflight(access.spec)
 
 
-def access_for(spec: AgentSpec, key: str | None, limits: Limits) -> Access:
+def access_for(spec: AgentSpec, hub: ModelHub, limits: Limits) -> Access:
     """A key comes first, since it can be kept from the agent and a login cannot."""
     adapter, endpoint = ADAPTERS[spec.kind], spec.endpoint
     assert endpoint
-    if key or not endpoint.key_env:
-        return Access(endpoint.key_env or "no key", key)
+    if not hub.lacks_key(endpoint):
+        has_key = hub.key_for(endpoint)
+        return Access(str(endpoint.key_env) if has_key else f"{endpoint.base_url}, no key", spec)
     if not _is_the_makers_own(endpoint):  # what a CLI stores is meant for no other address
-        raise UsageError(
-            f"{spec.name} has no key for {endpoint.base_url}", f"set {endpoint.key_env}"
-        )
+        message = f"{spec.name} needs a key for {endpoint.base_url}"
+        raise UsageError(message, f"set {endpoint.key_env}")
     try:
         if login := adapter.login(spec):
             _require_time(spec, login, limits)
-            return Access("its login", login=login)
+            return Access("its login", spec, login)
         if stored := adapter.stored_key(spec):
-            return Access("the key that it keeps", stored)
+            name = f"the {endpoint.provider} key of {adapter.title}"
+            hub.keys[name] = stored
+            return Access(name, replace(spec, endpoint=replace(endpoint, key_env=name)))
     except (ValueError, LookupError, TypeError, AttributeError):
         raise UsageError(
             f"{adapter.login_path()} does not hold a login that Bakeoff can read",

@@ -15,10 +15,10 @@ from bakeoff.core.isolation import Completed, Needs
 from bakeoff.core.outcomes import ExitStatus, Stop
 from bakeoff.core.protocols import Attempt, Sandbox
 from bakeoff.core.text import duration, one_line
+from bakeoff.models import ModelHub
 
 if TYPE_CHECKING:
     from bakeoff.gateway import Gateway
-    from bakeoff.models import ModelHub
 
 GO_ON = "You were interrupted. Go on with the task from where you were."
 BEGIN_AGAIN = "An earlier attempt at this was interrupted, and its changes are in the workspace."
@@ -30,17 +30,16 @@ _versions: dict[tuple[str | None, ...], str | None] = {}
 
 
 class VendorAgent:
-    def __init__(self, hub: "ModelHub") -> None:
+    def __init__(self, hub: ModelHub) -> None:
         self._hub = hub
 
     async def work(self, attempt: Attempt) -> str:
         from bakeoff.gateway import Gateway
 
         spec, allowance = attempt.trial.agent, attempt.allowance
-        assert spec.endpoint
         try:  # again, since a login may have run out while the trial was queued
             program = find_program(spec)
-            access = access_for(spec, self._hub.key_for(spec.endpoint), allowance.limits)
+            access = access_for(spec, self._hub, allowance.limits)
         except UsageError as error:
             raise Stop(ExitStatus.REQUEST_ERROR, error.message, error.hint) from None
         command, mounts = program.placed(in_image=bool(attempt.trial.task.environment.image))
@@ -51,12 +50,13 @@ class VendorAgent:
             await allowance.emit(Identified(await _version(attempt, sandbox, command)))
             gateway = None
             if not login:
-                gateway = Gateway(self._hub, spec, allowance, access.key)
+                gateway = Gateway(self._hub, access.spec, allowance)
                 await stack.enter_async_context(gateway.serving(await sandbox.listen()))
             elif allowance.limits.max_cost_usd and spec.kind != "opencode":
                 warning = "under a login the cost is known only at the end, so no cap can hold it"
                 await allowance.emit(Noted("warning", warning))
-            return await _Run(attempt, sandbox, command, gateway, login and login.token).finish()
+            token = login.token if login else None
+            return await _Run(attempt, sandbox, command, gateway, token).finish()
 
 
 class _Run:
@@ -86,7 +86,7 @@ class _Run:
             if reached_model or listener.transcript.finished:
                 return self._outcome(listener, ran)
             await attempt.allowance.emit(Noted("info", "its session is lost, so a new one begins"))
-        if earlier and any(earlier):
+        if steps:
             prompt = f"{prompt.rstrip()}\n\n{BEGIN_AGAIN}"
         return self._outcome(*await self._start(prompt, None))
 
@@ -96,11 +96,10 @@ class _Run:
         job = Job(attempt.trial.agent, attempt.allowance.limits, origin, token, session)
         invocation = self._adapter.headless(job)
         script = f"{invocation.prelude}\n{shlex.join([*self._command, *invocation.arguments])}"
-        env = {**(gateway.unproxied if gateway else {}), **invocation.env}
         await attempt.allowance.emit(Prompted("user", prompt))
         async with Listener(attempt, self._adapter, self._login_token, session) as listener:
             running = self._sandbox.run(
-                script, env=env, stdin=prompt, split=True, on_line=listener.hear
+                script, env=invocation.env, stdin=prompt, split=True, on_line=listener.hear
             )
             work = asyncio.ensure_future(gateway.watch(running) if gateway else running)
             try:

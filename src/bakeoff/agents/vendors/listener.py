@@ -16,6 +16,7 @@ from bakeoff.core.protocols import Attempt
 from bakeoff.core.tally import Tally
 from bakeoff.core.text import one_line
 from bakeoff.core.usage import UNKNOWN_USAGE, Usage
+from bakeoff.models import priced
 
 
 class Listener:
@@ -82,9 +83,7 @@ class Listener:
         return any(isinstance(event, Observed) for event in events)
 
     async def _meter(self, usage: list[tuple[str | None, Usage]]) -> None:
-        from bakeoff.models import priced
-
-        total = sum((priced(used, self._spec, model=model) for model, used in usage), Usage())
+        total = sum((priced(used, self._spec, model) for model, used in usage), Usage())
         if self._adapter.counts_earlier_usage:
             total, self._counted = total - self._counted, total
         self._unmetered = False

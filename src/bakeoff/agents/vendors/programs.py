@@ -30,7 +30,7 @@ class Program:
     node: Path | None
 
     def placed(self, *, in_image: bool) -> tuple[list[str], tuple[Mount, ...]]:
-        """Its command and its mounts. In an image they lie apart, to cover nothing of the task's."""
+        """Its command and mounts. In an image they lie apart, to cover nothing of the task."""
         real = self.path.resolve()
         packages = [folder for folder in real.parents if folder.name == "node_modules"]
         # A bare program may lie among logins, so it is lent without its folder.

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from bakeoff.core.events import Event, Observed, Replied, ToolCall
-from bakeoff.core.usage import Usage
+from bakeoff.core.usage import CostSource, Usage
 
 
 @dataclass
@@ -58,4 +58,5 @@ class Transcript:
         self.end_step()
         counts = [max(0, int(each)) for each in (prompt, cached, written, completion)]
         thought = None if reasoning is None else max(0, int(reasoning))
-        self.usage.append((model, Usage(counts[0], counts[1], counts[2], counts[3], thought)))
+        used = Usage(counts[0], counts[1], counts[2], counts[3], thought, 0.0, CostSource.UNKNOWN)
+        self.usage.append((model, used))

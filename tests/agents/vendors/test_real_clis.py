@@ -1,0 +1,202 @@
+"""The four real CLIs, through the installed command. Only their model is scripted."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from support.command import bakeoff, finish, start, wait_until
+from support.files import git, write
+from support.harbor import harbor_objections
+from support.offline import offline
+from support.vendors import (
+    AGENTS,
+    KEY,
+    KINDS,
+    SOLVE,
+    ending,
+    events,
+    files_holding,
+    keyed,
+    make_path,
+    make_task,
+)
+
+from bakeoff.scripted import Reply, ScriptedServer, Tokens, steps
+
+pytestmark = pytest.mark.slow
+WIRES = {"claude": "messages", "codex": "responses", "gemini": "gemini", "opencode": "chat"}
+# The key is spelled in two halves, so that the search does not find itself.
+SEARCH = (
+    f"key={KEY[:9]}; key=$key{KEY[9:]}; echo control $key >~/control; env >~/env;"
+    ' cat /proc/*/environ /proc/*/cmdline >~/proc 2>/dev/null; echo "found:"'
+    ' $(grep -rlsF "$key" ~ . /tmp /run /bakeoff /dev/shm | sort -u); rm ~/control'
+)
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", make_path(tmp_path / "bin"))
+    return ["bench", make_task(tmp_path / "task"), "--json"]
+
+
+def by_kind(rows):
+    return {row["agent"].partition(":")[0]: row for row in rows}
+
+
+@offline
+def test_all_four_solve_a_task_with_exact_tokens_and_never_see_the_key(bench, home, tmp_path):
+    sent = {wire: [] for wire in WIRES.values()}
+
+    def script(request):
+        # Anthropic counts cache writes and gives no count of reasoning; the rest do the opposite.
+        written, reasoning = (70, 0) if request.wire == "messages" else (0, 20)
+        usage = Tokens(1000 + 111 * len(sent[request.wire]), 50, 600, written, reasoning)
+        sent[request.wire].append(usage)
+        return steps(SEARCH, SOLVE, summary="It is 42.", usage=usage)(request)
+
+    with ScriptedServer(script, KEY) as server:
+        ran = bakeoff(*bench, "--agent", AGENTS, env=keyed(server))
+
+    rows = by_kind(ran.rows)
+    for kind in KINDS:
+        row, usage = rows[kind], sent[WIRES[kind]]
+        assert ending(row) == ("Submitted", "It is 42.")
+        assert (row["solved"], row["steps"], row["sandbox"]) == (True, 3, "bubblewrap")
+        for name in ("prompt", "cached", "completion", "reasoning"):
+            assert row[f"{name}_tokens"] == sum(getattr(each, name) for each in usage)
+        assert row["cost_usd"] > 0
+        assert events(row, "identified")[0]["version"]
+        found = events(row, "observed")[0]["text"].partition("found:")[2].splitlines()[0]
+        assert found.split() == ["/bakeoff/home/control"]
+        assert not events(row, "noted")
+    assert not files_holding(KEY, tmp_path / ".bakeoff", home)
+    assert KEY not in ran.stdout + ran.stderr
+    assert not harbor_objections(*(Path(row["dir"], "trajectory.json") for row in ran.rows))
+
+
+@offline
+def test_a_wrong_key_is_a_request_error_after_one_call(bench):
+    with ScriptedServer(steps(SOLVE), "the-right-key") as server:
+        ran = bakeoff(*bench, "--agent", AGENTS, env=keyed(server), expect=1)
+    for row in ran.rows:
+        status, message = ending(row)
+        assert (status, row["solved"]) == ("RequestError", None)
+        assert "Incorrect API key provided: [key]" in message
+    assert not files_holding(KEY, ".bakeoff")
+
+
+@offline
+def test_a_refused_model_is_a_request_error_not_a_submission(bench):
+    with ScriptedServer(lambda _: Reply("no such model", status=404)) as server:
+        ran = bakeoff(*bench, "--agent", AGENTS, env=keyed(server), expect=1)
+    for row in ran.rows:
+        assert row["exit_status"] == "RequestError"
+        assert "no such model" in ending(row)[1]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@offline
+def test_an_interrupted_session_goes_on_where_it_was(bench, number):
+    waiting, resumed = set(), False
+
+    def script(request):
+        if resumed:
+            remembers = "first-step-done" in request.text and "interrupted" in request.text
+            done = "second-step-done" in request.text or not remembers
+            reply = "cat half > answer.txt; echo second-step-done"
+            return Reply("Done." if done else "", None if done else reply, usage=Tokens(100, 10))
+        if request.turn:
+            waiting.add(request.wire)
+            return Reply(delay=200)
+        return Reply(command="echo 42 > half; echo first-step-done", usage=Tokens(100, 10))
+
+    with ScriptedServer(script, KEY) as server:
+        process = start(*bench, "--agent", AGENTS, env=keyed(server))
+        wait_until(lambda: len(waiting) == 4 or process.poll(), 200)
+        process.send_signal(number)
+        finish(process, None)
+        resumed = True
+        ran = bakeoff(*bench, "--agent", AGENTS, env=keyed(server))
+    outcomes = {
+        k: (r["solved"], r["steps"], r["prompt_tokens"]) for k, r in by_kind(ran.rows).items()
+    }
+    assert outcomes == dict.fromkeys(KINDS, (True, 3, 300))
+
+
+@offline
+def test_reasoning_arrives_a_broken_reply_is_asked_again_and_steps_are_held(bench, tmp_path):
+    write(tmp_path / "tools", {"lent": "#!/bin/sh\necho lent-tool-ran\n"})
+    (tmp_path / "tools/lent").chmod(0o755)
+    write(tmp_path, {"bakeoff.toml": '[sandbox]\nallow_read = ["tools"]\n'})
+    broken = set()
+
+    def script(request):
+        if request.wire not in broken:
+            broken.add(request.wire)
+            return Reply("Half a", reasoning="Hm.", break_after=1)
+        return Reply(command=f"lent; echo {request.turn}")
+
+    with ScriptedServer(script, KEY) as server:
+        env = keyed(server) | {"PATH": f"{os.environ['PATH']}:{tmp_path}/tools"}
+        agents = "claude,codex,gemini:gemini-3-pro-preview,opencode:gpt-5"
+        ran = bakeoff(
+            *bench, "--agent", agents, "--reasoning=high", "--steps=2", "--trust", env=env
+        )
+    for kind, row in by_kind(ran.rows).items():
+        assert (row["exit_status"], row["steps"]) == ("LimitsExceeded", 2), kind
+        assert "lent-tool-ran" in events(row, "observed")[0]["text"]
+        assert not [event for event in events(row, "noted") if event["topic"] == "warning"]
+    for request in server.requests:
+        choices = {k: v for k, v in request.body.items() if v is not request.messages}
+        assert '"high"' in json.dumps(choices | {"tools": None}).lower()
+        assert not {"WebSearch", "google_web_search"} & set(request.tools)
+        assert '"type": "web_search"' not in json.dumps(request.body)
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "opencode",
+        "opencode:anthropic/claude-sonnet-4-5",
+        "opencode:gemini/gemini-2.5-pro",
+        "gemini",
+    ],
+)
+@offline
+def test_other_providers_and_default_models(bench, agent):
+    with ScriptedServer(steps(SOLVE), KEY) as server:
+        (row,) = bakeoff(*bench, "--agent", agent, env=keyed(server)).rows
+    assert row["solved"], ending(row)
+    assert row["prompt_tokens"] == sum(each.prompt for each in server.sent)
+
+
+@offline
+def test_a_flag_that_the_cli_refuses_is_not_the_agents_zero(bench, tmp_path):
+    write(tmp_path, {"bakeoff.toml": '[agents.codex]\nextra_args = "--no-such-flag"\n'})
+    with ScriptedServer(steps(SOLVE), KEY) as server:
+        (row,) = bakeoff(*bench, "--agent", "codex", env=keyed(server), expect=1).rows
+    assert row["exit_status"] == "RequestError"
+    assert "--no-such-flag" in ending(row)[1]
+
+
+@offline
+def test_a_real_cli_races_the_built_in_agent(bench, tmp_path):
+    settings = '[checks]\nanswer = "grep -qx 42 answer.txt"\n'
+    repository = write(tmp_path / "repository", {"bakeoff.toml": settings, "answer.txt": "?\n"})
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "Ask"]):
+        git(repository, *arguments)
+
+    def script(request):
+        return steps(SOLVE if request.wire == "messages" else "echo 41 > answer.txt")(request)
+
+    with ScriptedServer(script, KEY) as server:
+        place = {"cwd": repository, "env": keyed(server)}
+        rivals = ["--agent", "claude", "--model", "gpt-5"]
+        race = bakeoff("run", "--description", "Answer.", *rivals, "--json", **place).json
+        assert [row["exit_status"] for row in race["trials"]] == ["Submitted"] * 2
+        assert bakeoff("verify", "--run", race["id"], "--json", **place).json["winner"] == "claude"
+        bakeoff("apply", "--run", race["id"], **place)
+    assert git(repository, "status", "--short") == "M answer.txt"
+    assert (repository / "answer.txt").read_text() == "42\n"
