@@ -28,7 +28,7 @@ class Format(StrEnum):
 def report(
     output: Output,
     root: Annotated[
-        Path, typer.Argument(metavar="[ROOT]", help="The benchmark's folder of results.")
+        Path, typer.Argument(metavar="ROOT", help="The benchmark's folder of results.")
     ] = Path(".bakeoff/bench"),
     form: Annotated[
         Format | None,

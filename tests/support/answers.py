@@ -1,0 +1,31 @@
+"""A small benchmark, run for real with command agents."""
+
+import json
+
+from support.files import write
+
+VERIFIER = """
+import json, os, pathlib
+answer = pathlib.Path(os.environ["BAKEOFF_CANDIDATE"], "answer.txt").read_text()
+passed = answer.startswith("right")
+checks = [{"name": "the answer is right", "passed": passed, "message": f"found {answer}"}]
+report = {"version": 1, "score": {"percentage": 100 * passed, "hardFailPassed": True}}
+pathlib.Path(os.environ["BAKEOFF_REPORT"]).write_text(json.dumps({**report, "checks": checks}))
+"""
+SOLVE = "echo right > answer.txt"
+
+
+def suite(folder, tasks=("alpha", "beta"), **agents):
+    """Write tasks that `SOLVE` solves, and settings that name each command as an agent."""
+    for task in tasks:
+        files = {
+            "project.toml": f'[project]\nid = "{task}"\nversion = 1\n',
+            "instruction.md": f"Put the right answer to {task} in answer.txt.\n",
+            "workspace/answer.txt": "unanswered\n",
+            "solution/answer.txt": "right\n",
+            "verifier/run_verifier.py": VERIFIER,
+        }
+        write(folder / "tasks" / task, files)
+    tables = (f"[agents.{name}]\ncommand = {json.dumps(run)}\n" for name, run in agents.items())
+    write(folder, {"bakeoff.toml": "".join(tables)})
+    return folder / "tasks"
