@@ -13,7 +13,7 @@ from bakeoff.core.events import Emit, Verified, Verifying
 from bakeoff.core.outcomes import ExitStatus, Owner, VerificationStatus, gave_up
 from bakeoff.core.protocols import Agent
 from bakeoff.core.task import Task
-from bakeoff.core.trial import Trial
+from bakeoff.core.trial import Trial, scratch_name
 from bakeoff.core.verdict import Verdict
 from bakeoff.engine.generation import Generation
 from bakeoff.environment import Workshop
@@ -47,18 +47,21 @@ class Host:
             await self.workshop.wait_for_disk(self._notify)
             status, candidate = await Generation(self.workshop, trial, emit).run(self._agent)
             if candidate and is_verified(trial, status):
-                await emit(Verified(await self.verify(trial.task, candidate, emit)))
+                name = scratch_name(trial.id, trial.attempt)
+                await emit(Verified(await self.verify(trial.task, candidate, emit, name)))
         except Exception as error:
             await emit(Verified(our_failure(error)))
 
-    async def verify(self, task: Task, candidate: Digest, emit: Emit | None = None) -> Verdict:
+    async def verify(
+        self, task: Task, candidate: Digest, emit: Emit | None = None, name: str | None = None
+    ) -> Verdict:
         if task.verifier is None:
             return Verdict(VerificationStatus.NOT_CONFIGURED)
         async with self._services if task.verifier.service else self._verifiers:
             if emit:
                 await emit(Verifying())
             frozen = await asyncio.to_thread(self.workshop.store.candidate, candidate)
-            return await verify(self.workshop, task, frozen)
+            return await verify(self.workshop, task, frozen, name)
 
     def _agent(self, spec: AgentSpec) -> Agent:
         return self._custom[spec.name] if spec.kind == "python" else agent_for(spec, self._hub)
