@@ -28,8 +28,8 @@ _SHORTEST_REAL_KEY = 12
 
 class ModelHub:
     def __init__(self, keys: Mapping[str, str]) -> None:
-        self.keys = dict(keys)
-        """By the name of their variable."""
+        self.keys = keys
+        """By the name of their variable. The caller may add to them later."""
         self.health: defaultdict[Endpoint, Health] = defaultdict(Health)
         self.refused: defaultdict[Endpoint, dict[str, str]] = defaultdict(dict)
         """The parameters that each model has refused, with its words."""
