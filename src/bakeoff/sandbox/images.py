@@ -84,12 +84,9 @@ class Engine:
             await self.call("rmi", "--no-prune", "--", name)
 
     async def inspect(self, name: str) -> Image:
-        form = "[{{json .Id}}, {{json .Config}}]"
-        digest, config = json.loads(
-            await self.call("image", "inspect", "--format", form, "--", name)
-        )
-        workdir = (config or {}).get("WorkingDir") or "/"
-        return Image("sha256:" + digest.removeprefix("sha256:"), workdir)
+        facts = json.loads(await self.call("image", "inspect", "--", name))[0]
+        workdir = (facts.get("Config") or {}).get("WorkingDir") or "/"
+        return Image("sha256:" + facts["Id"].removeprefix("sha256:"), workdir)
 
     async def _found(self, name: str) -> Image | None:
         with suppress(InfrastructureError):
