@@ -42,9 +42,11 @@ class Ecosystem:
     """Globs of what tools leave lying around. Never frozen."""
     relocated: tuple[str, ...] = ()
     """Globs, in a folder of dependencies, of the files that may name the project's own path."""
+    inherited: tuple[str, ...] = ()
+    """Settings that it looks for in every folder above the project, and fails if it cannot read."""
     env: Mapping[str, str] = field(default_factory=dict)
     offline_env: Mapping[str, str] = field(default_factory=dict)
-    """Set where no host is allowed, so that tools use what is there."""
+    """Set where no host can be reached, so that tools use what is there."""
     registries: tuple[str, ...] = ()
     """A command that prints the addresses which its installer uses by default."""
     tests: tuple[str, ...] = ()
@@ -75,7 +77,7 @@ PYTHON = Ecosystem(
         *("lib/*/site-packages/_*.py", "lib/*/site-packages/*/direct_url.json"),
     ),
     env={"UV_LINK_MODE": "copy", "PIP_DISABLE_PIP_VERSION_CHECK": "1"},
-    offline_env={"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "PIP_RETRIES": "0"},
+    offline_env={"UV_OFFLINE": "1", "PIP_RETRIES": "0"},
     registries=("python3", "-I", "-c", _PIP_DEFAULTS),
     tests=("**/tests", "**/test", "**/test_*.py", "**/*_test.py", "**/conftest.py"),
     runner_hooks=(
@@ -88,7 +90,8 @@ PYTHON = Ecosystem(
             "pytest",
             ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "requirements*.txt"),
             "python -m pytest -q",
-            'python -m pytest -q --junitxml="$BAKEOFF_REPORT" {tests}',
+            "python -m pytest -q --continue-on-collection-errors "
+            '--junitxml="$BAKEOFF_REPORT" {tests}',
         ),
     ),
 )
@@ -102,10 +105,9 @@ NODE = Ecosystem(
     dependencies=("**/node_modules",),
     caches=("**/.pnpm-store", "**/.eslintcache", "**/.turbo"),
     relocated=("*", "@*/*", ".bin/*", ".pnpm/node_modules/.bin/*"),
-    env={"npm_config_update_notifier": "false"},
+    env={"npm_config_update_notifier": "false", "pnpm_config_verify_deps_before_run": "false"},
     offline_env={
         "npm_config_offline": "true",
-        "pnpm_config_verify_deps_before_run": "false",
         "pnpm_config_manage_package_manager_versions": "false",
         "npm_config_manage_package_manager_versions": "false",
     },
@@ -147,6 +149,7 @@ RUST = Ecosystem(
         for part in ("registry/index", "registry/cache", "git/db")
     ),
     build_output=("target",),
+    inherited=(".cargo/config.toml", ".cargo/config"),
     env={"RUSTUP_AUTO_INSTALL": "0"},
     offline_env={"CARGO_NET_OFFLINE": "true"},
     tests=("**/tests",),

@@ -117,5 +117,5 @@ def _ground(ranked: Sequence[Entrant], counted: Sequence[str]) -> tuple[Ground, 
     if best.cross_tests != second.cross_tests:
         score = f"{count(best.cross_tests, 'cross-test')}, and {second.name} {second.cross_tests}"
         return "cross_tests", f"{best.name} passes {score}"
-    why = "is the smaller" if best.size < second.size else "comes first by name"
+    why = "has the smaller patch" if best.size < second.size else "comes first by name"
     return "tie", f"a tie between {best.name} and {second.name}; {best.name} {why}"

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from bakeoff.core.candidate import Candidate
@@ -47,7 +47,7 @@ def check_committable(repository: Path, paths: Sequence[str], edited: Collection
     """Refuse, before anything is written, a commit that would hold or run more than the patch."""
     hooks = ask_git(repository, "rev-parse", "--git-path", "hooks")
     hook_files = (os.path.relpath(repository / hooks, repository), *_HOOK_SETTINGS)
-    problems = {
+    problems: dict[str, Callable[[str], bool]] = {
         "your uncommitted edits would be committed with it": edited.__contains__,
         "a commit here cannot hold what lies in a submodule": lambda path: any(
             os.path.lexists(repository / parent / ".git") for parent in parents(path)

@@ -32,7 +32,8 @@ def plan(store: Store, repository: Path, candidate: Candidate, *, merge: bool = 
     changed: dict[str, Entry] = {}
     deleted, conflicts = [], []
     for path in candidate.paths:
-        old, new, now = base.get(path), candidate.changed.get(path), _now(store, repository, path)
+        old, new = base.get(path), candidate.changed.get(path)
+        now = entry_at(store, repository, path)
         if now == new or (new is None and now == FOLDER and os.listdir(repository / path)):
             continue
         if _file(now) != _file(old):
@@ -95,7 +96,7 @@ def _is_folder(path: Path) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
-def _now(store: Store, repository: Path, path: str) -> Entry | None:
+def entry_at(store: Store, repository: Path, path: str) -> Entry | None:
     place = repository / path
     if not all(_is_folder(repository / up) for up in parents(path)) or not os.path.lexists(place):
         return None

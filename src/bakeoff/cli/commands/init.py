@@ -1,0 +1,54 @@
+"""`bakeoff init`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bakeoff.cli.options import shared
+from bakeoff.cli.output import Output
+from bakeoff.core.text import printable
+from bakeoff.workflows.options import Options
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from bakeoff.core.result import Result
+
+
+@shared("trust")
+def init(
+    options: Options,
+    output: Output,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file that is there.")] = False,
+) -> None:
+    """Write a bakeoff.toml for this repository.
+
+    Finds the agents, test commands and dependency folders that are there, and converts the
+    settings in .voratiq/.
+
+    \b
+    Examples:
+      bakeoff init
+      bakeoff init --trust
+    """
+    from bakeoff.cli.execute import execute
+    from bakeoff.workflows.init import init
+
+    execute("init", lambda observer: init(force, options, observer), output, _show)
+
+
+def _show(console: "Console", result: "Result") -> None:
+    found, path = result.extra, result.artifacts[0].path
+    wrote = f"Wrote {path}" + ", from .voratiq/" * found["converted"]
+    lines = [
+        wrote if found["written"] else f"Kept {path}; --force writes it afresh",
+        f"  agents: {', '.join(found['agents']) or 'none; name them with --agent or --model'}",
+        f"  checks: {'; '.join(found['checks'].values()) or 'none; add one under [checks]'}",
+        f"  shared: {', '.join(found['share']) or 'nothing'}",
+        "Next: bakeoff auto --spec change.md --apply",
+    ]
+    console.print(printable("\n".join(lines)), soft_wrap=True)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(init)

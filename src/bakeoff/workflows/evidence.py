@@ -1,0 +1,160 @@
+"""Running a race's checks and cross-tests, each in a sandbox on a throwaway copy."""
+
+import asyncio
+import re
+import shlex
+from collections import Counter
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from bakeoff.config import SETTINGS_NAME
+from bakeoff.core.candidate import Candidate
+from bakeoff.core.errors import UsageError
+from bakeoff.core.outcomes import VerificationStatus
+from bakeoff.core.task import Task, Verifier
+from bakeoff.core.verdict import Verdict
+from bakeoff.environment.ecosystems import TEST_GLOBS
+from bakeoff.ledger.ledger import make_root
+from bakeoff.report.race import patch_size
+from bakeoff.verify.ranking import Entrant, cross_tests
+from bakeoff.verify.restore import restored
+from bakeoff.workflows.init import runners_of
+from bakeoff.workflows.outputs import Output
+from bakeoff.workflows.run import Run
+from bakeoff.workflows.session import Session
+from bakeoff.workspace import matches
+
+K = TypeVar("K")
+T = TypeVar("T")
+_TEST_FILE = re.compile(r"(^|/)test_[^/]*\.py$|_test\.py$|\.(test|spec)\.[cm]?[jt]sx?$")
+_WITH_BASE_TESTS = "{}, with the base's tests"
+
+
+def protected(session: Session) -> tuple[str, ...]:
+    globs = session.settings.workspace.protect
+    return TEST_GLOBS if globs is None else globs
+
+
+async def check_base(session: Session, task: Task) -> dict[str, bool]:
+    """Whether each check passes on the starting tree. One that cannot start is bad settings."""
+    if not (checks := session.settings.checks):
+        return {}
+    session.observer.working("checking the starting tree")
+    make_root(session.root)
+    await asyncio.to_thread(session.store.commit)
+    base = session.store.put_candidate(Candidate(task.base))
+    tasks = {name: replace(task, verifier=Verifier(it, "exit")) for name, it in checks.items()}
+    verdicts = await _together({name: session.host.verify(it, base) for name, it in tasks.items()})
+    for name, verdict in verdicts.items():
+        if verdict.status is VerificationStatus.ERROR:
+            raise UsageError(
+                f'the check "{name}" does not run on the starting tree: {verdict.message}',
+                f"in {SETTINGS_NAME}, correct it under [checks], or give it what it needs with "
+                "share or setup under [workspace]",
+                verdict.log,
+            )
+    return {name: verdict.passed for name, verdict in verdicts.items()}
+
+
+@dataclass
+class Examiner:
+    session: Session
+    run: Run
+    task: Task
+    logs: dict[str, dict[str, Verdict]] = field(default_factory=dict)
+    """By candidate, the verdict of each check."""
+
+    async def entrants(self, outputs: Sequence[Output]) -> list[Entrant]:
+        if self.session.settings.checks and any(output.candidate for output in outputs):
+            self.session.observer.working("checking the candidates")
+        return [*(await _together({it.name: self._entrant(it) for it in outputs})).values()]
+
+    async def cross_tests(self, outputs: Sequence[Output], counted: Sequence[str]) -> Counter[str]:
+        """How many cross-tests each candidate passes."""
+        checks = {name: self.session.settings.checks[name] for name in counted}
+        commands = [it for name, it in checks.items() if "test" in f"{name} {it}".lower()]
+        runners = await asyncio.to_thread(runners_of, self.session.home.parent)
+        listings = [runner.junit for runner in runners if runner.junit]
+        scores: Counter[str] = Counter()
+        for author in outputs:
+            for verifier in self._ways_to_test(author, listings, commands or [*checks.values()]):
+                if (found := await self._cross(author, outputs, verifier)) is not None:
+                    scores += found
+                    break
+        return scores
+
+    async def _entrant(self, output: Output) -> Entrant:
+        if output.problem or not output.candidate:
+            return Entrant(
+                output.name, output.problem, size=len(output.text)
+            )  # a document has no checks
+        checks, again = {}, {}
+        self.logs[output.name] = {}
+        for name, command in self.session.settings.checks.items():
+            plain = Verifier(command, "exit")
+            strict = replace(plain, protect=protected(self.session), undo_hooks=True)
+            copy = await asyncio.to_thread(restored, self.session.store, output.candidate, strict)
+            untouched = copy == output.candidate
+            checks[name] = await self._check(output, name, strict if untouched else plain)
+            if checks[name] and not untouched:
+                again[name] = await self._check(output, _WITH_BASE_TESTS.format(name), strict)
+        size = sum(patch_size(output.text).values())
+        return Entrant(output.name, "", checks, again, size=size)
+
+    async def _check(self, output: Output, name: str, verifier: Verifier) -> bool | None:
+        verdict = self.logs[output.name][name] = await self._verify(output, name, verifier)
+        return None if verdict.status is VerificationStatus.ERROR else verdict.passed
+
+    def _ways_to_test(
+        self, author: Output, listings: Sequence[str], commands: Sequence[str]
+    ) -> Iterator[Verifier]:
+        """Its tests one by one, where a runner can list them. Failing that, all as one test."""
+        assert author.candidate
+        globs = protected(self.session) or TEST_GLOBS
+        changed = author.candidate.changed.items()
+        files = {path: it for path, it in changed if it.type == "file" and matches(path, globs)}
+        if not files:
+            return
+        self.session.observer.working(f"running the tests of {author.name} on its rivals")
+        whole = Verifier(
+            " && ".join(f"(\n{command}\n)" for command in commands),
+            "exit",
+            self.session.store.put_tree(files),
+            protect=globs,
+            undo_hooks=True,
+        )
+        names = shlex.join(f"./{path}" for path in files if _TEST_FILE.search(path))
+        for listing in listings if names else ():
+            yield replace(whole, command=listing.replace("{tests}", names), format="junit")
+        yield whole
+
+    async def _cross(
+        self, author: Output, outputs: Sequence[Output], verifier: Verifier
+    ) -> Counter[str] | None:
+        """None if the author passes none of its own tests in this way."""
+
+        async def passed_by(output: Output | None) -> set[str]:
+            verdict = await self._verify(output, f"the tests of {author.name}", verifier)
+            whole = {"all"} if verdict.passed and not verdict.checks else set()
+            return whole | {test.name for test in verdict.checks if test.passed}
+
+        if not (own := await passed_by(author)):
+            return None
+        on_base = await passed_by(None)
+        rivals = [it for it in outputs if it is not author and own - on_base]
+        passed = {author.name: own} | await _together({it.name: passed_by(it) for it in rivals})
+        shared = cross_tests(author.name, on_base, passed)
+        return Counter({name: len(shared & tests) for name, tests in passed.items()})
+
+    async def _verify(self, output: Output | None, name: str, verifier: Verifier) -> Verdict:
+        """With no output, the starting tree is verified."""
+        candidate = (output and output.candidate) or Candidate(self.task.base)
+        task, trial = replace(self.task, verifier=verifier), output.record.id if output else None
+        return await self.run.check(task, candidate, name=name, trial=trial)
+
+
+async def _together(work: Mapping[K, Coroutine[Any, Any, T]]) -> dict[K, T]:
+    async with asyncio.TaskGroup() as group:
+        tasks = {key: group.create_task(job) for key, job in work.items()}
+    return {key: task.result() for key, task in tasks.items()}
