@@ -1,0 +1,94 @@
+"""Small task folders, command agents for them, and verdicts in this process."""
+
+import json
+from dataclasses import dataclass
+
+from bakeoff.core.candidate import Candidate
+from bakeoff.core.errors import UsageError
+from bakeoff.core.isolation import Policy
+from bakeoff.environment import Workshop
+from bakeoff.sandbox import choose_backend
+from bakeoff.tasks import load_task
+from bakeoff.verify import verify
+from bakeoff.workspace import Store, laid_over
+from support.files import write
+from support.programs import missing
+
+BUGGY = "def add(a, b):\n    return a - b\n"
+FIXED = "def add(a, b):\n    return a + b\n"
+TESTS = """\
+import unittest
+
+from calc import add
+
+
+class Add(unittest.TestCase):
+    def test_zero(self):
+        self.assertEqual(add(2, 0), 2)
+
+    def test_sum(self):
+        self.assertEqual(add(2, 3), 5)
+"""
+
+
+def table(name, values):
+    return f"[{name}]\n" + "".join(f"{key} = {json.dumps(it)}\n" for key, it in values.items())
+
+
+def make_task(folder, files=None, **verification):
+    """A task to mend calc.py. A file given as None is left out."""
+    usual = {
+        "project.toml": table("verification", verification) if verification else "",
+        "instruction.md": "Mend add.\n",
+        "workspace/calc.py": BUGGY,
+        "solution/calc.py": FIXED,
+    }
+    texts = usual | (files or {})
+    return write(folder, {name: text for name, text in texts.items() if text is not None})
+
+
+def command_agents(folder, commands):
+    """Write the settings for {name: shell text}, and give the flags that choose them all."""
+    tables = [
+        table(f"agents.{name}", {"kind": "command", "command": command})
+        for name, command in commands.items()
+    ]
+    write(folder, {"bakeoff.toml": "\n".join(tables)})
+    return ["--agent", ",".join(commands)]
+
+
+def reporting(percentage="100", more=""):
+    """Shell text that writes a json report. The percentage may be a shell expression."""
+    return f"""printf '{{"version": 1, "score": {{"percentage": %s}}{more}}}' \
+{percentage} >"$BAKEOFF_REPORT" """
+
+
+async def backend_named(name):
+    try:
+        return await choose_backend(Policy(name), lambda _: None)
+    except UsageError:
+        missing(f"the {name} sandbox")
+
+
+@dataclass
+class Grader:
+    workshop: Workshop
+
+    @classmethod
+    async def open(cls, folder, backend="auto"):
+        return cls(Workshop(Store(folder / "store"), await backend_named(backend), Policy(backend)))
+
+    def load(self, folder):
+        return load_task(folder, self.workshop.store).task
+
+    def candidate(self, task, files):
+        """{path: text}; None deletes."""
+        store = self.workshop.store
+        base = store.tree(task.base)
+        kept = {path: entry for path, entry in base.items() if path not in files}
+        new = {path: store.put_entry(it.encode()) for path, it in files.items() if it is not None}
+        return Candidate.between(task.base, base, laid_over(kept, new))
+
+    async def verdict(self, folder, files=None):
+        task = self.load(folder)
+        return await verify(self.workshop, task, self.candidate(task, files or {}))
