@@ -89,23 +89,25 @@ def shared(task: Task, start: Start, denied: Sequence[str]) -> list[Loan]:
     if not environment.share_root:
         return []
     root, loans = Path(environment.share_root), {}
+    below = f"{root}/"
+    hidden = [glob.escape(it.removeprefix(below)) for it in denied if it.startswith(below)]
     for pattern in environment.share:
         if ".." in parts(pattern) or pattern.startswith(("/", "~")) or not parts(pattern):
             raise UsageError(
                 f'share: "{pattern}" is not a path inside {root}',
                 "name a folder in the project, or open another with allow_read in [sandbox]",
             )
-        found = list(_expand(root, "", parts(pattern)))
+        found = [it for it in _expand(root, "", parts(pattern)) if not matches(it, hidden)]
         if not found and not task.history and not glob.has_magic(pattern):
             raise UsageError(
-                f"{task.id}: the shared path {root / pattern} does not exist",
+                f"{task.id}: the shared path {root / pattern} is missing, or denied",
                 "install it there, or take it out of share",
             )
         for path in (path for match in found for path in _new_paths(root, match, start)):
             source = root.resolve() / path
             if is_venv(source) or matches(path, DEPENDENCIES):
                 source = source.resolve()
-            if source.exists() and not any(map(source.is_relative_to, denied)):
+            if source.exists() and not matches(path, hidden):
                 loans[path] = source
     return [
         lend(source, path, str(root))

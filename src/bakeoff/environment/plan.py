@@ -32,6 +32,8 @@ class Plan:
     mirrors: Mirrors
     loans: tuple[Loan, ...] = ()
     home_loans: tuple[Loan, ...] = ()
+    settings: tuple[Path, ...] = ()
+    """Files above the workspace that its tools insist on reading."""
     home: Path | None = None
     """What `setup` left in its home."""
 
@@ -44,7 +46,7 @@ class Plan:
     @cached_property
     def readable(self) -> tuple[Path, ...]:
         interpreters = [it for loan in self.venvs for it in interpreter_of(loan.source)]
-        return outermost([*self.toolchains.readable, *interpreters])
+        return outermost([*self.toolchains.readable, *interpreters, *self.settings])
 
     @cached_property
     def suits_overlay(self) -> bool:
@@ -68,9 +70,11 @@ class Plan:
         for row in ECOSYSTEMS:
             env |= {**row.env, **({} if online else row.offline_env)}
         path, project = self._path, task.environment.mount
-        for venv in self.venvs[:1]:
-            path = [f"{workspace}/{venv.path}/bin", *path]
-            env |= {"VIRTUAL_ENV": f"{workspace}/{venv.path}"}
+        venv = self.venvs[0].path if self.venvs else ".venv"
+        if not self.start.holds(venv):  # or a candidate could replace its verifier's `python`
+            path = [f"{workspace}/{venv}/bin", *path]
+        if self.venvs:
+            env |= {"VIRTUAL_ENV": f"{workspace}/{venv}", "UV_NO_SYNC": "1"}
         if project and project != str(workspace) and not self.venvs:
             sources = [str(workspace / it) for it in editable_paths(self.readable, Path(project))]
             env |= {"PYTHONPATH": os.pathsep.join(sources)} if sources else {}

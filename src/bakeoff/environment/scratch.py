@@ -25,7 +25,7 @@ from bakeoff.workspace.folders import walk
 
 LOW_DISK_BYTES = 512 * MB
 DAY = 24 * 3600
-KEPT_DAYS = 14
+KEPT_DAYS = 7
 
 
 def key_of(*inputs: object) -> str:
@@ -124,10 +124,11 @@ class Scratch:
             remove(folder)
 
     def sweep_daily(self) -> None:
+        """Delete old caches, and dead scratch that no attempt could take over."""
         stamp = self.root / "swept"
         if not stamp.exists() or stamp.stat().st_mtime < time.time() - DAY:
             stamp.touch()
-            for path in _unused(self.root, KEPT_DAYS, lambda name: False):
+            for path in _unused(self.root, KEPT_DAYS, lambda name, age: False):
                 _retire(path)
 
     def _link(self, name: str) -> Path:
@@ -139,18 +140,21 @@ def prune_scratch(
     store: Store,
     *,
     keep: Collection[str] = (),
-    days: float = 0,
+    everything: bool = False,
     dry_run: bool = False,
 ) -> int:
     """Delete what no live process uses, and give the bytes freed.
 
-    That is the caches unused for `days`, and dead trials' scratch. Named scratch could still be
-    resumed: this store's stays if it is in `keep`, and another's stays for two weeks.
+    Named scratch may be the only copy of a killed trial's work. This store's stays if it is in
+    `keep`. Another store's stays for a week, or not at all with `everything`.
     """
-    root, ours = scratch_root(policy), _name_key(store, "")[:8]
-    kept = {_name_key(store, name) for name in keep}
+    ours, kept = _name_key(store, "")[:8], {_name_key(store, name) for name in keep}
+
+    def finished(name: str, age: float) -> bool:
+        return name not in kept if name.startswith(ours) else everything or age > KEPT_DAYS * DAY
+
     freed = 0
-    for path in _unused(root, days, lambda name: name.startswith(ours) and name not in kept):
+    for path in _unused(scratch_root(policy), 0, finished):
         with suppress(OSError):  # an agent may have made it too deep or too locked to measure
             for _, status in walk(path) if path.is_dir() and not path.is_symlink() else ():
                 freed += status.st_blocks * 512 // (status.st_nlink or 1)
@@ -159,7 +163,7 @@ def prune_scratch(
     return freed
 
 
-def _unused(root: Path, days: float, finished: Callable[[str], bool]) -> Iterator[Path]:
+def _unused(root: Path, days: float, finished: Callable[[str, float], bool]) -> Iterator[Path]:
     now = time.time()
     owners = {path: _alive_since(path) for path in root.glob("owners/*")}
     yield from (path for path, since in owners.items() if since is None)
@@ -171,7 +175,7 @@ def _unused(root: Path, days: float, finished: Callable[[str], bool]) -> Iterato
                 dead = _alive_since(root / "owners" / os.readlink(folder / "owner")) is None
             else:
                 dead = age > 3600
-            if dead and (not link or finished(link.name) or age > KEPT_DAYS * DAY):
+            if dead and (not link or finished(link.name, age)):
                 yield from (folder, link) if link else (folder,)
     oldest = min([now - days * DAY, *(since for since in owners.values() if since)])
     yield from (entry for entry in root.glob("cache/*") if entry.stat().st_mtime < oldest)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bakeoff.environment.ecosystems import ECOSYSTEMS, Folder
+from bakeoff.core.errors import UsageError
+from bakeoff.environment.ecosystems import ECOSYSTEMS, Ecosystem, Folder
 from bakeoff.environment.loans import is_venv
 from bakeoff.environment.scratch import Scratch, key_of
 from bakeoff.sandbox.view import is_within, system_folders
@@ -79,6 +80,19 @@ def editable_paths(folders: Iterable[Path], project: Path) -> Iterator[Path]:
             for line in file.read_text(errors="replace").splitlines():
                 if line.startswith("/") and is_within(Path(line), project):
                     yield Path(line).relative_to(project)
+
+
+def inherited_settings(rows: Iterable[Ecosystem], folder: Path) -> Iterator[Path]:
+    """Landlock cannot hide that a file exists, so a tool that finds one must be let read it."""
+    names = [name for row in rows for name in row.inherited]
+    for path in filter(Path.is_file, (above / name for above in folder.parents for name in names)):
+        if re.search(rb"(?i)token|password|secret|://[^/\s]*@", path.read_bytes()):
+            raise UsageError(
+                f"{path} may hold a login, and under Landlock tools would have to read it",
+                f'set "scratch" in [sandbox] to a folder outside {path.parents[1]}, '
+                "or use --sandbox bubblewrap",
+            )
+        yield path
 
 
 def outermost(paths: Iterable[Path]) -> tuple[Path, ...]:

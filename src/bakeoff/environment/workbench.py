@@ -84,7 +84,8 @@ class Workbench:
         environment, policy = self._task.environment, self._policy
         if hosts := (*environment.allow_hosts, *needs.hosts):
             policy = replace(policy, allow_hosts=(*policy.allow_hosts, *hosts))
-        env = self._plan.variables(self._task, self.workspace, online=bool(policy.allow_hosts))
+        online = bool(policy.allow_hosts) or not self._backend.abilities.private_network
+        env = self._plan.variables(self._task, self.workspace, online=online)
         env["HOME"] = str(self.home)
         if self.context:
             env["BAKEOFF_CONTEXT"] = str(self.context)

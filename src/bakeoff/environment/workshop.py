@@ -23,7 +23,7 @@ from bakeoff.environment.mirrors import Mirrors, find_mirrors
 from bakeoff.environment.plan import Plan
 from bakeoff.environment.scratch import Scratch, key_of, scratch_root
 from bakeoff.environment.seed import in_git, seed
-from bakeoff.environment.toolchains import Toolchains, find_toolchains, place_of
+from bakeoff.environment.toolchains import Toolchains, find_toolchains, inherited_settings, place_of
 from bakeoff.environment.workbench import INSIDE, Workbench, on_disk
 from bakeoff.sandbox.processes import locked
 from bakeoff.sandbox.view import is_within, system_folders
@@ -64,6 +64,8 @@ class Workshop:
             )
         if environment.share and not environment.setup:
             await self.prepare(task)
+        elif environment.share or not self.backend.abilities.remap:
+            await on_disk(lambda: self._seeded(task), "prepare the workspace")
 
     async def prepare(self, task: Task) -> None:
         """Seed the workspace and run `setup`, unless that is cached. A failure is not repeated."""
@@ -179,6 +181,7 @@ class Workshop:
         start = Start(folder / "workspace", tree)
         rows = [row for row in ECOSYSTEMS if not tree.keys().isdisjoint(row.manifests)]
         downloads = [it for row in rows for it in row.downloads if place_of(it).is_dir()]
+        exposed = self._confined and not self.backend.abilities.remap
         return Plan(
             folder,
             start,
@@ -186,6 +189,7 @@ class Workshop:
             machine.mirrors,
             tuple(shared(task, start, self.policy.deny_read)),
             tuple(Loan(place_of(it).resolve(), str(Path(it.default, it.part))) for it in downloads),
+            tuple(inherited_settings(rows, self._root) if exposed else ()),
         )
 
     async def _set_up(self, task: Task, plan: Plan, command: str) -> Plan:
