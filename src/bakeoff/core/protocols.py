@@ -1,7 +1,7 @@
 """The seams of the engine: an agent, a sandbox and its backend, and an executor."""
 
 import socket
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,6 +56,14 @@ class Backend(Protocol):
         on_refused: OnRefused | None = None,
     ) -> AbstractAsyncContextManager[Sandbox]:
         """Start a sandbox. When the context ends, in any way, all of its processes are dead."""
+
+    def forward(self, sandbox: Sandbox, port: int) -> AbstractAsyncContextManager[None]:
+        """Make one port of the host's loopback answer at the same address in a sandbox."""
+
+    async def interactive(
+        self, spec: SandboxSpec, command: Sequence[str], *, on_refused: OnRefused | None = None
+    ) -> int:
+        """Run a program on the user's own terminal, and give its exit code."""
 
 
 class OpenSandbox(Protocol):

@@ -39,6 +39,10 @@ class Verifier:
     service: Service | None = None
     undo_hooks: bool = False
     """Undo the candidate's test-runner hooks, and doubt a runner that exits 0 ahead of time."""
+    fail_to_pass: tuple[str, ...] = ()
+    """If there are any, these tests alone make the score."""
+    pass_to_pass: tuple[str, ...] = ()
+    """Breaking one of these is a hard failure."""
 
 
 @dataclass(frozen=True)

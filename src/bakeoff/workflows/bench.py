@@ -132,7 +132,7 @@ async def _ready(
 ) -> None:
     for each in loaded:
         if each.folder:
-            session.hidden.append(each.folder)
+            session.hidden += each.hidden
             if each.asks:
                 require_trust(project_file(each.folder) or each.folder, each.asks, session.accept)
     tasks = {(trial.task.id, trial.task.version): trial.task for trial in missing}
