@@ -53,10 +53,13 @@ class TrialFolder:
         return self._read("diff.patch").decode(errors="replace")
 
     def prepare(self, record: TrialRecord, task: Task) -> None:
-        """Make the folder, and drop the half line that a kill may have left in the transcript."""
-        self.path.mkdir(parents=True, exist_ok=True)
+        self.open_transcript()
         write_atomic(self.path / "task.md", task.prompt)
         self._write("project.json", id=task.id, task_version=task.version, hashes=record.inputs)
+
+    def open_transcript(self) -> None:
+        """Make the folder, and drop the half line that a kill may have left in the transcript."""
+        self.path.mkdir(parents=True, exist_ok=True)
         with self.transcript.open("a+b") as file:
             file.seek(0)
             whole = file.read().rfind(b"\n") + 1
