@@ -15,6 +15,7 @@ from bakeoff.core.files import MAX_INSTRUCTION_BYTES, MB, read_text
 from bakeoff.core.task import Environment, Task, substitute
 from bakeoff.tasks.folder import HIDDEN, TaskFolder, project_file, read_instruction, snapshot
 from bakeoff.tasks.schema import BenchTable, EnvironmentTable, ProjectFile, ProjectTable, safe_name
+from bakeoff.tasks.snapshots import load_snapshot, snapshots_of
 from bakeoff.tasks.verifier import load_verifier
 from bakeoff.workspace import Store, working_tree
 
@@ -26,6 +27,8 @@ class LoadedTask:
     bench: BenchTable = BenchTable()
     asks: tuple[str, ...] = ()
     """The ways in which it would widen the sandbox. They need the user's trust."""
+    hidden: tuple[Path, ...] = ()
+    """Where its answers lie, so no sandbox may read there."""
 
 
 def load_task(folder: Path, store: Store) -> LoadedTask:
@@ -95,10 +98,13 @@ def _load(folder: TaskFolder) -> LoadedTask:
         root = (folder.root / os.path.expanduser(bench.output_root)).resolve()
         bench = bench.model_copy(update={"output_root": str(root)})
         asks += [] if root.is_relative_to(folder.root) else [f"write results to {root}"]
-    return LoadedTask(task, folder.root, bench, tuple(asks))
+    hidden = (folder.root, snapshots_of(folder.root)) if project.snapshot else (folder.root,)
+    return LoadedTask(task, folder.root, bench, tuple(asks), hidden)
 
 
 def _workspace(folder: TaskFolder, project: ProjectTable) -> Digest:
+    if project.snapshot:
+        return load_snapshot(folder, project.snapshot)
     path = folder.path(project.workspace, "workspace")
     for name in HIDDEN:
         hidden = folder.path(name, "folder")

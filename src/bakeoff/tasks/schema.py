@@ -1,7 +1,7 @@
 """What a task's project.toml may hold."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -54,6 +54,12 @@ def _absolute(path: str) -> str:
     return path.rstrip("/")
 
 
+def _sha256(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", text):
+        raise ValueError("should be a SHA-256, as `bakeoff tasks mine` wrote it")
+    return text
+
+
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -74,6 +80,13 @@ class ProjectTable(Table):
     type: Annotated[Literal["brownfield", "greenfield"], BeforeValidator(_lower)] = "brownfield"
     instruction: Text = "instruction.md"
     workspace: Text = "workspace"
+    snapshot: Annotated[Text, AfterValidator(_sha256)] | None = None
+
+    @model_validator(mode="after")
+    def _one_start(self) -> Self:
+        if self.snapshot and "workspace" in self.model_fields_set:
+            raise ValueError('has both "workspace" and "snapshot"')
+        return self
 
 
 class BenchTable(Table):
@@ -108,6 +121,7 @@ class VerificationTable(Table):
     protect: StringList | None = None
     undo_hooks: bool | None = None
     required: StringList = ()
+    tests: Text | None = None
     setup: Text | None = None
     start: Text | None = None
     base_url: Url | None = None
@@ -121,10 +135,19 @@ class VerificationTable(Table):
             raise ValueError('has "start", so it needs "base_url" or "readiness_url"')
         if self.required and self.format != "junit":
             raise ValueError('has "required", which needs format = "junit"')
+        if self.tests and (self.required or self.format != "junit"):
+            raise ValueError('has "tests", which needs format = "junit" and no "required"')
         for glob in self.protect or ():
             if glob.startswith(("/", "~")) or ".." in glob.split("/"):
                 raise ValueError(f'protects "{glob}", which is not a path in the workspace')
         return self
+
+
+class TestsFile(Table):
+    """The file that "tests" in [verification] names."""
+
+    fail_to_pass: Annotated[StringList, Field(min_length=1)]
+    pass_to_pass: StringList = ()
 
 
 class TemplatesTable(Table):
@@ -142,3 +165,5 @@ class ProjectFile(Table):
     verification: VerificationTable | None = None
     templates: TemplatesTable = TemplatesTable()
     extensions: ExtensionsTable = ExtensionsTable()
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    """For people and their scripts. It changes nothing about a trial."""

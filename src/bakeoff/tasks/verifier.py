@@ -1,13 +1,15 @@
 """A task's verifier, from its [verification] table or from what lies in verifier/."""
 
+import json
 import re
 from pathlib import PurePosixPath
 
+from bakeoff.config.schema import validate
 from bakeoff.core.candidate import Entry
-from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
+from bakeoff.core.files import MAX_REPORT_BYTES, MAX_SETTINGS_BYTES, read_text
 from bakeoff.core.task import Service, Verifier
 from bakeoff.tasks.folder import TaskFolder
-from bakeoff.tasks.schema import VerificationTable
+from bakeoff.tasks.schema import TestsFile, VerificationTable
 
 ENTRY_POINT = "verifier/run_verifier.py"
 _FLAGS = {"--candidate": "BAKEOFF_CANDIDATE", "--report": "BAKEOFF_REPORT"}
@@ -43,7 +45,17 @@ def load_verifier(folder: TaskFolder, table: VerificationTable | None) -> Verifi
         setup=table.setup,
         undo_hooks=table.format != "json" if table.undo_hooks is None else table.undo_hooks,
         service=service if table.base_url or table.readiness_url or table.token_env else None,
+        **(_listed(folder, table.tests).model_dump() if table.tests else {}),
     )
+
+
+def _listed(folder: TaskFolder, name: str) -> TestsFile:
+    path = folder.path(name, "list of tests")
+    try:
+        data = json.loads(read_text(path, MAX_REPORT_BYTES, "list of tests"))
+    except (ValueError, RecursionError) as error:
+        raise folder.error(f'"{name}" is not JSON: {error}', "correct it") from None
+    return validate(data, TestsFile, path)
 
 
 def _discover(folder: TaskFolder, table: VerificationTable) -> str:

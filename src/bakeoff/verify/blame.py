@@ -14,7 +14,7 @@ from bakeoff.core.text import count
 from bakeoff.core.verdict import Verdict
 from bakeoff.environment import Workshop, solve
 from bakeoff.verify.reading import Fault, Reading
-from bakeoff.verify.runners import grade, tests_run
+from bakeoff.verify.runners import grade, grade_listed, tests_run
 from bakeoff.verify.running import VerifierRun
 from bakeoff.verify.service import port_turn, ports_of, refuse_taken_ports, service_of
 from bakeoff.workspace import Store
@@ -62,6 +62,8 @@ async def _judge(workshop: Workshop, task: Task, candidate: Candidate, name: str
 
 
 async def _graded(workshop: Workshop, task: Task, verifier: Verifier, reading: Reading) -> Reading:
+    if verifier.fail_to_pass:
+        return grade_listed(reading, verifier.fail_to_pass, verifier.pass_to_pass)
     if verifier.format == "junit":
         return grade(reading, verifier.required, await _reference(workshop, task))
     if verifier.format == "exit" and verifier.undo_hooks and reading.score:

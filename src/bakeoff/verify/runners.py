@@ -72,6 +72,23 @@ def grade(reading: Reading, required: Sequence[str], reference: Reading | None) 
     return replace(reading, score=score, hard_pass=not unmet, message=message, checks=(*checks,))
 
 
+def grade_listed(reading: Reading, mended: Sequence[str], kept: Sequence[str]) -> Reading:
+    """The share of the tests to be mended that pass. No test counts that is not listed."""
+    found = {it.name: it for it in sorted(reading.checks, key=lambda it: not it.passed)}
+    listed = {*mended, *kept}
+    # A parameter such as today's date gives an old test a new name.
+    renamed = {_stem(name) for name, it in found.items() if it.passed and name not in listed}
+    kept = [name for name in kept if name in found or _stem(name) not in renamed]
+    checks = [found.get(name, Check(name, False, "did not run")) for name in (*mended, *kept)]
+    passed = sum(check.passed for check in checks[: len(mended)])
+    broken = [check.name for check in checks[len(mended) :] if not check.passed]
+    message = f"{passed} of {count(len(mended), 'test')} went from failing to passing"
+    if broken:
+        message += one_line(f", and {len(broken)} that passed no longer do: {', '.join(broken)}")
+    score = 100 * passed / len(mended)
+    return replace(reading, score=score, hard_pass=not broken, message=message, checks=(*checks,))
+
+
 def _unmet(required: Sequence[str], checks: Sequence[Check]) -> Iterator[tuple[str, bool]]:
     """Each required name that did not pass, and whether it was there. A name's end is enough."""
     results = defaultdict(list)

@@ -53,7 +53,7 @@ async def check_tasks(request: BenchRequest, options: Options, observer: Observe
             loaded = await asyncio.to_thread(load_tasks, request, session)
             for each in loaded:
                 assert each.folder
-                session.hidden.append(each.folder)
+                session.hidden += each.hidden
                 require_trust(project_file(each.folder) or each.folder, each.asks, session.accept)
             await session.ready([each.task for each in loaded])
             seats = asyncio.Semaphore(options.max_parallel or os.cpu_count() or 1)
