@@ -34,9 +34,10 @@ def demo(
     from bakeoff.cli.execute import execute
 
     if race:
+        from bakeoff.cli.races import show_candidates
         from bakeoff.demo.race import demo_race
 
-        execute("demo", lambda observer: demo_race(observer, options), output)
+        execute("demo", lambda observer: demo_race(observer, options), output, show_candidates)
     from bakeoff.demo.bench import demo_bench
 
     execute("demo", lambda observer: demo_bench(observer, options), output, _show)
