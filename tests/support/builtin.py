@@ -14,6 +14,7 @@ from bakeoff.models import ModelHub
 from bakeoff.scripted import SUBMIT, Reply, ScriptedServer
 
 KEY = "sk-test-0123456789abcdef"
+DEFAULTS = Limits()
 DONE = Reply(command=f"echo {SUBMIT}; echo finished")
 
 
@@ -52,7 +53,7 @@ def agent_at(server, model="scripted", *, wire="chat", max_parallel=0, rpm=0, **
     return AgentSpec(model, "builtin", model, endpoint=endpoint, **fields)
 
 
-async def work(hub, spec, limits=Limits(), history=(), task="Do it.", go=lambda: True):
+async def work(hub, spec, limits=DEFAULTS, history=(), task="Do it.", go=lambda: True):
     """One trial. Its commands run in a plain bash, in the test's own folder."""
     worked = Worked(list(history))
 
@@ -82,7 +83,7 @@ async def work(hub, spec, limits=Limits(), history=(), task="Do it.", go=lambda:
     return worked
 
 
-async def play(*replies, script=None, limits=Limits(), history=(), **agent):
+async def play(*replies, script=None, limits=DEFAULTS, history=(), **agent):
     """One trial against a server of its own."""
     async with (
         ScriptedServer(script or in_turn(*replies), KEY) as server,

@@ -28,8 +28,8 @@ _SHORTEST_REAL_KEY = 12
 
 class ModelHub:
     def __init__(self, keys: Mapping[str, str]) -> None:
-        self.keys = keys
-        """By the name of their variable. The caller may add to them later."""
+        self.keys = dict(keys)
+        """By the name of their variable. More may be added."""
         self.health: defaultdict[Endpoint, Health] = defaultdict(Health)
         self.refused: defaultdict[Endpoint, dict[str, str]] = defaultdict(dict)
         """The parameters that each model has refused, with its words."""
@@ -128,8 +128,8 @@ class ModelHub:
             ) from None
         writer.close()
 
-    async def models(self, endpoint: Endpoint) -> list[str]:
-        """The names that an endpoint lists, if it does."""
+    async def models(self, endpoint: Endpoint) -> list[str] | None:
+        """The names that an endpoint lists, if it does. None when it refuses the key."""
         import aiohttp
 
         try:
@@ -143,6 +143,8 @@ class ModelHub:
                     allow_redirects=False,
                 ) as response,
             ):
+                if response.status == 401:
+                    return None
                 listed = tables(table(parse(await response.read())).get("data"))
         except (aiohttp.ClientError, OSError):
             return []

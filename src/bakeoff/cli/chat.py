@@ -1,0 +1,183 @@
+"""A chat in the terminal. Whatever the model or a command wrote is shown as text alone."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.live import Live
+from rich.markdown import Markdown
+from rich.segment import SegmentLines
+from rich.spinner import Spinner
+from rich.text import Text
+
+from bakeoff.cli.chat_input import piped, typed
+from bakeoff.cli.output import console, print_error
+from bakeoff.cli.tables import table
+from bakeoff.core.errors import BakeoffError
+from bakeoff.core.events import Asking, Event, Noted, Observed, Replied, Running
+from bakeoff.core.text import one_line, printable
+from bakeoff.workflows.chat import Interrupted
+
+_OUTPUT_LINES = 12
+_LIVE_CHARACTERS = 40_000
+
+
+class Terminal:
+    """Implements `ChatUI`."""
+
+    def __init__(self) -> None:
+        self.is_terminal = sys.stdin.isatty()
+        self._console = console()
+        self._live: Live | None = None
+        self._progress = _Progress("", is_reply=False)
+
+    async def read(self, status: str, earlier: Sequence[str], words: Sequence[str]) -> str | None:
+        self._console.print(Text(f"\n{one_line(status)}", "dim"))
+        while True:
+            try:
+                if self.is_terminal:
+                    return await typed("> ", earlier=earlier, words=words)
+                return await piped()
+            except Interrupted:
+                self.say("/exit or Ctrl-D leaves.")
+            except EOFError:
+                return None
+
+    async def ask(
+        self, question: str, *, default: str = "", hidden: bool = False, words: Sequence[str] = ()
+    ) -> str:
+        self._rest()
+        try:
+            if self.is_terminal:
+                return await typed(question, default=default, hidden=hidden, words=words)
+            self.say(question)
+            return await piped()
+        except EOFError:
+            raise Interrupted from None
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        assert task
+        pressed = over = False
+
+        def cancel() -> None:
+            nonlocal pressed
+            if not (pressed or over):
+                pressed = task.cancel()
+
+        handler = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(cancel))
+        try:
+            yield
+        except asyncio.CancelledError:
+            if pressed and not task.uncancel():
+                raise Interrupted from None
+            raise
+        finally:
+            over = True
+            signal.signal(signal.SIGINT, handler)
+            self._rest()
+
+    def stream(self, text: str) -> None:
+        self._progress.add(text)
+
+    def command(self, text: str) -> None:
+        # An escape sequence is made visible rather than removed: bash would run what it holds.
+        shown = printable(text.replace("\x1b", "␛")).replace("\n", "\n  ")
+        self._console.print(Text.assemble(("$ ", "bold cyan"), (shown, "bold")), soft_wrap=True)
+
+    def show(self, event: Event) -> None:
+        match event:
+            case Asking():
+                self._work("thinking", is_reply=True)
+            case Running():
+                self._work("running", is_reply=False)
+            case Replied():
+                self._rest()
+                if event.text.strip():
+                    self._console.print(_markdown(event.text))
+                if event.cut_off:
+                    self._note("The reply was cut off; --max-output-tokens sets its limit.")
+            case Observed(exit_code=None):
+                self._rest()
+                self._note(event.text.partition("\n")[0])
+            case Observed():
+                self._rest()
+                self._output(event)
+            case Noted(topic="refused_host"):
+                self._note(f"The sandbox was refused {event.text}; --allow-host would allow it.")
+            case Noted():
+                self._note(event.text)
+
+    def say(self, text: str) -> None:
+        self._console.print(Text(printable(text)), soft_wrap=True)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        self._console.print(table(header, rows))
+
+    def error(self, error: BakeoffError) -> None:
+        print_error(error)
+
+    def _note(self, text: str) -> None:
+        self._console.print(Text(one_line(text, 600), "yellow"), soft_wrap=True)
+
+    def _output(self, result: Observed) -> None:
+        if result.text.strip():
+            self._console.print(_tail(result.text), no_wrap=True, overflow="ellipsis")
+        if result.timed_out:
+            self._note("It timed out; --timeout sets the limit.")
+        elif result.exit_code:
+            self._note(f"Exit status {result.exit_code}.")
+
+    def _work(self, label: str, *, is_reply: bool) -> None:
+        self._rest()
+        self._progress = _Progress(f"{label} (Ctrl-C stops it)", is_reply=is_reply)
+        if self._console.is_interactive:
+            self._live = Live(
+                self._progress,
+                console=self._console,
+                transient=True,
+                refresh_per_second=8,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start(refresh=True)
+
+    def _rest(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+
+class _Progress:
+    """The end of what is arriving, above a spinner. It never outgrows the screen."""
+
+    def __init__(self, label: str, *, is_reply: bool) -> None:
+        self._spinner = Spinner("dots", Text(label, "dim"))
+        self._is_reply = is_reply
+        self._text = ""
+
+    def add(self, text: str) -> None:
+        self._text = (self._text + text)[-_LIVE_CHARACTERS:]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if text := self._text:
+            shown = _markdown(text) if self._is_reply else _tail(text, counted=False)
+            lines = console.render_lines(shown, options.update(height=None), pad=False)
+            yield SegmentLines(lines[-max(console.height - 3, 1) :], new_lines=True)
+        yield self._spinner
+
+
+def _markdown(text: str) -> RenderableType:
+    return Markdown(printable(text), code_theme="ansi_dark", hyperlinks=False)
+
+
+def _tail(output: str, *, counted: bool = True) -> Text:
+    lines = output.rstrip().split("\n")
+    kept = [printable(line.rstrip("\r").rpartition("\r")[2]) for line in lines[-_OUTPUT_LINES:]]
+    if counted and len(lines) > len(kept):
+        kept.insert(0, f"({len(lines) - len(kept):,} lines above)")
+    return Text("\n".join(f"  {line}" for line in kept), "dim")

@@ -1,0 +1,83 @@
+"""Reading what the user types in a chat, from a terminal or else from a pipe."""
+
+import asyncio
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.output import create_output
+
+from bakeoff.workflows.chat import Interrupted
+
+_KEYS = KeyBindings()
+
+
+@_KEYS.add("escape", "enter")
+def _new_line(event: KeyPressEvent) -> None:
+    event.current_buffer.insert_text("\n")
+
+
+@_KEYS.add("enter")
+def _send(event: KeyPressEvent) -> None:
+    buffer = event.current_buffer
+    if buffer.document.char_before_cursor == "\\":
+        buffer.delete_before_cursor()
+        buffer.insert_text("\n")
+    else:
+        buffer.validate_and_handle()
+
+
+async def typed(
+    label: str,
+    *,
+    default: str = "",
+    hidden: bool = False,
+    earlier: Sequence[str] = (),
+    words: Sequence[str] = (),
+) -> str:
+    """Raises `Interrupted` on Ctrl-C and `EOFError` on Ctrl-D."""
+    output = create_output(always_prefer_tty=True)
+    # Nothing here needs the cursor's place, and not every terminal tells it.
+    output.enable_cpr = False  # type: ignore[attr-defined]
+    is_message = bool(words) and words[0].startswith("/")
+    completer = WordCompleter(
+        lambda: [] if is_message and session.default_buffer.text[:1] != "/" else list(words),
+        sentence=True,
+        match_middle=not is_message,
+    )
+    session: PromptSession[str] = PromptSession(
+        label,
+        multiline=True,
+        key_bindings=_KEYS,
+        history=InMemoryHistory(earlier),
+        completer=completer if words else None,
+        reserve_space_for_menu=0,
+        is_password=hidden,
+        interrupt_exception=Interrupted,
+        output=output,
+    )
+    return await session.prompt_async(default=default, handle_sigint=False)
+
+
+async def piped() -> str:
+    """The next line. It is read by a thread that never holds up the end of the process."""
+    result: Future[bytes] = Future()
+    result.set_running_or_notify_cancel()
+
+    def read() -> None:
+        line = b""
+        try:
+            with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
+                line = stream.readline()
+        finally:
+            result.set_result(line)
+
+    threading.Thread(target=read, daemon=True).start()
+    if not (line := await asyncio.wrap_future(result)):
+        raise EOFError
+    return line.decode("utf-8-sig", "replace").rstrip("\r\n")
