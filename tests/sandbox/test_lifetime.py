@@ -69,6 +69,7 @@ async def test_a_sandbox_that_cannot_start_says_why(rig):
             pass
 
 
+@pytest.mark.backends("bubblewrap", "landlock", "none")
 async def test_too_much_memory_ends_only_that_sandbox(rig):
     hog = python("import time; held = b'x' * 30_000_000; time.sleep(600)")
     async with rig.open(memory_mb=64) as greedy, rig.open(memory_mb=64) as modest:

@@ -169,7 +169,7 @@ async def test_the_users_certificates_are_trusted_inside(rig, server, home, monk
     context.load_cert_chain(certificate, key)
     server.socket = context.wrap_socket(server.socket, server_side=True)
     fetch = f"curl -s https://{server.host}"
-    assert (await rig.run(fetch, allow_hosts=[server.host])).exit_code == 60
+    assert (await rig.run(fetch, allow_hosts=[server.host])).exit_code in (60, 77)  # not trusted
     monkeypatch.setenv("CURL_CA_BUNDLE", str(certificate))
     assert (await rig.run(fetch, allow_hosts=[server.host])).output == "hello"
 

@@ -86,7 +86,6 @@ class BaseBackend(ABC):
 
     @asynccontextmanager
     async def forward(self, sandbox: Sandbox, port: int) -> AsyncIterator[None]:
-        """Make one port of the host's loopback answer at the same address in a sandbox."""
         async with AsyncExitStack() as stack:
             if self.abilities.private_network:
                 await stack.enter_async_context(forwarded(await sandbox.listen(port), port))
@@ -95,11 +94,10 @@ class BaseBackend(ABC):
     async def interactive(
         self,
         spec: SandboxSpec,
-        command: Sequence[str] | None = None,
+        command: Sequence[str],
         *,
         on_refused: OnRefused | None = None,
     ) -> int:
-        """Run a command, or else a shell, on the user's own terminal, and give its exit code."""
         async with AsyncExitStack() as stack:
             lock = await stack.enter_async_context(self._claimed(spec))
             # The proxy must listen before the command starts, so another sandbox holds the network.
@@ -112,7 +110,7 @@ class BaseBackend(ABC):
             env = {**spec.env, **proxy, "TERM": os.environ.get("TERM", "dumb")}
             spec = self._with_certificates(replace(spec, env=env))
             stack.callback(_take_back_terminal)
-            launch = Launch(spec, command or ["bash", "--norc"], lock, Streams(), network.box)
+            launch = Launch(spec, command, lock, Streams(), network.box)
             caps = stack.enter_context(caps_of(spec.policy))
             box = await self.start(launch)
             stack.push_async_callback(_end, box)

@@ -1,6 +1,7 @@
 """Caps on a sandbox's memory and processes, so that a runaway trial cannot take others down."""
 
 import asyncio
+import math
 import os
 import re
 import secrets
@@ -35,16 +36,17 @@ class Caps:
         with suppress(OSError):  # should the machine run out all the same, spare the driver
             Path(f"/proc/{box.runner}/oom_score_adj").write_text("500")
         if self.cgroup and not box.has_cgroup:
-            await asyncio.to_thread((self.cgroup / "cgroup.procs").write_text, str(box.runner))
+            with suppress(OSError):  # the watchdog is there in any case
+                await asyncio.to_thread((self.cgroup / "cgroup.procs").write_text, str(box.runner))
 
     def enforced(self) -> Stop | None:
         """The reason, if the kernel ended the sandbox."""
         events = _read(self.cgroup / "memory.events") if self.cgroup else ""
         return self._over_memory() if re.search(r"^oom [1-9]", events, re.MULTILINE) else None
 
-    async def breach(self, root: int) -> Stop | None:
-        most, limit = self.policy.processes, self.policy.memory_mb * MB
-        processes = descendants(root, most) if most else descendants(root)
+    async def breach(self, box: Processes) -> Stop | None:
+        most, limit = self.policy.processes, 0 if box.has_cgroup else self.policy.memory_mb * MB
+        processes = descendants(box.root, most or math.inf)
         if most and len(processes) > most:
             return _over(f"{most:,} processes", "processes")
         # The quick sum counts shared pages many times over, so it only says when to look closer.
@@ -123,7 +125,7 @@ class Watchdog:
             spent = 0.0
             for index, (box, (caps, tell)) in enumerate(list(self._watched.items())):
                 began = time.thread_time()
-                if box in self._watched and (stop := await caps.breach(box.root)):
+                if box in self._watched and (stop := await caps.breach(box)):
                     tell(stop)
                     box.kill()
                 spent += min(time.thread_time() - began, 0.01)  # others may have run meanwhile

@@ -88,6 +88,7 @@ class Containers(BaseBackend):
             os.close(alive)
             await uninterrupted(until(lambda: reaper.poll() is not None))
             raise
+        box.has_cgroup = self._limits
         # With each command, so that neither `inspect` nor a committed image shows it.
         box.env = {**launch.spec.env, "TMPDIR": "/tmp"}
         return box
@@ -159,8 +160,6 @@ def _mount_flags(mounts: Sequence[Mount], podman: bool) -> Iterator[str]:
 
 
 class _Container(Processes):
-    has_cgroup = True
-
     def __init__(
         self,
         client: subprocess.Popen[bytes],

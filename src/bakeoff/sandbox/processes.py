@@ -60,6 +60,7 @@ class Processes:
     """A started sandbox. `outer` is our child, which ends only after everything inside has."""
 
     has_cgroup = False
+    """Its engine has the kernel limit it."""
 
     def __init__(self, outer: subprocess.Popen[bytes]) -> None:
         self.outer = outer

@@ -102,6 +102,5 @@ def _resolved(paths: tuple[str, ...]) -> tuple[str, ...]:
 def _hidden(policy: Policy, home: str | None) -> list[str]:
     """What is denied, and whatever holds keys or other trials. `home` only keys the cache."""
     own = [user_folder("XDG_CONFIG_HOME", ".config"), user_folder("XDG_CACHE_HOME", ".cache")]
-    own += [Path(policy.scratch)] if policy.scratch else []
     own += [Path(path) for path in SYSTEM_SECRETS if os.access(path, os.R_OK)]
     return sorted({*_resolved(policy.deny_read), *map(_folder, own)})

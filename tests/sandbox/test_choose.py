@@ -1,0 +1,124 @@
+"""Choosing a backend: a weaker one only with a notice, and none at all only by name."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.files import write
+from support.programs import missing, need
+
+from bakeoff.core.errors import UsageError
+from bakeoff.core.isolation import Policy
+from bakeoff.sandbox import choose, choose_backend
+from bakeoff.sandbox.landlock import WITH_SCOPES, landlock_version
+
+ROOT = Path(__file__).parents[2]
+CHOOSE = """
+import asyncio
+from bakeoff.core.isolation import Policy
+from bakeoff.sandbox import choose_backend
+print(asyncio.run(choose_backend(Policy(), print)).name)
+"""
+
+
+@pytest.fixture
+def landlock():
+    if landlock_version() < WITH_SCOPES:
+        missing("Landlock at ABI 6")
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    """A PATH that has no bubblewrap and no container engine."""
+    monkeypatch.setenv("PATH", f"{write(tmp_path / 'bin', {})}")
+    (tmp_path / "bin/bash").symlink_to("/bin/bash")
+    return tmp_path / "bin"
+
+
+async def test_auto_takes_bubblewrap_and_says_nothing():
+    need("bwrap")
+    notices = []
+    assert ((await choose_backend(Policy(), notices.append)).name, notices) == ("bubblewrap", [])
+
+
+async def test_without_bubblewrap_auto_takes_landlock_with_a_notice(programs, landlock):
+    notices = []
+    backend = await choose_backend(Policy(deny_hosts=("example.org",)), notices.append)
+    [notice] = notices
+    assert backend.name == "landlock"
+    assert all(it in notice for it in ("network is open", "deny_hosts", "install the package"))
+
+
+def test_where_user_namespaces_are_really_refused_auto_takes_landlock(landlock):
+    if "--disable-userns" not in subprocess.getoutput(f"{need('bwrap')} --help"):
+        pytest.skip("this bubblewrap has no --disable-userns")
+    refusing = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"]
+    said = subprocess.check_output([*refusing, sys.executable, "-c", CHOOSE], text=True)
+    assert "bubblewrap does not work here: bwrap:" in said and said.endswith("\nlandlock\n")
+
+
+async def test_an_older_landlock_is_never_taken_unasked(programs, landlock, monkeypatch):
+    monkeypatch.setattr(choose, "landlock_version", lambda: 4)
+    with pytest.raises(UsageError, match="not installed") as error:
+        await choose_backend(Policy(), print)
+    assert "--sandbox landlock" in error.value.hint
+    notices = []
+    await choose_backend(Policy(backend="landlock"), notices.append)
+    assert "can signal your processes" in notices[0]
+
+
+@pytest.mark.parametrize(
+    ("present", "remedy"),
+    [("apparmor", "apparmor_parser"), ("docker", "seccomp=unconfined"), ("", "user_namespaces")],
+)
+async def test_a_refused_bubblewrap_gets_the_remedy(programs, monkeypatch, present, remedy):
+    write(programs, {"bwrap": "#!/bin/sh\necho 'setting up uid map: denied' >&2; exit 1"})
+    (programs / "bwrap").chmod(0o755)
+    write(programs, {present or "other": "1\n"})
+    monkeypatch.setattr(choose, "APPARMOR_SWITCH", programs / "apparmor")
+    monkeypatch.setattr(choose, "CONTAINER_MARKS", [programs / "docker"])
+    with pytest.raises(UsageError, match="setting up uid map") as error:
+        await choose_backend(Policy(backend="bubblewrap"), print)
+    assert remedy in error.value.hint
+
+
+async def test_no_sandbox_is_announced():
+    notices = []
+    await choose_backend(Policy(backend="none"), notices.append)
+    assert "no sandbox" in notices[0]
+
+
+@pytest.mark.parametrize(
+    ("policy", "complaint"),
+    [
+        (Policy(backend="bubblewarp"), 'did you mean "bubblewrap"'),
+        (Policy(backend="container"), "install Podman or Docker"),
+        (Policy(allow_hosts=("https://example.org/",)), "is not a host"),
+        (Policy(allow_read=("/",)), "whole file system"),
+        (Policy(scratch="/dev/null/scratch"), "set scratch"),
+    ],
+)
+async def test_bad_settings_are_refused_with_a_remedy(programs, landlock, policy, complaint):
+    with pytest.raises(UsageError) as error:
+        await choose_backend(policy, print)
+    assert complaint in f"{error.value.message} {error.value.hint}"
+
+
+@pytest.mark.slow
+def test_the_whole_suite_holds_for_an_ordinary_user_too():
+    if os.getuid() != 0:
+        pytest.skip("this is an ordinary user already")
+    # Root's Python may lie in root's home. In a private view, an open folder takes that one's place.
+    view = [need("bwrap"), "--dev-bind", "/", "/", "--cap-add", "ALL"]
+    needed = sorted({Path(sys.base_prefix), ROOT})
+    closed = {up for path in needed for up in path.parents if not up.stat().st_mode & 0o001}
+    view += [word for up in sorted(closed) for word in ("--tmpfs", up)]
+    for path in needed:
+        view += ["--perms", "0755", "--dir", path, "--ro-bind", path, path]
+    user = [need("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
+    user += ["--inh-caps=-all", "--ambient-caps=-all", "env", "-u", "TMPDIR", "HOME=/nonexistent"]
+    suite = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/sandbox"]
+    ran = subprocess.run([*view, *user, *suite], cwd=ROOT, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
