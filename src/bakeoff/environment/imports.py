@@ -36,8 +36,9 @@ def packages(paths: Iterable[str]) -> dict[str, str]:
 
 
 async def check_imports(bench: Workbench, task: Task, files: dict[str, str], venv: str) -> None:
+    python = f"{bench.workspace}/{venv}/bin/python"
     async with bench.sandbox() as sandbox:
-        command = f"cd / && python -c {shlex.quote(_PROBE)} {' '.join(files)}"
+        command = "cd / && " + shlex.join([python, "-c", _PROBE, *files])
         done = await sandbox.run(command, timeout=120, split=True)
     try:
         origins = json.loads(done.output.splitlines()[-1])

@@ -43,9 +43,13 @@ class Mirrors:
 
 def find_mirrors() -> Mirrors:
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    env = dict([*_pip(config), *_uv(config), *_npm()])
+    env, cargo = dict([*_pip(config), *_npm()]), ""
+    with suppress(TypeError, AttributeError):  # a file that its own tool would refuse
+        env |= _uv(config)
+    with suppress(TypeError, AttributeError):
+        cargo = _cargo()
     env |= {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
-    return Mirrors({name: _public(value) for name, value in env.items()}, _public(_cargo()))
+    return Mirrors({name: _public(value) for name, value in env.items()}, _public(cargo))
 
 
 def _public(text: str) -> str:

@@ -1,0 +1,71 @@
+"""Workshops over real sandboxes, and tasks made from a few files."""
+
+from dataclasses import replace
+
+from bakeoff.core.errors import UsageError
+from bakeoff.core.isolation import Needs, Policy
+from bakeoff.core.task import Environment, History, Task
+from bakeoff.environment import Workshop
+from bakeoff.sandbox import choose_backend
+from bakeoff.workspace import Store, working_tree
+from support.files import git, write
+from support.programs import missing
+
+BACKENDS = ["bubblewrap", "landlock"]
+_backends = {}
+
+
+async def open_workshop(folder, backend="bubblewrap", **policy):
+    policy = Policy(backend=backend, scratch=str(folder / "scratch"), **policy)
+    if backend not in _backends:
+        try:
+            _backends[backend] = await choose_backend(policy, lambda notice: None)
+        except UsageError:
+            missing(backend)
+    return Workshop(Store(folder / "store"), _backends[backend], policy)
+
+
+def tree_of(store, files):
+    return store.put_tree({path: store.put_entry(text.encode()) for path, text in files.items()})
+
+
+def task_of(shop, files, **environment):
+    base = tree_of(shop.store, files)
+    return Task("sample", "1", "Do it.", base, environment=Environment(**environment))
+
+
+def repository(folder, files):
+    git(write(folder, files), "init", "-qb", "main")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "first")
+    return folder
+
+
+def race_of(shop, repo, **environment):
+    """The task that a race makes of a repository as it stands."""
+    return replace(
+        task_of(shop, {}, mount=str(repo), share_root=str(repo), **environment),
+        base=shop.store.put_tree(working_tree(shop.store, repo)),
+        history=History(git(repo, "rev-parse", "--absolute-git-dir"), git(repo, "rev-parse", "@")),
+        drop_ignored=True,
+    )
+
+
+async def run(bench, command, expect=0, needs=None):
+    async with bench.sandbox(needs or Needs()) as sandbox:
+        done = await sandbox.run(command, timeout=240)
+    assert expect in (None, done.exit_code), done.output
+    return done.output.strip()
+
+
+async def attempt(shop, task, command):
+    """The candidate that a command makes."""
+    async with await shop.bench(task) as bench:
+        await run(bench, f"set -e; {command}")
+        return await bench.freeze()
+
+
+async def look(shop, task, command, candidate=None, expect=0):
+    """What a command prints in a fresh workbench."""
+    async with await shop.bench(task, candidate) as bench:
+        return await run(bench, command, expect)
