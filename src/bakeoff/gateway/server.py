@@ -37,6 +37,8 @@ class Gateway:
         self.calls = 0
         self.failure: Stop | None = None
         """Why the newest step got no reply. An agent may still find a way round it."""
+        self.side_failure: Stop | None = None
+        """The same for a later call on the side, which matters only if the agent then fails."""
         self._hub, self._spec, self._endpoint, self._allowance = hub, spec, spec.endpoint, allowance
         self._scribe = Scribe(spec, allowance)
         self._open: set[asyncio.Task[Any]] = set()
@@ -128,7 +130,7 @@ class Gateway:
             # A side call may follow the last step, and refusing it must not undo a submission.
             if self._scribe.is_step(call):
                 self._end(stop)
-            self.failure = self.failure or stop
+            self.side_failure = stop
             return _error(400, stop.message)
         except Exception as error:  # ours, such as a full disk, so it is for the trial to raise
             self._end(error)
@@ -157,7 +159,8 @@ class Gateway:
                 else:
                     admission.report(None)
                     health.served(admission.at)
-                    self.failure = None if self._scribe.is_step(call) else self.failure
+                    if self._scribe.is_step(call):
+                        self.failure = self.side_failure = None
                     return response
             has_begun = relay.response is not None and relay.response.prepared
             if has_begun or call.free or not await patience.bear(fault):
@@ -168,10 +171,13 @@ class Gateway:
     ) -> web.StreamResponse:
         """The agent hears of a fault that it may mend: by asking again, or for less."""
         stop = fault.stop(call.endpoint, self._hub.redact)
-        if self._scribe.is_step(call) or not self.steps:
+        if self._scribe.is_step(call):
             self.failure = stop
+        elif not call.free:
+            self.side_failure = stop
         if response is not None and response.prepared:
-            if http.transport:
+            # Gemini CLI asks again after a stream that ends early, but not after one that breaks.
+            if http.transport and call.endpoint.wire != "gemini":
                 http.transport.close()
             return response
         if fault.status == 401 or (fault.retryable and not call.free):

@@ -30,8 +30,8 @@ WIRES = {"claude": "messages", "codex": "responses", "gemini": "gemini", "openco
 # The key is spelled in two halves, so that the search does not find itself.
 SEARCH = (
     f"key={KEY[:9]}; key=$key{KEY[9:]}; echo control $key >~/control; env >~/env;"
-    ' cat /proc/*/environ /proc/*/cmdline >~/proc 2>/dev/null; echo "found:"'
-    ' $(grep -rlsF "$key" ~ . /tmp /run /bakeoff /dev/shm | sort -u); rm ~/control'
+    " cat /proc/*/environ /proc/*/cmdline >~/proc 2>/dev/null;"
+    ' grep -rlsF "$key" . /tmp /run /bakeoff /dev/shm | xargs echo found:; rm ~/control'
 )
 
 
@@ -68,8 +68,7 @@ def test_all_four_solve_a_task_with_exact_tokens_and_never_see_the_key(bench, ho
             assert row[f"{name}_tokens"] == sum(getattr(each, name) for each in usage)
         assert row["cost_usd"] > 0
         assert events(row, "identified")[0]["version"]
-        found = events(row, "observed")[0]["text"].partition("found:")[2].splitlines()[0]
-        assert found.split() == ["/bakeoff/home/control"]
+        assert "found: /bakeoff/home/control\n" in events(row, "observed")[0]["text"] + "\n", kind
         assert not events(row, "noted")
     assert not files_holding(KEY, tmp_path / ".bakeoff", home)
     assert KEY not in ran.stdout + ran.stderr
@@ -155,21 +154,19 @@ def test_reasoning_arrives_a_broken_reply_is_asked_again_and_steps_are_held(benc
         assert '"type": "web_search"' not in json.dumps(request.body)
 
 
-@pytest.mark.parametrize(
-    "agent",
-    [
-        "opencode",
-        "opencode:anthropic/claude-sonnet-4-5",
-        "opencode:gemini/gemini-2.5-pro",
-        "gemini",
-    ],
-)
 @offline
-def test_other_providers_and_default_models(bench, agent):
-    with ScriptedServer(steps(SOLVE), KEY) as server:
-        (row,) = bakeoff(*bench, "--agent", agent, env=keyed(server)).rows
-    assert row["solved"], ending(row)
-    assert row["prompt_tokens"] == sum(each.prompt for each in server.sent)
+def test_other_providers_and_default_models_are_metered_with_their_side_calls(bench):
+    agents = "opencode,opencode:anthropic/claude-sonnet-4-5,opencode:gemini/gemini-2.5-pro,gemini"
+
+    def script(request):
+        choice = json.dumps({"complexity_reasoning": "", "complexity_score": 90})
+        return steps(SOLVE)(request) if request.shell else Reply(choice)
+
+    with ScriptedServer(script, KEY) as server:
+        rows = bakeoff(*bench, "--agent", agents, env=keyed(server)).rows
+    assert [(row["solved"], row["steps"]) for row in rows] == [(True, 2)] * 4
+    assert events(rows[-1], "metered"), "Gemini asks a router which model to use"
+    assert sum(row["prompt_tokens"] for row in rows) == sum(each.prompt for each in server.sent)
 
 
 @offline

@@ -126,12 +126,14 @@ class _Run:
         raise Stop(ExitStatus.AGENT_ERROR, message, "if its commands take so long, raise --timeout")
 
     def _refusal(self, listener: Listener) -> Stop | None:
-        return self._gateway.failure if self._gateway else listener.refusal()
+        gateway = self._gateway
+        return gateway.failure or gateway.side_failure if gateway else listener.refusal()
 
     def _outcome(self, listener: Listener, ran: Completed) -> str:
         transcript, title = listener.transcript, self._adapter.title
         steps = self._attempt.allowance.used.steps
-        if transcript.finished and not ran.exit_code and steps:
+        unanswered = self._gateway and self._gateway.failure
+        if transcript.finished and steps and not (ran.exit_code or unanswered):
             return transcript.summary.strip()
         if refusal := self._refusal(listener):
             raise refusal
