@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -32,6 +33,13 @@ async def test_shared_paths_are_writable_private_and_fresh_for_verification(shop
     assert not candidate.paths
     assert await look(shop, task, f"cat {files}; ! ls .env node_modules/new 2>&-") == "111"
     assert contents(repo) == before
+
+
+async def test_the_projects_own_compiled_code_is_lent_only_to_a_race(shop, repo):
+    race = race_of(shop, write(repo, {"node_modules/.vite/a.js": "1"}), share=("node_modules",))
+    assert await look(shop, race, "ls -A node_modules") == ".vite\nx"
+    command = "ls -A node_modules; mkdir node_modules/.vite; ls -A node_modules/.vite"
+    assert await look(shop, replace(race, history=None), command) == "x"
 
 
 async def test_two_sandboxes_of_a_workbench_can_both_write_to_a_shared_folder(shop, repo):

@@ -38,6 +38,8 @@ class Ecosystem:
     """Globs of installed dependencies: worth sharing, and never frozen."""
     build_output: tuple[str, ...] = ()
     """Worth sharing in a race. It would leak a later solution to a task mined from history."""
+    compiled: tuple[str, ...] = ()
+    """Names, in a folder of dependencies, that hold the project's own code. Lent to races only."""
     caches: tuple[str, ...] = ()
     """Globs of what tools leave lying around. Never frozen."""
     relocated: tuple[str, ...] = ()
@@ -103,6 +105,7 @@ NODE = Ecosystem(
     toolchains=(Folder("NVM_DIR", ".nvm", "versions"),),
     downloads=(Folder("COREPACK_HOME", ".cache/node/corepack"),),
     dependencies=("**/node_modules",),
+    compiled=(".cache", ".vite"),
     caches=("**/.pnpm-store", "**/.eslintcache", "**/.turbo"),
     relocated=("*", "@*/*", ".bin/*", ".pnpm/node_modules/.bin/*"),
     env={"npm_config_update_notifier": "false", "pnpm_config_verify_deps_before_run": "false"},
@@ -112,7 +115,15 @@ NODE = Ecosystem(
         "npm_config_manage_package_manager_versions": "false",
     },
     registries=("npm", "config", "get", "registry"),
-    tests=("**/tests", "**/test", "**/__tests__", "**/__snapshots__", "**/*.test.*", "**/*.spec.*"),
+    tests=(
+        "**/tests",
+        "**/test",
+        "**/__tests__",
+        "**/__snapshots__",
+        "**/__mocks__",
+        "**/*.test.*",
+        "**/*.spec.*",
+    ),
     runner_hooks=(
         *("**/jest.config.*", "**/jest.setup.*", "**/vitest.config.*", "**/vitest.setup.*"),
         *("**/vitest.workspace.*", "**/.mocharc*", "**/.npmrc"),

@@ -14,7 +14,7 @@ from bakeoff.core.task import Task
 from bakeoff.environment.ecosystems import CACHES, DEPENDENCIES, MARKERS, NODE, PYTHON
 from bakeoff.environment.scratch import key_of
 from bakeoff.workspace import matches, remove
-from bakeoff.workspace.changes import Start
+from bakeoff.workspace.changes import Start, white_out
 from bakeoff.workspace.folders import copy, create, make_way, walk
 from bakeoff.workspace.globs import parts
 
@@ -30,6 +30,8 @@ class Loan:
     """The paths by which it knows the project."""
     mentions: Mapping[str, bytes | str] = field(default_factory=dict)
     """Its files that name an origin, and its links that lead there."""
+    withheld: tuple[str, ...] = ()
+    """Names in it that are not lent."""
 
     @property
     def is_folder(self) -> bool:
@@ -43,7 +45,12 @@ class Loan:
         else:
             prefix = f"{self.source}/"
             hidden = {path.removeprefix(prefix) for path in denied if path.startswith(prefix)}
-            copy(self.source, place, hidden.__contains__, keep_times=True)
+            copy(self.source, place, hidden.union(self.withheld).__contains__, keep_times=True)
+
+    def make_layer(self, upper: Path) -> None:
+        upper.mkdir()
+        for name in self.withheld:
+            white_out(f"{upper}/{name}")
 
     def relocate(self, folder: Path, workspace: Path) -> None:
         """Point a copy or an upper layer at the workspace, or tests would import the original."""
@@ -62,13 +69,18 @@ class Loan:
                     file.write(moved)
 
 
-def lend(source: Path, path: str, origin: str) -> Loan:
-    """A loan of what was installed while the project lay at `origin`."""
+def lend(source: Path, path: str, origin: str, *, later: bool = False) -> Loan:
+    """A loan of what was installed while the project lay at `origin`.
+
+    `later` says that the project may since have gained the very changes that are asked for.
+    """
     origins = tuple(sorted({origin, *_birthplace(source, path)} - {"/", ""}, key=len, reverse=True))
     row = PYTHON if is_venv(source) else NODE if matches(path, NODE.dependencies) else None
     if not row or not origins or source.is_symlink():
         return Loan(source, path)
-    return Loan(source, path, origins, dict(_mentions(source, row.relocated, _naming(origins))))
+    mentions = dict(_mentions(source, row.relocated, _naming(origins)))
+    withheld = tuple(name for name in row.compiled if later and (source / name).exists())
+    return Loan(source, path, origins, mentions, withheld)
 
 
 def is_venv(folder: Path) -> bool:
@@ -110,7 +122,7 @@ def shared(task: Task, start: Start, denied: Sequence[str]) -> list[Loan]:
             if source.exists() and not matches(path, hidden):
                 loans[path] = source
     return [
-        lend(source, path, str(root))
+        lend(source, path, str(root), later=not task.history)
         for path, source in sorted(loans.items())
         if loans.keys().isdisjoint(map(str, Path(path).parents))
     ]

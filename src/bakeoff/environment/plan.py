@@ -64,7 +64,8 @@ class Plan:
         return without_shims(self.toolchains.path, dict(self.toolchains.env))
 
     def variables(self, task: Task, workspace: Path, *, online: bool) -> dict[str, str]:
-        env = {"LANG": "C.UTF-8", "TERM": "dumb", **self.mirrors.env}
+        # Not TERM=dumb, under which Node's readline ignores keys and real test suites fail.
+        env = {"LANG": "C.UTF-8", "TERM": "xterm", **self.mirrors.env}
         if task.environment.image:
             return env
         for row in ECOSYSTEMS:

@@ -139,7 +139,7 @@ class Workbench:
     def _lend(self, loan: Loan, place: Path, layer: Path) -> None:
         if self._overlay and loan.is_folder:
             place.mkdir(exist_ok=True)
-            layer.mkdir()
+            loan.make_layer(layer)
             loan.relocate(layer, self.workspace)
         else:
             loan.copy_to(place, self._policy.deny_read)

@@ -56,10 +56,15 @@ def rebuild(store: Store, start: Start, candidate: Candidate, root: Path, *, upp
         made: set[str] = set()
         for path in gone:
             if gone.isdisjoint(parents(path)):
-                os.mknod(make_way(root, path, made), stat.S_IFCHR)  # a whiteout
+                white_out(make_way(root, path, made))
     else:
         copy(start.folder, root, gone.__contains__)
     store.lay(candidate.changed, root)
+
+
+def white_out(place: str) -> None:
+    """Mark a path of an overlay's upper layer as deleted."""
+    os.mknod(place, stat.S_IFCHR)
 
 
 def freeze(

@@ -1,0 +1,135 @@
+"""Eight agents each edit one file of a large repository, against eight `git worktree add`.
+
+python benchmarks/large_repository.py
+"""
+
+import asyncio
+import json
+import os
+import random
+import resource
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from bakeoff.core.isolation import Policy
+from bakeoff.core.task import Environment, History, Task
+from bakeoff.environment import Workshop
+from bakeoff.environment.scratch import scratch_root
+from bakeoff.sandbox import choose_backend
+from bakeoff.workspace import Store, diff, remove, run_git, working_tree
+from bakeoff.workspace.folders import walk
+
+AGENTS = 8
+
+
+def name_of(number):
+    return f"package{number % 40}/module{number % 1000}/file{number}.py"
+
+
+def make_repository(repo, files):
+    """Files of about 3 kB in 1,000 folders, packed as in a clone."""
+    chance = random.Random(0)
+    for number in range(files):
+        path = repo / name_of(number)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(f"value_{n} = {chance.random()}\n" for n in range(100)))
+    run_git("init", "-q", cwd=repo)
+    run_git("-c", "core.bigFileThreshold=1", "add", "-A", cwd=repo)
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.org")
+    run_git(*identity, "commit", "-qm", "first", cwd=repo)
+    return run_git("rev-parse", "@", cwd=repo).stdout.decode().strip()
+
+
+def megabytes(folder):
+    blocks = {it.st_ino: it.st_blocks for _, it in walk(folder, unlock=True)}
+    return sum(blocks.values()) * 512 / 1e6
+
+
+@contextmanager
+def timed(figures, name):
+    def cpu():
+        whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        return sum(sum(resource.getrusage(it)[:2]) for it in whose)
+
+    started, used = time.monotonic(), cpu()
+    yield
+    figures[f"{name}_seconds"].append(time.monotonic() - started)
+    figures[f"{name}_cpu_seconds"].append(cpu() - used)
+
+
+async def edit(workshop, task, number):
+    bench = await workshop.bench(task)
+    async with bench.sandbox() as sandbox:
+        await sandbox.run(f"echo '# edited' >>{name_of(number)}")
+    candidate = await bench.freeze()
+    assert candidate.paths == [name_of(number)]
+    assert b"+# edited" in await asyncio.to_thread(diff, workshop.store, candidate)
+    return bench
+
+
+async def race(workshop, task, before_clean_up=lambda: None):
+    benches = await asyncio.gather(*(edit(workshop, task, n) for n in range(AGENTS)))
+    before_clean_up()
+    await asyncio.gather(*(bench.discard() for bench in benches))
+
+
+async def compare(folder, files, rounds):
+    repo, figures = folder / "repo", defaultdict(list)
+    history = History(str(repo / ".git"), make_repository(repo, files))
+    policy = Policy(backend="bubblewrap", scratch=str(folder / "scratch"))
+    backend = await choose_backend(policy, print)
+    assert backend.abilities.overlay, "this kernel has no overlays for ordinary users"
+
+    def fresh():
+        """As a new command would find things: only the disk remembers."""
+        return Workshop(Store(folder / "store"), backend, policy)
+
+    with timed(figures, "first_use"):
+        workshop = fresh()
+        base = workshop.store.put_tree(working_tree(workshop.store, repo))
+        environment = Environment(mount=str(repo))
+        task = Task(
+            "race", "1", "", base, environment=environment, history=history, drop_ignored=True
+        )
+        await workshop.prepare(task)
+    for _ in range(rounds):
+        with timed(figures, "snapshot_again"):
+            working_tree(workshop.store, repo)
+        with timed(figures, "bakeoff"):
+            await race(fresh(), task)
+        with timed(figures, "worktrees"):
+            for number in range(AGENTS):
+                run_git("worktree", "add", "-qd", folder / f"trees/{number}", cwd=repo)
+        figures["worktrees_megabytes"] = [megabytes(folder / "trees")]
+        remove(folder / "trees")
+        run_git("worktree", "prune", cwd=repo)
+
+    def weigh():
+        scratch = scratch_root(policy)
+        figures["seed_megabytes"] = [megabytes(scratch / "cache")]
+        figures["workspaces_megabytes"] = [megabytes(scratch / "trials")]
+        figures["store_megabytes"] = [megabytes(folder / "store")]
+
+    await race(fresh(), task, weigh)
+    return {name: median(values) for name, values in figures.items()}
+
+
+def measure(files=20_000, rounds=3):
+    """The figures. Times are medians of `rounds`, but for the first use."""
+    folder = Path(tempfile.mkdtemp())
+    try:
+        figures = asyncio.run(compare(folder, files, rounds))
+    finally:
+        remove(folder)
+    figures["ratio"] = figures["bakeoff_seconds"] / figures["worktrees_seconds"]
+    return {"files": files, "load": os.getloadavg()[0]} | {
+        name: round(value, 3) for name, value in figures.items()
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(), indent=2))
