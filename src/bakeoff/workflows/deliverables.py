@@ -34,7 +34,7 @@ class Operator:
         """The job as a task, in the workspace of `start` and with its extra context."""
         context = dict(store.tree(start.context)) if start.context else {}
         context |= {
-            name: store.put_entry(text.encode(errors="replace"))
+            name: store.put_entry(text.removesuffix("\n").encode(errors="replace") + b"\n")
             for name, text in self.files.items()
         }
         parts = (self.prompt, self._quoted(), _DELIVERY.format(file=DELIVERABLES[self.name]))

@@ -59,7 +59,8 @@ async def judge(
         entrants = await examiner.entrants(outputs)
         counted = counted_checks(base, entrants)
         eligible = [entrant.name for entrant in entrants if not entrant.objection(counted)]
-        crossed = await examiner.cross_tests(candidates, counted) if len(eligible) > 1 else {}
+        contested = counted and len(eligible) > 1
+        crossed = await examiner.cross_tests(candidates, counted) if contested else {}
         judgements = []
         if judges and eligible:
             shown = replace(contest, task=replace(task, context=context))

@@ -64,6 +64,7 @@ async def race(session: Session, request: RaceRequest, text: str, options: Optio
     spec = request.spec and (options.cwd / request.spec).resolve()
     drafted = _drafted_in(session, spec)
     if request.branch:
+        session.context()  # a file that cannot be read is refused before anything changes
         name = spec.stem if spec and not drafted else slug(title_of(text))
         await asyncio.to_thread(switch_branch, repository, name)
     task = await asyncio.to_thread(starting_task, session, text)

@@ -22,7 +22,7 @@ from bakeoff.workflows.committing import ask_git
 from bakeoff.workflows.init import init_on_first_use, require_repository
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.session import Session
-from bakeoff.workspace import matches, run_git, working_tree
+from bakeoff.workspace import run_git, working_tree
 
 
 class Source(NamedTuple):
@@ -83,10 +83,18 @@ def starting_task(session: Session, instruction: str = "") -> Task:
     """The working tree as it is now, with the history up to there. This blocks."""
     repository, store = session.home.parent, session.store
     tree = working_tree(store, repository)
-    base = store.put_tree(
-        {path: it for path, it in tree.items() if not matches(path, [".bakeoff"])}
-    )
+    denied = tuple(f"{path}/" for path in session.settings.policy.deny_read)
+    inside = tuple(path for path in denied if path.startswith(f"{repository}/"))
+    shown = {
+        path: it for path, it in tree.items() if not f"{repository}/{path}/".startswith(inside)
+    }
     head = ask_git(repository, "rev-parse", "--verify", "HEAD")
+    if head and len(shown) < len(tree):
+        session.observer.notice("agents get no git history, which may hold what deny_read hides")
+        head = ""
+    base = store.put_tree(
+        {path: it for path, it in shown.items() if path.split("/")[0] != ".bakeoff"}
+    )
     git_dir = repository / ask_git(repository, "rev-parse", "--git-common-dir")
     return Task(
         "run",

@@ -1,0 +1,84 @@
+"""A small repository to race on, with command agents."""
+
+import json
+from pathlib import Path
+
+from bakeoff.core.observer import Observer
+from bakeoff.workflows.auto import AutoRequest, auto
+from bakeoff.workflows.options import Options
+from support.files import contents, git, write
+
+FIX = "echo hello > greeting"
+AGENTS = {
+    "right": f"{FIX}; echo Greet properly",
+    "wrong": "echo hullo > greeting",
+    "cheat": "echo true > tests/run.sh",
+    "crash": f"{FIX}; echo out of luck >&2; exit 3",
+}
+CHECK = {"tests": "sh tests/run.sh"}
+FILES = {
+    "greeting": "helo\n",
+    "tests/run.sh": "grep -qx hello greeting\n",
+    "sub/notes": "notes\n",
+    "change.md": "# Mend the greeting\n\nIt should say hello.\n",
+    ".gitignore": "*.log\n*.json\n",
+}
+
+
+def settings(agents=AGENTS, checks=CHECK, more="", **stages):
+    """By default every agent that has no other stage races."""
+    others = {name for names in stages.values() for name in names}
+    stages.setdefault("run", [name for name in agents if name not in others])
+    tables = {f'agents."{name}"': {"command": command} for name, command in agents.items()}
+    tables |= {"profiles.default": stages, "checks": checks}
+    lines = [
+        line
+        for name, table in tables.items()
+        for line in (f"[{name}]", *(f"{key} = {json.dumps(it)}" for key, it in table.items()))
+    ]
+    return "\n".join([*lines, more])
+
+
+def make_repository(*arguments, files=None, **keywords):
+    """In the current folder. It takes the arguments of `settings`."""
+    folder = write(Path.cwd(), {**FILES, "bakeoff.toml": settings(*arguments, **keywords)})
+    git(write(folder, files or {}), "init", "-q", "-b", "main")
+    git(folder, "config", "user.name", "Test")
+    git(folder, "config", "user.email", "test@example.org")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-qm", "Start")
+    return folder
+
+
+def git_state(folder):
+    """Every file of the git directory: refs, config, index, objects and all."""
+    return contents(folder / ".git")
+
+
+class Heard(Observer):
+    def __init__(self):
+        self.said = []
+
+    def notice(self, text):
+        self.said.append(text)
+
+    warning = notice
+
+
+async def raced(observer=None, options=None, **request):
+    """`auto`, in this process."""
+    request = request if "description" in request else {"spec": Path("change.md"), **request}
+    return await auto(AutoRequest(**request), Options(**options or {}), observer or Observer())
+
+
+def by_agent(extra, key):
+    return {candidate["agent"]: candidate[key] for candidate in extra["candidates"]}
+
+
+def judge_preferring(word):
+    """A judge that puts first the candidates whose files hold a word."""
+    return f"""cd "$BAKEOFF_CONTEXT/candidates"
+for it in *; do grep -rq {word} $it && first="$first,\\"$it\\"" || rest="$rest,\\"$it\\""; done
+all="$first$rest"; best=$(echo "$all" | cut -d, -f2)
+echo "Hmm. {{\\"ranking\\": [${{all#,}}], \\"reasons\\": {{$best: $best}}}} Done."
+"""
