@@ -4,10 +4,10 @@ import asyncio
 import socket
 
 import pytest
+from support.tasks import FIXED, TESTS, Grader, make_task, reporting
 
 from bakeoff.environment import scratch
 from bakeoff.verify import verify
-from support.tasks import FIXED, TESTS, Grader, make_task, reporting
 
 SOLVED = {"calc.py": FIXED}
 NO_REFERENCE = {"solution/calc.py": None}

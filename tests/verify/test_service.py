@@ -5,7 +5,6 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-
 from support.command import bakeoff, finish, start
 from support.tasks import Grader, backend_named, command_agents, make_task
 
@@ -183,12 +182,14 @@ def test_an_external_service_is_reached_by_one_candidate_at_a_time(tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         task = service_task(tmp_path / "t", server.server_port, start=None, command=f"{CALL} 0.3")
         flags = ["--agent", "reference,idle", "--external-service", "--json"]
-        rows = bakeoff("bench", task, *flags, env={"API_TOKEN": "mine"}).rows
+        refused = bakeoff("bench", task, *flags, env={"API_TOKEN": "mine"}, expect=2)
+        rows = bakeoff("bench", task, *flags, "--trust", env={"API_TOKEN": "mine"}).rows
         server.shutdown()
     assert [row["verification_score"] for row in rows] == [42, 42]
     first, second = spans(tmp_path / ".bakeoff")
     assert first[1] < second[0]
     assert "mine" in tokens
+    assert "$API_TOKEN" in refused.stderr
     assert "external" in (tmp_path / ".bakeoff/bench/report.html").read_text().lower()
 
 
