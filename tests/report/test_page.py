@@ -32,7 +32,7 @@ def tasks_shown(page):
 
 
 @offline
-def test_a_mark_leads_to_its_checks_diff_and_transcript_in_a_moved_root_and_all_stays_text(
+def test_a_mark_leads_to_its_checks_diff_and_transcript_as_text_in_a_moved_root(
     tmp_path,
 ):
     script = steps(f"echo {shlex.quote(HOSTILE)} | tee answer.txt", summary=HOSTILE)

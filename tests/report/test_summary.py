@@ -123,6 +123,12 @@ def test_there_is_always_advice(entries, finding):
     )
 
 
+def test_advice_to_take_the_cheapest_says_who_leads():
+    finding, lead, *_ = summarise(results("a", "1 1 1", 9) + results("b", "1 0 0", 1)).advice
+    assert "b-none is cheapest" in finding
+    assert lead.startswith("a-none leads b-none so far, 100% against 33%")
+
+
 def test_any_mix_of_endings_gives_a_summary():
     chance = random.Random(0)
     for _ in range(300):

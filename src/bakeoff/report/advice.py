@@ -76,7 +76,11 @@ def _choose(contenders: Sequence[Standing], pairs: Sequence[Pair]) -> Iterator[s
         yield f"Use {leader.key}: it is better than {_listed(rivals)}."
         return
     among = f" between {_listed(keys)}" if len(left) < len(contenders) else ""
-    yield f"No proven difference{among}; {_thriftiest(left)}."
+    thrifty, merit = _thriftiest(left)
+    yield f"No proven difference{among}; {merit}."
+    if thrifty.solve_rate != leader.solve_rate:  # no proof of a gap is no proof of none
+        rates = f"{percent(leader.solve_rate)} against {percent(thrifty.solve_rate)}"
+        yield f"{leader.key} leads {thrifty.key} so far, {rates}: take it if solving matters most."
     if worse := [agent.key for agent in contenders if agent.key not in keys]:
         yield f"{_listed(worse)} solved fewer tasks than another agent, by more than chance."
     for pair in pairs:
@@ -84,17 +88,17 @@ def _choose(contenders: Sequence[Standing], pairs: Sequence[Pair]) -> Iterator[s
             yield f"{pair.a} against {pair.b}: {pair.words}."
 
 
-def _thriftiest(agents: Sequence[Standing]) -> str:
+def _thriftiest(agents: Sequence[Standing]) -> tuple[Standing, str]:
     priced = [agent for agent in agents if agent.per_solve.cost_usd is not None]
     if len({agent.per_solve.cost_usd for agent in priced}) > 1:
         best = min(priced, key=lambda agent: dear(agent.per_solve.cost_usd))
         unpriced = any(agent.solve_rate and agent.per_solve.cost_usd is None for agent in agents)
         known = " of those with a known cost" if unpriced else ""
-        return f"{best.key} is cheapest per solve{known} ({dollars(best.per_solve.cost_usd)})"
+        return best, f"{best.key} is cheapest per solve{known} ({dollars(best.per_solve.cost_usd)})"
     if sum(bool(agent.solve_rate) for agent in agents) == 1:
-        return f"only {agents[0].key} solved any task"
+        return agents[0], f"only {agents[0].key} solved any task"
     best = min(agents, key=lambda agent: dear(agent.per_solve.seconds))
-    return f"{best.key} is fastest per solve ({duration(best.per_solve.seconds or 0)})"
+    return best, f"{best.key} is fastest per solve ({duration(best.per_solve.seconds or 0)})"
 
 
 def warn(agents: Sequence[Standing], records: Sequence[TrialRecord]) -> Iterator[str]:

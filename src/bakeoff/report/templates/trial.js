@@ -28,6 +28,13 @@ function block(label, text, kind = "", open = true) {
   return el("details", attributes, el("summary", {}, plain(label)), el("pre", {}, plain(text)));
 }
 
+/** What a model said, with its fenced code set apart. */
+function reply(label, text) {
+  const parts = plain(text).split(/^(`{3,})[^`\n]*\n([^]*?)^\1[ \t]*$/m);
+  const shown = parts.map((part, i) => i % 3 !== 1 && part.trim() && el("pre", { class: i % 3 ? "code" : null }, part.replace(/^\n+/, "").trimEnd()));
+  return el("details", { class: "card block reply prose", open: "" }, el("summary", {}, label), shown);
+}
+
 function checksView({ verdict, message, hint, exit_status, refused_hosts }) {
   const check = ({ name, passed, message }) =>
     el("div", { class: "check" },
@@ -64,6 +71,7 @@ function diffView({ diff }) {
 
 function transcriptView({ events }) {
   let step = 0;
+  let said = "";
   const called = new Set();
   const call = ({ id, name, arguments: text }) => {
     called.add(id);
@@ -79,13 +87,14 @@ function transcriptView({ events }) {
     prompted: (e) => block(e.role === "system" ? "System prompt" : "Prompt", e.text, "prose", step > 0),
     replied: (e) => {
       step += 1;
+      said = e.text;
       return [
         e.reasoning && block(`Step ${step} · reasoning`, e.reasoning, "prose", false),
-        e.text && block(`Step ${step}${e.cut_off ? " · cut off" : ""}`, e.text, "reply prose"),
+        e.text && reply(`Step ${step}${e.cut_off ? " · cut off" : ""}`, e.text),
         ...e.calls.map(call),
       ];
     },
-    running: (e) => !called.has(e.call_id) && block("Command", e.command),
+    running: (e) => !called.has(e.call_id) && !said.includes(`\n${e.command.trim()}\n`) && block("Command", e.command),
     observed: (e) => {
       const end = e.timed_out ? " · timed out" : e.exit_code == null ? "" : ` · exit ${e.exit_code}`;
       return block(`Output${end}`, e.text, `output ${e.timed_out || e.exit_code ? "bad" : ""}`, !!e.text);
