@@ -1,20 +1,18 @@
 """Choosing a backend: a weaker one only with a notice, and none at all only by name."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support.files import write
 from support.programs import missing, need
+from support.users import pass_as_ordinary_user
 
 from bakeoff.core.errors import UsageError
 from bakeoff.core.isolation import Policy
 from bakeoff.sandbox import choose, choose_backend
 from bakeoff.sandbox.landlock import WITH_SCOPES, landlock_version
 
-ROOT = Path(__file__).parents[2]
 CHOOSE = """
 import asyncio
 from bakeoff.core.isolation import Policy
@@ -108,17 +106,4 @@ async def test_bad_settings_are_refused_with_a_remedy(programs, landlock, policy
 
 @pytest.mark.slow
 def test_the_whole_suite_holds_for_an_ordinary_user_too():
-    if os.getuid() != 0:
-        pytest.skip("this is an ordinary user already")
-    # Root's Python may lie in root's home. In a private view, an open folder takes that one's place.
-    view = [need("bwrap"), "--dev-bind", "/", "/", "--cap-add", "ALL"]
-    needed = sorted({Path(sys.base_prefix), ROOT})
-    closed = {up for path in needed for up in path.parents if not up.stat().st_mode & 0o001}
-    view += [word for up in sorted(closed) for word in ("--tmpfs", up)]
-    for path in needed:
-        view += ["--perms", "0755", "--dir", path, "--ro-bind", path, path]
-    user = [need("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
-    user += ["--inh-caps=-all", "--ambient-caps=-all", "env", "-u", "TMPDIR", "HOME=/nonexistent"]
-    suite = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/sandbox"]
-    ran = subprocess.run([*view, *user, *suite], cwd=ROOT, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stdout + ran.stderr
+    pass_as_ordinary_user("tests/sandbox")

@@ -67,6 +67,8 @@ class Containers(BaseBackend):
         image = await self.engine.image(launch.spec.image or EMPTY)
         program, *arguments = launch.command
         flags = [*self._flags(launch), f"--name={name}", f"--entrypoint={program}"]
+        if str(launch.spec.cwd) != image.workdir:  # Podman makes that folder, unless it is named
+            flags.append(f"--workdir={launch.spec.cwd}")
         ended, alive = os.pipe()
         with open(ended, "rb") as stdin:
             reaper = subprocess.Popen(
@@ -127,7 +129,7 @@ class Containers(BaseBackend):
 
     def _flags(self, launch: Launch) -> Iterator[str]:
         spec, other = launch.spec, launch.network_of
-        yield from (*ALWAYS, "--interactive", f"--workdir={spec.cwd}")
+        yield from (*ALWAYS, "--interactive")
         yield "--network=" + (
             f"container:{other.name}" if isinstance(other, _Container) else "none"
         )
