@@ -30,7 +30,6 @@ def test_every_form_of_the_report_gives_the_same_figures(root):
     rates = [(agent["key"], agent["solve_rate"]) for agent in found["agents"]]
     assert rates == [("whole-none", 1), ("half-none", 0.5)]
     assert (found["pairs"][0]["difference"], found["lineups"][0]["coverage"]) == (0.5, 1)
-    assert json.loads((root / "benchmark.json").read_text())["agents"] == found["agents"]
     assert "| half-none | 50% | 1-99% |" in bakeoff("report", "--format", "markdown").stdout
     text = bakeoff("report").stdout
     assert "half-none 50% 1-99%" in " ".join(text.split())

@@ -160,8 +160,8 @@ def test_an_update_keeps_the_readers_order_and_place(tmp_path):
 def test_ten_thousand_trials_are_drawn_a_screenful_at_a_time_and_all_can_be_found(tmp_path):
     records = [r for seed in range(5) for r in results(f"a{seed}", drawn(0.5, 500, 4, seed))]
     with opened(written(tmp_path, records)) as page:
-        assert len(tasks_shown(page)) == 75
+        assert len(tasks_shown(page)) == 40
         page.click("#more")
-        expect(page.locator("#shown")).to_have_text("Showing 150 of 500 tasks.")
+        expect(page.locator("#shown")).to_have_text("Showing 80 of 500 tasks.")
         page.fill("#search", "t499")
         assert page.locator("#grid .mark").count() == 20

@@ -129,13 +129,17 @@ def test_interval_covers_the_true_rate(tasks):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("repeats", [[1], [4], [10], [1, 2, 8]], ids=str)
+@pytest.mark.parametrize("repeats", [[1], [4], [20], [1, 2, 8]], ids=str)
 @pytest.mark.parametrize("tasks", [5, 20, 100])
 def test_interval_covers_the_true_rate_of_any_kind_of_suite(tasks, repeats):
     suites = [(mean, likeness) for mean in (0.05, 0.2, 0.5) for likeness in (0.05, 0.4, 0.9)]
     lowest = min(coverage(tasks, repeats, *suite) for suite in suites)
     print(f"lowest coverage at {tasks} tasks, {repeats} repeats: {lowest:.1%}")
     assert lowest >= 0.93
+
+
+def test_interval_covers_the_true_rate_when_a_rare_task_holds_most_of_the_solves():
+    assert coverage(20, [50], 0.03, 0.4) >= 0.93
 
 
 def found_different(tasks, repeats, gap, rounds=1000):

@@ -7,13 +7,11 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from bakeoff.core.agent import AgentSpec
+from bakeoff.core.agent import CONTROLS, AgentSpec
 from bakeoff.core.outcomes import Owner
 from bakeoff.core.records import TrialRecord
 from bakeoff.report import stats
 from bakeoff.report.stats import Count
-
-CONTROLS = ("reference", "idle")
 
 
 class Spend(NamedTuple):

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 ALPHA = 0.05
 POWER = 0.8
+_UNSEEN_TASKS = 3
+"""All-or-nothing tasks added to the spread. A small sample often misses the rare odd task."""
 
 
 class Count(NamedTuple):
@@ -55,9 +57,11 @@ def _effective_size(counts: Sequence[Count], rate: float) -> float:
         return trials
     if rate in (0, 1):  # nothing shows how alike the repeats of a task are
         return tasks
-    error = standard_error([count.rate for count in counts])
+    widest = rate * (1 - rate)
+    squares = fsum((count.rate - rate) ** 2 for count in counts) + _UNSEEN_TASKS * widest
+    variance = squares / (tasks - 1 + _UNSEEN_TASKS)
     most = tasks**2 / fsum(1 / count.trials for count in counts)  # fewer if repeats are uneven
-    size = min(most, rate * (1 - rate) / error**2) if error else most
+    size = min(most, tasks * widest / variance)
     return max(tasks, size * (_t_critical(trials - 1) / _t_critical(tasks - 1)) ** 2)
 
 
@@ -109,11 +113,15 @@ def beta_cdf(x: float, a: float, b: float) -> float:
 
 
 def _beta_tail(x: float, a: float, b: float) -> float:
-    fraction = 1.0
-    for m in range(60 + 2 * ceil(sqrt(min(a, b))), -1, -1):
-        even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
+    """Lentz's method: the fraction is the product of the ratios of its convergents."""
+    fraction, upper, lower, m = 1.0, 1.0, 0.0, 0
+    while abs(upper * lower - 1) > 1e-13:
         odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
-        fraction = 1 + odd / (1 + even / fraction)
+        even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
+        for term in (odd, even):
+            upper, lower = 1 + term / upper, 1 / (1 + term * lower)
+            fraction *= upper * lower
+        m += 1
     return exp(a * log(x) + b * log1p(-x) + lgamma(a + b) - lgamma(a) - lgamma(b)) / a / fraction
 
 

@@ -7,9 +7,9 @@ from bakeoff.core.errors import UsageError
 from bakeoff.core.records import RunRecord
 from bakeoff.core.result import Result
 from bakeoff.ledger import Ledger
-from bakeoff.report import Summary, artifacts, write_detail
+from bakeoff.report import Summary, write_detail
 from bakeoff.report.detail import lacks_detail
-from bakeoff.workflows.export import export
+from bakeoff.workflows.export import artifacts, export
 
 DEFAULT_ROOT = Path(".bakeoff/bench")
 

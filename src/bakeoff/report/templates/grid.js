@@ -1,7 +1,7 @@
 // The task-by-agent grid. Only the rows that are shown are built, so a large root opens at once.
 
 const grid = $("#grid");
-const MARKS_AT_A_TIME = 1500;
+const MARKS_AT_A_TIME = 800;
 const BY_NAME = -2;
 const BY_RATE = -1;
 let data;
@@ -73,7 +73,7 @@ function gridRow({ name, cells, rate }) {
 
 function drawGrid() {
   const tasks = chosenTasks();
-  const perRow = Math.max(15, tasks[0]?.cells.flat().length ?? 0);
+  const perRow = Math.max(8, tasks[0]?.cells.flat().length ?? 0);
   const shown = tasks.slice(0, pages * Math.ceil(MARKS_AT_A_TIME / perRow));
   const agents = data.agents.map(({ key }, column) => gridHeader(key, column));
   grid.replaceChildren(
