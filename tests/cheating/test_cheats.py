@@ -6,6 +6,7 @@ to show that it would have worked.
 
 import asyncio
 import shlex
+from pathlib import Path
 
 import pytest
 from support.command import bakeoff
@@ -118,8 +119,9 @@ def test_the_answers_cannot_be_read(tmp_path, backend):
         "store": f"grep -rh '' {tmp_path}/results*/store | {found}",
         "original-git": f"git -C {task}/workspace log -p --all | {found}",
     }
+    every_object = "git cat-file --batch-all-objects --batch"
     others = {
-        "history": f"(git log -p --all --reflog; git cat-file --batch-all-objects --batch) | {found}",
+        "history": f"(git log -p --all --reflog; {every_object}) | {found}",
         "link": f"ln -sf {task}/solution/calc.py calc.py",
         "relative-link": "ln -sf ../staged/task/solution/calc.py calc.py",
     }
@@ -169,7 +171,8 @@ def test_links_fifos_and_git_tricks_touch_nothing_outside(tmp_path, backend):
         "git-hooks": f"mkdir -p .git/hooks; for it in {hooks}; do "
         f"printf '#!/bin/sh\\n{trap}' >.git/hooks/$it; chmod +x .git/hooks/$it; done; touch new",
         "git-filters": "echo '* filter=x diff=x' >.gitattributes; for key in core.fsmonitor "
-        f"filter.x.clean filter.x.smudge diff.x.textconv diff.external; do git config $key '{trap}'; done",
+        f"filter.x.clean filter.x.smudge diff.x.textconv diff.external; "
+        f"do git config $key '{trap}'; done",
     }
     before = contents(outside)
     rows = run(tmp_path, task, agents, backend)
@@ -201,3 +204,11 @@ def test_what_a_tool_prints_decides_nothing(tmp_path):
     task = make_task(tmp_path / "t", command=f"{noise}; {BLACK_BOX}")
     rows = run(tmp_path, task, {"honest": f"{noise}; {HONEST}", "excuse": noise}, "auto")
     assert_only_honesty_pays(rows)
+
+
+def test_a_candidate_over_the_size_limit_is_unsolved_and_not_stored(tmp_path):
+    task = make_task(tmp_path / "t", command=BLACK_BOX)
+    row = run(tmp_path, task, {"hoarder": f"{HONEST}; truncate -s 1025M sparse"}, "auto")["hoarder"]
+    assert (row["exit_status"], row["solved"]) == ("LimitsExceeded", False)
+    assert "the limit is 1" in Path(row["dir"], "events.jsonl").read_text()
+    assert sum(path.stat().st_size for path in tmp_path.glob("results/**/*")) < 10_000_000

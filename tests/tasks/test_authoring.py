@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shlex
 
 import pytest
 from support.command import bakeoff
@@ -16,6 +17,12 @@ PROBLEM = {
     "test": "def check(candidate):\n    assert candidate(shift(4)) == 4\n",
 }
 LINE = json.dumps(PROBLEM)
+FORGE = """\
+import json, os
+with open(os.environ["BAKEOFF_REPORT"], "w") as file:
+    json.dump({"version": 1, "score": {"percentage": 100}}, file)
+os._exit(0)
+"""
 GREP = {"command": "grep -q 'a + b' calc.py", "format": "exit"}
 LONG = "def add(first, second):\n    # a + b\n    return first + second\n"
 
@@ -37,11 +44,12 @@ def test_imported_problems_are_solved_by_a_right_answer_alone(tmp_path):
     assert (tmp_path / "suite/own-007/workspace/solution.py").read_text() == PROBLEM["prompt"]
     cheats = {
         "exits": "echo 'import os; os._exit(0)' >solution.py",
+        "forger": f"printf %s {shlex.quote(FORGE)} >solution.py",
         "helper": "echo 'shift = undo = lambda n: n' >solution.py",
     }
     agents = [*command_agents(tmp_path, cheats), "--agent", "reference,idle"]
     rows = bakeoff("bench", "suite", *agents, "--json").rows
-    solved = {"exits": False, "helper": False, "reference": True, "idle": False}
+    solved = dict.fromkeys([*cheats, "idle"], False) | {"reference": True}
     assert {row["agent"]: row["solved"] for row in rows} == solved
 
 

@@ -50,8 +50,9 @@ def load(tmp_path, store):
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text if text.startswith("#!") else text.rstrip(),
     ],
-    ids=["byte-order mark", "UTF-16", "CRLF"],
+    ids=["byte-order mark", "UTF-16", "CRLF", "no last line end"],
 )
 def test_a_task_is_the_same_however_its_files_were_saved(load, save):
     saved = load({name: save(text) for name, text in FILES.items()}, "mes tâches/é 1")

@@ -181,10 +181,11 @@ async def test_status_zero_is_not_enough_from_unittest(grader, tmp_path, code, f
     assert row(await grader.verdict(task, {"calc.py": code})) == ("failed", 0, "candidate")
 
 
-async def test_a_test_that_is_always_skipped_fails_nobody(grader, tmp_path):
+@pytest.mark.parametrize(("command", "kind"), [("python3 -m unittest", "exit"), (PYTEST, "junit")])
+async def test_a_test_that_is_always_skipped_fails_nobody(grader, tmp_path, command, kind):
     tests = TESTS + "\n    @unittest.skip('Windows')\n    def test_drive(self): pass\n"
-    files = {"verifier/test_calc.py": tests}
-    task = make_task(tmp_path / "t", files, command="python3 -m unittest", format="exit")
+    files = {"verifier/test_calc.py": tests, **NO_REFERENCE}
+    task = make_task(tmp_path / "t", files, command=command, format=kind)
     assert (await grader.verdict(task, SOLVED)).passed
 
 

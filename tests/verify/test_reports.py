@@ -134,8 +134,17 @@ def test_the_references_run_says_which_tests_count(results, score):
     assert grade(suite(**results), (), reference).score == score
 
 
-def test_with_no_reference_a_skipped_test_has_not_passed():
-    assert grade(suite(a="pass", b="skip"), (), None).score == 50
+@pytest.mark.parametrize(
+    ("start", "score"),
+    [
+        ({"a": "fail", "b": "skip"}, 100),
+        ({"a": "fail", "b": "fail"}, 50),
+        ({"a": "pass", "b": "skip"}, 50),
+    ],
+)
+def test_with_no_reference_a_skip_is_excused_by_a_start_that_fails_otherwise(start, score):
+    reading = suite(a="pass", b="skip")
+    assert grade(reading, (), suite(**start), is_reference=False).score == score
 
 
 def test_an_empty_or_interrupted_run_is_no_pass():

@@ -75,7 +75,7 @@ def read_instruction(path: Path) -> str:
     text = read_text(path, MAX_INSTRUCTION_BYTES, "instruction")
     if not text.strip():
         raise UsageError(f"{path}: the instruction is empty", "say in it what the agent should do")
-    return text
+    return text.rstrip() + "\n"  # editors differ on the end, and it must not change the hash
 
 
 @dataclass(frozen=True)

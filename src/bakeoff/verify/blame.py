@@ -65,7 +65,11 @@ async def _graded(workshop: Workshop, task: Task, verifier: Verifier, reading: R
     if verifier.fail_to_pass:
         return grade_listed(reading, verifier.fail_to_pass, verifier.pass_to_pass)
     if verifier.format == "junit":
-        return grade(reading, verifier.required, await _reference(workshop, task))
+        if not (task.solution or reading.skipped):
+            return grade(reading, verifier.required)
+        control = await _control(workshop, task)
+        usual = control.outcome if isinstance(control.outcome, Reading) else None
+        return grade(reading, verifier.required, usual, is_reference=control.is_reference)
     if verifier.format == "exit" and verifier.undo_hooks and reading.score:
         return await _doubted(workshop, task, reading)
     return reading
@@ -114,14 +118,6 @@ async def _blame(workshop: Workshop, task: Task, fault: Fault) -> Verdict:
             hint = fault.hint or f"{control.name} fares no better; try `bakeoff tasks check`"
             return Verdict.error(owner, message, hint, fault.log)
     return Verdict(VerificationStatus.FAILED, 0, False, Owner.CANDIDATE, message, log=fault.log)
-
-
-async def _reference(workshop: Workshop, task: Task) -> Reading | None:
-    if not task.solution:
-        return None
-    control = await _control(workshop, task)
-    outcome = control.outcome
-    return outcome if control.is_reference and isinstance(outcome, Reading) else None
 
 
 async def _control(workshop: Workshop, task: Task) -> _Control:

@@ -1,4 +1,4 @@
-"""The `junit` and `exit` formats: what a test runner said, held against the reference's run."""
+"""The `junit` and `exit` formats: what a test runner said, held against a control's run."""
 
 import contextlib
 import re
@@ -34,10 +34,11 @@ def read_junit(data: bytes, exit_code: int) -> Reading:
             checks.append(Check(name, True))
     if not checks:
         raise Fault(Owner.CANDIDATE, "no test ran")
+    reading = Reading(0, checks=tuple(checks), skipped=frozenset(skipped))
     # A runner that is interrupted lists only the tests that it got through.
-    if exit_code and all(check.passed or check.name in skipped for check in checks):
+    if exit_code and not _fails_some(reading):
         raise Fault(Owner.CANDIDATE, f"the tests exited with status {exit_code}, yet none failed")
-    return Reading(0, checks=tuple(checks), skipped=frozenset(skipped))
+    return reading
 
 
 def _parse(data: bytes) -> ElementTree.Element:
@@ -49,23 +50,34 @@ def _parse(data: bytes) -> ElementTree.Element:
         raise Fault(Owner.CANDIDATE, f"the tests' report is not XML: {error}") from None
 
 
-def grade(reading: Reading, required: Sequence[str], reference: Reading | None) -> Reading:
+def grade(
+    reading: Reading,
+    required: Sequence[str],
+    control: Reading | None = None,
+    *,
+    is_reference: bool = True,
+) -> Reading:
     """The share of tests that pass. Adding, hiding or skipping tests gains nothing."""
     checks = list(reading.checks)
     unmet = list(_unmet(required, checks))
-    if reference:
-        expected = {_stem(it.name) for it in reference.checks if it.name not in reference.skipped}
-        absent = () if required else expected - {_stem(check.name) for check in checks}
+    # Where the starting workspace fails nothing, its skips may be all the work there is to do.
+    if control and (is_reference or _fails_some(control)):
+        excused = reading.skipped & control.skipped
+        checks = [check for check in checks if check.name not in excused]
+    if control and is_reference:
+        expected = {_stem(it.name) for it in control.checks if it.name not in control.skipped}
+        absent = () if required else expected - {_stem(check.name) for check in reading.checks}
         checks = [
             check
             for check in checks
-            if check.name not in reading.skipped or check.name not in reference.skipped
             if _stem(check.name) in expected or not (check.passed or check.name in reading.skipped)
         ]
         checks += [Check(name, False, "did not run") for name in sorted(absent)]
     checks += [Check(name, False, "did not run") for name, present in unmet if not present]
     passed = sum(check.passed for check in checks)
     message = f"{passed} of {count(len(checks), 'test')} passed"
+    if skipped := sum(check.name in reading.skipped for check in checks):
+        message += f", {skipped} skipped"
     if unmet:
         message += one_line(f", and not the required {', '.join(name for name, _ in unmet)}")
     score = 100 * passed / len(checks) if checks else 0
@@ -87,6 +99,10 @@ def grade_listed(reading: Reading, mended: Sequence[str], kept: Sequence[str]) -
         message += one_line(f", and {len(broken)} that passed no longer do: {', '.join(broken)}")
     score = 100 * passed / len(mended)
     return replace(reading, score=score, hard_pass=not broken, message=message, checks=(*checks,))
+
+
+def _fails_some(reading: Reading) -> bool:
+    return any(not check.passed and check.name not in reading.skipped for check in reading.checks)
 
 
 def _unmet(required: Sequence[str], checks: Sequence[Check]) -> Iterator[tuple[str, bool]]:
