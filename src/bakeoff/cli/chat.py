@@ -1,6 +1,7 @@
 """A chat in the terminal. Whatever the model or a command wrote is shown as text alone."""
 
 import asyncio
+import re
 import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -103,7 +104,7 @@ class Terminal:
                     self._note("The reply was cut off; --max-output-tokens sets its limit.")
             case Observed(exit_code=None):
                 self._rest()
-                self._note(event.text.partition("\n")[0])
+                self._note(re.split(r"(?<=\.)\s", event.text)[0])  # the rest is for the model
             case Observed():
                 self._rest()
                 self._output(event)

@@ -11,6 +11,7 @@ from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
+from prompt_toolkit.shortcuts import CompleteStyle
 
 from bakeoff.workflows.chat import Interrupted
 
@@ -44,19 +45,13 @@ async def typed(
     output = create_output(always_prefer_tty=True)
     # Nothing here needs the cursor's place, and not every terminal tells it.
     output.enable_cpr = False  # type: ignore[attr-defined]
-    is_message = bool(words) and words[0].startswith("/")
-    completer = WordCompleter(
-        lambda: [] if is_message and session.default_buffer.text[:1] != "/" else list(words),
-        sentence=True,
-        match_middle=not is_message,
-    )
     session: PromptSession[str] = PromptSession(
         label,
         multiline=True,
         key_bindings=_KEYS,
         history=InMemoryHistory(earlier),
-        completer=completer if words else None,
-        reserve_space_for_menu=0,
+        completer=WordCompleter(list(words), sentence=True, match_middle=True),
+        complete_style=CompleteStyle.READLINE_LIKE,
         is_password=hidden,
         interrupt_exception=Interrupted,
         output=output,

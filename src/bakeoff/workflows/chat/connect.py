@@ -70,7 +70,9 @@ class Connector:
         for number, name in listed.items():
             self._ui.say(f"{number:>3}  {name}")
         if len(names) > len(listed):
-            self._ui.say(f"     and {len(names) - len(listed)} more: type a part of the name")
+            self._ui.say(
+                f"     and {len(names) - len(listed)} more: type a part of the name, then Tab"
+            )
         answer = ""
         while not answer or (answer.isdigit() and answer not in listed):
             answer = (await self._ui.ask(f"{what} (a number or a name): ", words=names)).strip()
@@ -91,9 +93,8 @@ class Connector:
     async def _ask_key(self, endpoint: Endpoint, variable: str) -> None:
         ui, hub = self._ui, self._hub
         optional = "" if hub.lacks_key(endpoint) else ", or Enter for none"
-        ui.say(f"{variable} is not set.")
-        key = await ui.ask(f"API key for {endpoint.base_url} (hidden{optional}): ", hidden=True)
-        if not (key := key.strip()):
+        question = f"{endpoint.base_url}: {variable} is not set.\nAPI key (hidden{optional}): "
+        if not (key := (await ui.ask(question, hidden=True)).strip()):
             self._asked.update([variable] if optional else [])
             return
         hub.keys[variable] = key
@@ -101,6 +102,6 @@ class Connector:
             del hub.keys[variable]
             raise UsageError(f"{endpoint.base_url} refused that key", "copy the key again")
         with suppress(Interrupted):
-            answer = await ui.ask(f"Store it in {keys_path()}, which only you can read? [y/N] ")
+            answer = await ui.ask(f"Only you can read {keys_path()}.\nStore it there? [y/N] ")
             if answer.strip().lower() in ("y", "yes"):
                 store_key(variable, key)

@@ -12,6 +12,7 @@ from bakeoff.core.isolation import Mount, Needs, Policy, SandboxSpec
 from bakeoff.core.protocols import OnRefused, Sandbox
 from bakeoff.core.task import Environment, Task
 from bakeoff.environment.toolchains import interpreter_of, outermost
+from bakeoff.sandbox.backend import UNATTENDED
 from bakeoff.sandbox.host import Unconfined
 from bakeoff.sandbox.view import is_within
 from bakeoff.workflows.session import Session
@@ -24,7 +25,9 @@ async def as_the_user(session: Session, folder: Path) -> AsyncIterator[Sandbox]:
     scrub = session.hub.scrub
     env = {name: it for name, it in os.environ.items() if name not in keyed and scrub(it) == it}
     with tempfile.TemporaryDirectory(prefix="bakeoff-chat-", ignore_cleanup_errors=True) as state:
-        spec = SandboxSpec(Path(state), folder, (), env, Policy(memory_mb=0, processes=0))
+        spec = SandboxSpec(
+            Path(state), folder, (), env | UNATTENDED, Policy(memory_mb=0, processes=0)
+        )
         async with Unconfined().open(spec) as shell:
             yield shell
 
