@@ -111,6 +111,7 @@ def test_the_wall_clock_ends_a_trial_and_its_work_can_be_scored_later(tmp_path):
     command = ["bench", "tasks", "--agent", "slow", "--wall", 2, "--json"]
     (row,) = bakeoff(*command).rows
     assert (row["exit_status"], row["verification_status"]) == ("LimitsExceeded", "not_run")
+    assert (row["cost_usd"], row["prompt_tokens"]) == (None, None), "a command's use is unseen"
     assert (row["solved"], row["solved_score"], row["failure_owner"]) == (False, "NA", "candidate")
     (row,) = bakeoff(*command, "--verify-unsubmitted").rows
     assert (row["exit_status"], row["verification_score"]) == ("LimitsExceeded", 100)

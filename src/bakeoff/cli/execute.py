@@ -81,6 +81,6 @@ async def _stoppable(
 def _way_on(last: Result | None) -> str:
     if last is None:
         return ""
-    if last.command == "bench":
+    if last.command in ("bench", "tasks mine"):
         return "nothing is lost: the same command goes on from here"
-    return f"nothing is lost: `bakeoff show {last.id}` shows what was made"
+    return f"nothing is lost: `bakeoff {last.command} --resume {last.id}` goes on from here"

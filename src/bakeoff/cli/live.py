@@ -16,7 +16,7 @@ from bakeoff.cli.trials import label
 from bakeoff.core.events import Event, Frozen, Noted, Observed, Running, Started, Verifying
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.tally import usage_of
-from bakeoff.core.text import dollars, duration, one_line
+from bakeoff.core.text import duration, one_line, spending
 from bakeoff.core.usage import Usage
 
 _MOST_ROWS = 8
@@ -89,10 +89,8 @@ class LiveProgress(Progress):
         return Group(Text(), rows, bar)
 
     def _totals(self) -> str:
-        took, spent = time.monotonic() - self._since, self._spent
-        facts = [f"{self.done:,}/{self.total:,}", duration(took)]
-        if spent.cost_usd is not None or spent.priced_usd:
-            facts.append(("over " if spent.cost_usd is None else "") + dollars(spent.priced_usd))
+        took = time.monotonic() - self._since
+        facts = [f"{self.done:,}/{self.total:,}", duration(took), f"spent {spending(self._spent)}"]
         if self.done:
             facts.append(f"about {duration(took / self.done * (self.total - self.done))} left")
         return "  ".join(facts)

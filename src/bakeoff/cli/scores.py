@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from bakeoff.cli.trials import ending, label
-from bakeoff.core.text import count, dollars, one_line, printable
+from bakeoff.core.text import count, dollars, one_line, printable, spending
 from bakeoff.workflows.bench import BenchResult
 from bakeoff.workflows.forecast import Forecast
 
@@ -24,7 +24,7 @@ def show_bench(console: "Console", result: BenchResult) -> None:
     if all(record.outcome.solved is None for record in result.records):
         for record in [it for it in result.records if it.candidate][:_MOST_UNGRADED]:
             console.print(f"{label(record)}: {ending(record)}; bakeoff show {record.id} --diff")
-    run, total = (dollars(result.extra["spend"][key]) for key in ("run_usd", "total_usd"))
+    run, total = spending(result.spent), spending(result.spent_in_root)
     console.print(f"Spent by this run: {run}. In this root: {total}.")
     console.print(printable(f"Report: {result.artifacts[0].path}"), soft_wrap=True)
 

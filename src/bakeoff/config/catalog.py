@@ -6,12 +6,11 @@ from dataclasses import replace
 from bakeoff.config.endpoints import endpoint_for
 from bakeoff.config.settings import SETTINGS_NAME, Settings
 from bakeoff.config.tables import Stage, reasoning_level
-from bakeoff.core.agent import VENDORS, Actions, AgentSpec, Kind
+from bakeoff.core.agent import CONTROLS, VENDORS, Actions, AgentSpec, Kind
 from bakeoff.core.errors import UsageError, did_you_mean
 from bakeoff.core.usage import Price
 
-_MODELLESS: tuple[Kind, ...] = ("reference", "idle")
-_ALWAYS: dict[str, Kind] = {kind: kind for kind in (*_MODELLESS, *VENDORS)}
+_ALWAYS: dict[str, Kind] = {kind: kind for kind in (*CONTROLS, *VENDORS)}
 
 
 def select_agents(
@@ -37,7 +36,7 @@ def select_agents(
     chosen: dict[str, AgentSpec] = {}
     for spec in specs:
         spec = _connected(settings, spec, base_url, actions)
-        for level in levels if levels and spec.kind not in _MODELLESS else [spec.reasoning]:
+        for level in levels if levels and spec.kind not in CONTROLS else [spec.reasoning]:
             variant = replace(spec, reasoning=level)
             if chosen.setdefault(variant.key, variant) != variant:
                 raise UsageError(

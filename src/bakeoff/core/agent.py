@@ -12,6 +12,8 @@ Wire: TypeAlias = Literal["chat", "responses", "messages", "gemini"]
 Actions: TypeAlias = Literal["fences", "tools"]
 
 VENDORS: tuple[Kind, ...] = ("claude", "codex", "gemini", "opencode")
+CONTROLS: tuple[Kind, ...] = ("reference", "idle")
+"""Agents that call no model and test the task itself."""
 NO_REASONING = "none"
 
 

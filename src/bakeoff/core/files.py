@@ -13,6 +13,7 @@ MB = 1024 * 1024
 MAX_SETTINGS_BYTES = 1 * MB
 MAX_INSTRUCTION_BYTES = 2 * MB
 MAX_REPORT_BYTES = 16 * MB
+MAX_CONTEXT_BYTES = 16 * MB
 MAX_REPLY_BYTES = 32 * MB
 MAX_CANDIDATE_BYTES = 1024 * MB
 
@@ -38,6 +39,10 @@ def decode_text(data: bytes, where: object) -> str:
 
 
 def read_text(path: Path, limit: int, what: str) -> str:
+    return decode_text(read_bytes(path, limit, what), path)
+
+
+def read_bytes(path: Path, limit: int, what: str) -> bytes:
     """A file that the user named, where `what` is its role, such as "instruction"."""
     try:
         with path.open("rb") as file:
@@ -51,7 +56,7 @@ def read_text(path: Path, limit: int, what: str) -> str:
             f"{path}: the {what} is {max(size, len(data)):,} bytes; the limit is {limit // MB} MB",
             "shorten it",
         )
-    return decode_text(data, path)
+    return data
 
 
 def read_untrusted(folder: Path, relative: str, limit: int) -> bytes | None:

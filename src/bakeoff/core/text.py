@@ -1,6 +1,10 @@
 """Turning numbers, and text that an agent wrote, into something safe to show."""
 
 import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bakeoff.core.usage import Usage
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -20,6 +24,12 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"${amount:,.2f}" if amount == 0 or amount >= 1 else f"${amount:.4f}"
+
+
+def spending(usage: "Usage") -> str:
+    """A cost, or what is known of it."""
+    partly_known = usage.cost_usd is None and usage.priced_usd
+    return f"at least {dollars(usage.priced_usd)}" if partly_known else dollars(usage.cost_usd)
 
 
 def duration(seconds: float) -> str:

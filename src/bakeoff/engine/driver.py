@@ -156,7 +156,7 @@ class Driver:
             self._unpriced.add(trial.agent.name)
             self._observer.warning(
                 f"the cost of {trial.agent.name}'s calls is unknown, so --budget cannot stop it; "
-                "if its model has no price, give it one under [prices]"
+                "an agent needs a `model`, and a model that the catalog lacks needs [prices]"
             )
 
     async def _close(self, journal: Journal) -> None:

@@ -5,15 +5,16 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 
-from bakeoff.core.agent import AgentSpec
+from bakeoff.core.agent import CONTROLS, AgentSpec
 from bakeoff.core.allowance import Allowance
 from bakeoff.core.candidate import Candidate, Digest
 from bakeoff.core.errors import BakeoffError
-from bakeoff.core.events import STOPPED, Emit, Ended, Frozen, Noted, Started
+from bakeoff.core.events import STOPPED, Emit, Ended, Frozen, Metered, Noted, Started
 from bakeoff.core.isolation import Needs
 from bakeoff.core.outcomes import ExitStatus, Stop, gave_up
 from bakeoff.core.protocols import Agent, Attempt, Sandbox
 from bakeoff.core.trial import Trial, scratch_name
+from bakeoff.core.usage import UNKNOWN_USAGE, Usage
 from bakeoff.environment import Workbench, Workshop, solve
 from bakeoff.sandbox.waiting import uninterrupted
 from bakeoff.verify import port_turn
@@ -38,7 +39,7 @@ class Generation:
     ) -> tuple[ExitStatus | None, Digest | None]:
         if not (self._status and self._candidate):
             await self._workshop.prepare(self._trial.task)
-            if self._trial.agent.kind in ("reference", "idle"):
+            if self._trial.agent.kind in CONTROLS:
                 await self._stand_in()
             else:
                 async with port_turn(self._workshop, self._trial.task):
@@ -144,9 +145,12 @@ class Generation:
             return Ended(ExitStatus.AGENT_ERROR, f"{type(error).__name__}: {error}")
 
     async def _close(self, bench: Workbench, allowance: Allowance, ending: Ended) -> None:
+        if self._trial.agent.endpoint is None and allowance.used.usage == Usage():
+            await allowance.emit(Metered(UNKNOWN_USAGE))  # whatever it used, we could not see
         await self._end(allowance, ending)
-        resumable = ending.exit_status is ExitStatus.INTERRUPTED and allowance.used.steps > 0
-        await self._freeze(bench, keep=resumable)
+        status = ending.exit_status
+        is_over = status is ExitStatus.SUBMITTED or gave_up(status)
+        await self._freeze(bench, keep=not is_over and allowance.used.steps > 0)
 
     async def _end(self, allowance: Allowance, ending: Ended) -> None:
         self._status = ending.exit_status

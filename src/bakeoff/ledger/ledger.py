@@ -110,9 +110,9 @@ class Ledger:
             for run in runs
         ]
 
-    def spend(self, run_id: str) -> Usage:
-        """What the attempts of one run cost."""
-        rows = self._execute("SELECT usage FROM attempts WHERE run = ?", (run_id,))
+    def spend(self, run_id: str | None = None) -> Usage:
+        """What the attempts of one run cost, or else of all."""
+        rows = self._execute("SELECT usage FROM attempts WHERE run = coalesce(?, run)", (run_id,))
         return sum((_load(Usage, text) for (text,) in rows), Usage())
 
     # Trials

@@ -12,11 +12,11 @@ from bakeoff.core.outcomes import Status
 from bakeoff.core.records import RunStatus, TrialRecord
 from bakeoff.core.result import Result
 from bakeoff.core.trial import Trial
+from bakeoff.core.usage import Usage
 from bakeoff.engine import is_missing
 from bakeoff.ledger import Ledger
 from bakeoff.ledger.inputs import has_work, is_stale, refuse_mixing, task_inputs, work_is_over
 from bakeoff.report import Summary, summarise
-from bakeoff.report.standings import total
 from bakeoff.sandbox.waiting import uninterrupted
 from bakeoff.tasks import LoadedTask, project_file
 from bakeoff.workflows.export import artifacts, export, kept_current
@@ -38,6 +38,8 @@ _COMPARED_LIMITS = {
 
 @dataclass(frozen=True)
 class BenchResult(Result):
+    spent: Usage = Usage()
+    spent_in_root: Usage = Usage()
     whole: Summary | None = None
     """The statistics of the whole root. A dry run has a forecast in their place."""
     forecast: Forecast | None = None
@@ -175,6 +177,7 @@ async def _run(session: Session, request: BenchRequest, trials: Sequence[Trial])
             await uninterrupted(asyncio.to_thread(export, root))
         raise
     whole = await asyncio.to_thread(export, root)
-    in_root = total(agent.cost_usd for agent in whole.agents)
-    spend = {"run_usd": session.budget.spent.cost_usd, "total_usd": in_root}
-    return BenchResult(**{**vars(result), "extra": {"spend": spend}}, whole=whole)
+    spent, in_root = session.budget.spent, session.ledger.spend()
+    extra = {"spend": {"run_usd": spent.cost_usd, "total_usd": in_root.cost_usd}}
+    fields = vars(replace(result, extra=extra))
+    return BenchResult(**fields, spent=spent, spent_in_root=in_root, whole=whole)

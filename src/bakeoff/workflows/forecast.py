@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
+from bakeoff.core.agent import CONTROLS
 from bakeoff.core.outcomes import Status
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.trial import Trial
@@ -51,9 +52,8 @@ def forecast(
 
     def likely(trial: Trial) -> float | None:
         key = trial.agent.key
-        return (
-            means.get((key, trial.task.id), means.get((key, None))) if trial.agent.endpoint else 0
-        )
+        unseen = 0 if trial.agent.kind in CONTROLS else None
+        return means.get((key, trial.task.id), means.get((key, None), unseen))
 
     agents = []
     for key in dict.fromkeys(trial.agent.key for trial in trials):

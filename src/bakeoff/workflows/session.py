@@ -32,7 +32,7 @@ from bakeoff.config import (
 from bakeoff.core.agent import AgentSpec
 from bakeoff.core.candidate import Digest, Entry
 from bakeoff.core.errors import UsageError
-from bakeoff.core.files import MAX_INSTRUCTION_BYTES, read_text
+from bakeoff.core.files import MAX_CONTEXT_BYTES, read_bytes
 from bakeoff.core.isolation import Policy
 from bakeoff.core.observer import Observer
 from bakeoff.core.protocols import Executor
@@ -123,9 +123,9 @@ class Session:
         """The files of `--extra-context` and any more, as a value for `Task.context`."""
         tree = dict(more or {})
         for path in self.options.extra_context:
-            text = read_text(self.options.cwd / path, MAX_INSTRUCTION_BYTES, "extra context")
+            data = read_bytes(self.options.cwd / path, MAX_CONTEXT_BYTES, "extra context")
             name = path.name if path.name not in tree else f"{len(tree)}-{path.name}"
-            tree[name] = self.store.put_entry(text.encode())
+            tree[name] = self.store.put_entry(data)
         return self.store.put_tree(tree) if tree else None
 
     def resumed(self, typed: str, *commands: str) -> tuple[RunRecord, list[Trial]]:
