@@ -2,8 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(shell command -v uv 2>/dev/null)
-INSTALL := $(if $(UV),uv pip install -q --python $(BIN)/python,$(BIN)/python -m pip install -q) \
-	-c constraints.txt
+INSTALL := $(if $(UV),uv pip install -q --compile-bytecode --python $(BIN)/python,\
+	$(BIN)/python -m pip install -q) -c constraints.txt
 
 .PHONY: demo test test-slow test-live chaos bench lint tools pins
 
