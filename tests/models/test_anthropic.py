@@ -79,3 +79,12 @@ async def test_the_output_limit_comes_down_to_the_models_own():
     said = "max_tokens: 8192 > 4096, which is the maximum allowed number of output tokens"
     worked = await claude(Reply(said, status=400), Reply(command="true"))
     assert [request.body["max_tokens"] for request in worked.requests] == [8192, 4096, 4096]
+
+
+async def test_thinking_whose_signature_is_refused_is_left_out_from_then_on():
+    thought = Reply(command="true", reasoning="Hm.")
+    refusal = Reply("messages.1.content.0: Invalid `signature` in `thinking` block", status=400)
+    worked = await claude(thought, refusal, thought)
+    signatures = [json.dumps(request.body).count('"signature"') for request in worked.requests]
+    assert (worked.summary, signatures) == ("finished", [0, 1, 0, 1])
+    assert (await claude(refusal)).status == "RequestError"

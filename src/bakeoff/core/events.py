@@ -106,7 +106,7 @@ class Observed(Event):
 class Noted(Event):
     """For the user, not the model. With `refused_host`, the text is the host."""
 
-    topic: Literal["retry", "outage", "refused_host", "compacted", "warning", "info"]
+    topic: Literal["retry", "outage", "refused_host", "compacted", "unsigned", "warning", "info"]
     text: str
 
 

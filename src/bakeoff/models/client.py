@@ -1,6 +1,7 @@
 """Asking a model for its next reply, through whatever goes wrong on the way."""
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
@@ -84,8 +85,7 @@ class ModelClient:
 
     async def _adapt(self, fault: Fault, sent: Json, conversation: Conversation) -> bool:
         """Change a request that would only be refused again. This costs no retry."""
-        if fault.kind == "context" and conversation.can_shrink:
-            noted = Noted("compacted", "the context was full, so older output was dropped")
+        if noted := _rewrite(fault, conversation):
             await self._allowance.emit(noted)
             conversation.add(noted)
             return True
@@ -145,6 +145,16 @@ class ModelClient:
                 return await _receive(response, assembly, on_text)
         except (aiohttp.ClientError, OSError) as error:
             raise unreachable(error) from None
+
+
+def _rewrite(fault: Fault, conversation: Conversation) -> Noted | None:
+    """The change to the conversation that a fault calls for. As an event, it outlasts a resume."""
+    if fault.kind == "context" and conversation.can_shrink:
+        return Noted("compacted", "the context was full, so older output was dropped")
+    # Claude's signatures cover all that came before them, so dropping output voids them.
+    if re.search(r"(?i)invalid\W+signature", fault.message) and conversation.is_signed:
+        return Noted("unsigned", "the model refused its earlier reasoning, which is now left out")
+    return None
 
 
 async def _receive(

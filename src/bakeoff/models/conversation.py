@@ -36,6 +36,11 @@ class Conversation:
                     self._turns.append([event])
             case Noted(topic="compacted"):
                 self._shrink()
+            case Noted(topic="unsigned"):
+                turns, self._encoded = self._turns, []
+                self._turns = [
+                    it if isinstance(it, list) else replace(it, echo=None) for it in turns
+                ]
 
     @property
     def is_empty(self) -> bool:
@@ -44,6 +49,10 @@ class Conversation:
     @property
     def can_shrink(self) -> bool:
         return bool(self._droppable())
+
+    @property
+    def is_signed(self) -> bool:
+        return any(isinstance(turn, Replied) and turn.echo for turn in self._turns)
 
     def encoded(self, spell: Spell) -> list[bytes]:
         """The messages, as pieces of a JSON array."""
