@@ -115,6 +115,13 @@ async def test_what_setup_made_is_there_but_is_not_the_agents_work(shop):
     assert seen.split() == ["2", "2", "3", "2"]
 
 
+async def test_only_the_candidates_files_are_newer_than_what_setup_built(shop):
+    task = task_of(shop, {"a.c": "1", "z.c": "1"}, setup="sleep 0.02; touch m.o")
+    candidate = await attempt(shop, task, "echo 2 >a.c")
+    assert await look(shop, task, "find *.c -newer m.o", candidate) == "a.c"
+    await look(shop, task, "test m.o -nt z.c")
+
+
 async def test_a_race_never_carries_ignored_files_that_setup_built(shop, repo):
     task = race_of(shop, repo, setup="mkdir dist; echo 1 | tee dist/a dist/b")
     assert not (await attempt(shop, task, "echo 2 >dist/a; rm dist/b")).paths

@@ -127,6 +127,15 @@ async def test_a_venv_that_holds_a_copy_of_the_project_is_refused(shop, python):
         await shop.prepare(race_of(shop, python, share=SHARE, setup="true"))
 
 
+async def test_so_is_an_active_one_outside_the_project(shop, python, tmp_path, monkeypatch):
+    make_venv(venv := tmp_path / "elsewhere", python)
+    shutil.copytree(python / "src/calc", next(venv.glob("lib/*/site-packages")) / "calc")
+    (next(venv.glob("lib/*/site-packages")) / "calc.pth").unlink()
+    monkeypatch.setenv("PATH", f"{venv}/bin:{os.environ['PATH']}")
+    with pytest.raises(UsageError, match="`import calc` finds"):
+        await shop.check(race_of(shop, python))
+
+
 async def test_a_venv_whose_python_is_gone_is_refused(shop, python):
     for link in python.glob(".venv/bin/python*"):
         link.unlink()

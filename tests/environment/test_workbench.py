@@ -89,9 +89,9 @@ async def test_dependencies_and_caches_are_not_frozen_unless_the_base_holds_them
     command = """
         mkdir -p a/node_modules/b pkg/__pycache__ env built .venv/bin
         touch a/node_modules/b/c pkg/__pycache__/x.pyc env/pyvenv.cfg built/CACHEDIR.TAG mine
-        touch .venv/bin/python; echo 2 >vendor/node_modules/x.js
+        touch .venv/bin/python; touch vendor/node_modules/y.js
     """
-    assert (await attempt(shop, task, command)).paths == ["mine", "vendor/node_modules/x.js"]
+    assert (await attempt(shop, task, command)).paths == ["mine", "vendor/node_modules/y.js"]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,8 @@ async def test_a_race_on_a_large_tree_writes_only_its_changes(bubblewrap, tmp_pa
     if not bubblewrap.backend.abilities.overlay:
         pytest.skip("this kernel has no overlays for ordinary users")
     repo = repository(tmp_path / "repo", {f"d{n % 5}/{n}": "x" for n in range(LARGE_TREE)})
-    task = race_of(bubblewrap, repo)
+    write(repo, {".gitignore": "node_modules", "d4/node_modules/x": "1"})
+    task = race_of(bubblewrap, repo, share=("**/node_modules",))
     async with await bubblewrap.bench(task) as bench:
         await run(bench, "echo y >d0/0; rm d1/1; rm -r d2; mkdir d2; touch d2/2; git commit -qam x")
         candidate = await bench.freeze()
@@ -124,6 +125,8 @@ async def test_a_race_on_a_large_tree_writes_only_its_changes(bubblewrap, tmp_pa
     assert len(candidate.deleted) == LARGE_TREE // 5
     seen = await look(bubblewrap, task, "cat d0/0; ls d2; ls d1 | wc -l", candidate)
     assert seen.split() == ["y", "2", str(LARGE_TREE // 5 - 1)]
+    without_package = await attempt(bubblewrap, task, "rm d4/[0-9]*")
+    await look(bubblewrap, task, "test ! -e d4/4", without_package)
 
 
 async def test_a_later_attempt_adopts_the_files_at_the_same_path(shop):

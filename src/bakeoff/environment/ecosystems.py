@@ -1,6 +1,6 @@
 """What Bakeoff knows of each language's tools. Another ecosystem is another row."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -61,6 +61,23 @@ _PIP_DEFAULTS = (
     "from pip._internal.models.index import PyPI as it; print(it.url, it.file_storage_domain)"
 )
 
+# Jest has no JUnit reporter of its own, so this writes one and prints its path.
+_JEST_REPORTER = r"""echo '
+const text = (it) => it.replace(/[^ -~]|[&<"]/gu, (c) => c < " " ? " " : `&#${c.codePointAt(0)};`);
+const item = (file, name, status, said) =>
+  `<testcase classname="${text(require("path").relative(".", file))}" name="${text(name)}">${
+    { passed: "", failed: `<failure message="${text(said)}"/>` }[status] ?? "<skipped/>"
+  }</testcase>`;
+const items = ({ testFilePath: file, testResults: tests, failureMessage: said }) => tests.length
+  ? tests.map((it) => item(file, it.fullName, it.status, it.failureMessages.join(" ")))
+  : item(file, "loads", "failed", said || "");
+module.exports = class {
+  onRunComplete(_, { testResults }) {
+    const report = `<testsuite>${testResults.flatMap(items).join("")}</testsuite>`;
+    require("fs").writeFileSync(process.env.BAKEOFF_REPORT, report);
+  }
+}' >"$BAKEOFF_REPORT.cjs"; echo "$BAKEOFF_REPORT.cjs" """
+
 PYTHON = Ecosystem(
     "python",
     manifests=("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"),
@@ -114,7 +131,7 @@ NODE = Ecosystem(
         "pnpm_config_manage_package_manager_versions": "false",
         "npm_config_manage_package_manager_versions": "false",
     },
-    registries=("npm", "config", "get", "registry"),
+    registries=("npm", "config", "get", "registry", "--no-update-notifier", "--logs-max=0"),
     tests=(
         "**/tests",
         "**/test",
@@ -139,7 +156,7 @@ NODE = Ecosystem(
             "jest",
             ("package.json",),
             "npx jest",
-            'JEST_JUNIT_OUTPUT_FILE="$BAKEOFF_REPORT" npx jest --reporters=jest-junit {tests}',
+            f'npx jest --reporters="$({_JEST_REPORTER})" --ci {{tests}}',
         ),
         Runner(
             "node --test",
@@ -177,3 +194,7 @@ BUILD_OUTPUT = tuple(glob for row in ECOSYSTEMS for glob in row.build_output)
 CACHES = tuple(glob for row in ECOSYSTEMS for glob in row.caches)
 MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
 """A folder that holds one of these was installed or built, whatever its name."""
+
+
+def used_by(paths: Container[str]) -> list[Ecosystem]:
+    return [row for row in ECOSYSTEMS if any(name in paths for name in row.manifests)]

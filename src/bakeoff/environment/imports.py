@@ -36,25 +36,30 @@ def packages(paths: Iterable[str]) -> dict[str, str]:
 
 
 async def check_imports(bench: Workbench, task: Task, files: dict[str, str], venv: str) -> None:
-    python = f"{bench.workspace}/{venv}/bin/python"
+    """`venv` is the place of the one that is lent, if any is."""
+    python = f"{bench.workspace}/{venv}/bin/python" if venv else "python3"
     async with bench.sandbox() as sandbox:
         command = "cd / && " + shlex.join([python, "-c", _PROBE, *files])
         done = await sandbox.run(command, timeout=120, split=True)
     try:
         origins = json.loads(done.output.splitlines()[-1])
     except (IndexError, ValueError):
+        if not venv:
+            return
         raise UsageError(
             f"{task.id}: the Python of {venv} does not run in the sandbox: {done.errors.strip()}",
             "make the environment again, or open its interpreter with allow_read in [sandbox]",
         ) from None
     for name, origin in origins.items():
-        if origin and not _is_source(Path(origin), bench.workspace, venv):
+        # Without a venv of its own, a package at the root is found by `python -m` before any copy.
+        matters = venv or files[name].startswith("src/")
+        if origin and matters and not _is_source(Path(origin), bench.workspace):
             raise UsageError(
                 f"{task.id}: in the sandbox, `import {name}` finds {origin} and not the "
                 f"workspace's {files[name]}, so tests would not see an agent's changes",
-                f"install the project into {venv} as editable: pip install -e .",
+                f"install the project into {venv or 'a .venv'} as editable: pip install -e .",
             )
 
 
-def _is_source(origin: Path, workspace: Path, venv: str) -> bool:
-    return is_within(origin, workspace) and not is_within(origin, workspace / venv)
+def _is_source(origin: Path, workspace: Path) -> bool:
+    return is_within(origin, workspace) and "site-packages" not in origin.parts

@@ -64,6 +64,7 @@ def pack_up(bench: Workbench, plan: Plan) -> None:
     for path in (bench.host_home / name for name in _DOWNLOADS):
         if path.parent.resolve() == path.parent:
             remove(path)
+    remove(folder / "sandbox-0")
     tree = Hasher().snapshot(workspace, in_git)
     write_json(folder / "made.json", {"origin": str(bench.workspace), "lent": lent, "tree": tree})
 
@@ -73,7 +74,7 @@ def installed(plan: Plan, folder: Path) -> Plan:
     tree = {path: Entry(*fields) for path, fields in made["tree"].items()}
     return replace(
         plan,
-        start=Start(folder / "workspace", tree),
+        start=Start(folder / "workspace", tree, is_built=True),
         loans=tuple(lend(folder / "lent" / path, path, made["origin"]) for path in made["lent"]),
         home_loans=(),
         home=folder / "home" if any((folder / "home").iterdir()) else None,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bakeoff.core.errors import UsageError
-from bakeoff.core.files import MB
+from bakeoff.core.files import MB, read_untrusted
 from bakeoff.core.task import Task
 from bakeoff.environment.ecosystems import CACHES, DEPENDENCIES, MARKERS, NODE, PYTHON
 from bakeoff.environment.scratch import key_of
@@ -87,9 +87,13 @@ def is_venv(folder: Path) -> bool:
     return os.path.exists(f"{folder}/pyvenv.cfg")
 
 
+def is_cache(path: str) -> bool:
+    return matches(os.path.basename(path), CACHES)
+
+
 def is_installed(root: Path, path: str) -> bool:
     """Whether a path holds dependencies or build output, rather than anyone's work."""
-    if matches(path, DEPENDENCIES):
+    if matches(os.path.basename(path), DEPENDENCIES):
         return True
     place = f"{root}/{path}"
     return not os.path.islink(place) and any(os.path.lexists(f"{place}/{it}") for it in MARKERS)
@@ -119,7 +123,7 @@ def shared(task: Task, start: Start, denied: Sequence[str]) -> list[Loan]:
             source = root.resolve() / path
             if is_venv(source) or matches(path, DEPENDENCIES):
                 source = source.resolve()
-            if source.exists() and not matches(path, hidden):
+            if (source.is_dir() or source.is_file()) and not matches(path, hidden):
                 loans[path] = source
     return [
         lend(source, path, str(root), later=not task.history)
@@ -132,7 +136,7 @@ def fingerprint(loan: Loan) -> str:
     """Changes when something is installed into it."""
     found = [("", loan.source.lstat())]
     if loan.is_folder:
-        found = list(walk(loan.source, lambda path: matches(path, CACHES)))
+        found = list(walk(loan.source, is_cache))
     files = [(path, it.st_size, it.st_mtime_ns) for path, it in found if it.st_nlink == 1]
     return key_of(str(loan.source), loan.path, len(found), sorted(files))
 
@@ -169,10 +173,9 @@ def _new_paths(root: Path, path: str, start: Start) -> Iterator[str]:
 
 def _birthplace(source: Path, path: str) -> list[str]:
     """A venv remembers where it was made, even after its project was copied or moved."""
-    try:
-        script = (source / "bin/activate").read_text(errors="replace")
-    except OSError:
+    if not is_venv(source):
         return []
+    script = os.fsdecode(read_untrusted(source, "bin/activate", MB) or b"")
     return re.findall(rf"VIRTUAL_ENV=['\"]?(/.*)/{re.escape(path)}['\"]?$", script, re.MULTILINE)
 
 
@@ -202,7 +205,7 @@ def move_out(workspace: Path, start: Start, lent: Iterable[str], folder: Path) -
     def handled(path: str) -> bool:
         if start.holds(path):
             return False
-        if matches(path, CACHES):
+        if is_cache(path):
             remove(workspace / path)
         elif path in lent or is_installed(workspace, path):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)

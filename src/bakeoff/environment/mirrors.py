@@ -72,8 +72,9 @@ def _toml(path: Path) -> dict[str, Any]:
 
 def _pip(config: Path) -> Iterator[tuple[str, str]]:
     parser = configparser.RawConfigParser(strict=False)
-    files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", f"{Path.home()}/.pip/pip.conf"]
-    for file in (*files, config / "pip/pip.conf", os.environ.get("PIP_CONFIG_FILE", os.devnull)):
+    own = (f"{Path.home()}/.pip/pip.conf", f"{config}/pip/pip.conf")
+    named = os.environ.get("PIP_CONFIG_FILE", os.devnull)
+    for file in ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", *own, named):
         with suppress(configparser.Error):
             parser.read_string(_read(file))
     for section in filter(parser.has_section, ("global", "install")):

@@ -9,13 +9,7 @@ from bakeoff.core.task import Task
 from bakeoff.environment.ecosystems import DEPENDENCIES, ECOSYSTEMS
 from bakeoff.environment.loans import Loan, is_venv
 from bakeoff.environment.mirrors import Mirrors
-from bakeoff.environment.toolchains import (
-    Toolchains,
-    editable_paths,
-    interpreter_of,
-    outermost,
-    without_shims,
-)
+from bakeoff.environment.toolchains import Toolchains, editable_paths, without_shims
 from bakeoff.workspace import matches
 from bakeoff.workspace.changes import Start
 
@@ -30,10 +24,10 @@ class Plan:
     """The seed's workspace, or what `setup` made of it."""
     toolchains: Toolchains
     mirrors: Mirrors
+    readable: tuple[Path, ...]
+    """Host paths that its tools need. Nothing that `setup` leaves can add to them."""
     loans: tuple[Loan, ...] = ()
     home_loans: tuple[Loan, ...] = ()
-    settings: tuple[Path, ...] = ()
-    """Files above the workspace that its tools insist on reading."""
     home: Path | None = None
     """What `setup` left in its home."""
 
@@ -44,18 +38,13 @@ class Plan:
         return sorted(found, key=lambda loan: (loan.path != ".venv", loan.path.count("/")))
 
     @cached_property
-    def readable(self) -> tuple[Path, ...]:
-        interpreters = [it for loan in self.venvs for it in interpreter_of(loan.source)]
-        return outermost([*self.toolchains.readable, *interpreters, *self.settings])
-
-    @cached_property
     def suits_overlay(self) -> bool:
         """An overlay shows the seed's old times, which would pass stale build output as fresh."""
         inert = (
             not loan.is_folder or is_venv(loan.source) or matches(loan.path, DEPENDENCIES)
             for loan in self.loans
         )
-        return len(self.start.tree) >= LARGE_TREE and all(inert)
+        return len(self.start.tree) >= LARGE_TREE and (self.start.is_built or all(inert))
 
     @cached_property
     def _path(self) -> list[str]:

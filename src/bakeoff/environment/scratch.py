@@ -128,8 +128,9 @@ class Scratch:
         stamp = self.root / "swept"
         if not stamp.exists() or stamp.stat().st_mtime < time.time() - DAY:
             stamp.touch()
-            for path in _unused(self.root, KEPT_DAYS, lambda name, age: False):
-                _retire(path)
+            with suppress(OSError):  # another process may be sweeping too
+                for path in _unused(self.root, KEPT_DAYS, lambda name, age: False):
+                    _retire(path)
 
     def _link(self, name: str) -> Path:
         return self.root / "names" / _name_key(self._store, name)

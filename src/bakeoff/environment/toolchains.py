@@ -80,6 +80,9 @@ def editable_paths(folders: Iterable[Path], project: Path) -> Iterator[Path]:
             for line in file.read_text(errors="replace").splitlines():
                 if line.startswith("/") and is_within(Path(line), project):
                     yield Path(line).relative_to(project)
+        for finder in venv.glob("lib/*/site-packages/__editable__*_finder.py"):
+            if f"'{project}/" in finder.read_text(errors="replace"):
+                yield Path()
 
 
 def inherited_settings(rows: Iterable[Ecosystem], folder: Path) -> Iterator[Path]:

@@ -13,14 +13,13 @@ from bakeoff.core.errors import InfrastructureError
 from bakeoff.core.isolation import Mount, Needs, Policy, SandboxSpec
 from bakeoff.core.protocols import Backend, OnRefused, Sandbox
 from bakeoff.core.task import Task
-from bakeoff.environment.ecosystems import CACHES
-from bakeoff.environment.loans import Loan, is_installed
+from bakeoff.environment.loans import Loan, is_cache, is_installed
 from bakeoff.environment.plan import Plan
 from bakeoff.environment.scratch import key_of
 from bakeoff.environment.seed import OBJECTS_INSIDE, ignored, in_git
 from bakeoff.sandbox.view import is_within
 from bakeoff.sandbox.waiting import uninterrupted
-from bakeoff.workspace import Store, matches, remove
+from bakeoff.workspace import Store, remove
 from bakeoff.workspace.changes import freeze, rebuild
 from bakeoff.workspace.folders import copy, make_way, parents
 
@@ -130,9 +129,8 @@ class Workbench:
             (self.host_home / ".cargo/config.toml").write_text(plan.mirrors.cargo_config)
         if self._task.context:
             self._store.lay(self._store.tree(self._task.context), self.folder / "context")
-        files = {path for path, entry in candidate.changed.items() if entry.type != "dir"}
         for loan, root, _, layer in self._loans():
-            if root == self.host_home or files.isdisjoint([loan.path, *parents(loan.path)]):
+            if not any(_is_in_the_way(root / path) for path in (*parents(loan.path), loan.path)):
                 self._lend(loan, Path(make_way(root, loan.path, set())), layer)
         (self.folder / "layout").symlink_to(self.layout)
 
@@ -182,7 +180,7 @@ class Workbench:
         lent, base = {loan.path for loan in plan.loans}, self._store.tree(task.base)
 
         def left_out(path: str) -> bool:
-            return path in lent or in_git(path) or matches(path, CACHES) or is_installed(root, path)
+            return path in lent or in_git(path) or is_cache(path) or is_installed(root, path)
 
         def dropped(paths: Collection[str]) -> list[str]:
             return ignored(plan.seed, paths)
@@ -199,3 +197,8 @@ class Workbench:
 
     def _inside(self, name: str) -> Path:
         return (INSIDE if self._remap else self.folder) / name
+
+
+def _is_in_the_way(path: Path) -> bool:
+    """A file, a link or a deletion of the candidate's, which no loan may undo."""
+    return path.is_symlink() or (path.exists() and not path.is_dir())

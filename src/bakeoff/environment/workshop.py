@@ -13,9 +13,9 @@ from bakeoff.core.errors import BakeoffError, InfrastructureError, UsageError
 from bakeoff.core.files import MB
 from bakeoff.core.isolation import Needs, Policy
 from bakeoff.core.protocols import Backend
-from bakeoff.core.task import Task
+from bakeoff.core.task import Environment, Task
 from bakeoff.environment import scratch as disk
-from bakeoff.environment.ecosystems import ECOSYSTEMS
+from bakeoff.environment.ecosystems import Ecosystem, used_by
 from bakeoff.environment.imports import check_imports, packages
 from bakeoff.environment.installing import installed, pack_up, run_script, setup_key
 from bakeoff.environment.loans import Loan, shared
@@ -23,12 +23,22 @@ from bakeoff.environment.mirrors import Mirrors, find_mirrors
 from bakeoff.environment.plan import Plan
 from bakeoff.environment.scratch import Scratch, key_of, scratch_root
 from bakeoff.environment.seed import in_git, seed
-from bakeoff.environment.toolchains import Toolchains, find_toolchains, inherited_settings, place_of
+from bakeoff.environment.toolchains import (
+    Toolchains,
+    find_toolchains,
+    inherited_settings,
+    interpreter_of,
+    outermost,
+    place_of,
+)
 from bakeoff.environment.workbench import INSIDE, Workbench, on_disk
 from bakeoff.sandbox.processes import locked
 from bakeoff.sandbox.view import is_within, system_folders
 from bakeoff.workspace import Store
 from bakeoff.workspace.changes import Start
+
+_MOST_PATHS = 100_000
+"""In the plans kept in memory, beside the latest."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,10 @@ class Workshop:
         self.policy = replace(policy, deny_read=hidden)
         self._found: _Machine | None = None
         self._finding = threading.Lock()
-        self._plans: dict[str, Plan | BakeoffError] = {}
+        self._plans: dict[str, Plan] = {}
+        self._paths = 0
+        self._failures: dict[str, BakeoffError] = {}
+        self._checked: list[Environment] = []
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._registries: tuple[str, ...] | None = None
 
@@ -62,10 +75,14 @@ class Workshop:
                 f"{task.id}: a workspace at {mount} would cover the sandbox's own folders",
                 'choose another path for "mount", such as /app',
             )
-        if environment.share and not environment.setup:
-            await self.prepare(task)
-        elif environment.share or not self.backend.abilities.remap:
-            await on_disk(lambda: self._seeded(task), "prepare the workspace")
+        if not self.backend.abilities.remap:
+            await asyncio.to_thread(lambda: self._inherited(used_by(self.store.tree(task.base))))
+        if (environment.share or task.history) and environment not in self._checked:
+            if environment.setup:
+                await on_disk(lambda: self._seeded(task), "prepare the workspace")
+            else:
+                await self.prepare(task)
+            self._checked.append(environment)  # once is enough for a suite that shares one
 
     async def prepare(self, task: Task) -> None:
         """Seed the workspace and run `setup`, unless that is cached. A failure is not repeated."""
@@ -146,27 +163,33 @@ class Workshop:
     async def _plan(self, task: Task) -> Plan:
         key = key_of(task.base, repr(task.environment), repr(task.history))
         async with self._turns[key]:
-            if key not in self._plans:
-                try:
-                    self._plans[key] = await self._make_plan(task)
-                except BakeoffError as error:
-                    if self.low_on_disk():
-                        raise
-                    self._plans[key] = error
-        if isinstance(plan := self._plans[key], BakeoffError):
-            raise plan
-        return plan
+            if key in self._failures:
+                raise self._failures[key]
+            if key in self._plans:
+                return self._plans[key]
+            try:
+                plan = await self._make_plan(task)
+            except BakeoffError as error:
+                if not self.low_on_disk():
+                    self._failures[key] = error
+                raise
+            while self._paths > _MOST_PATHS:
+                self._paths -= len(self._plans.pop(next(iter(self._plans))).start.tree)
+            self._plans[key] = plan
+            self._paths += len(plan.start.tree)
+            return plan
 
     async def _make_plan(self, task: Task) -> Plan:
         plan = await on_disk(lambda: self._seeded(task), "prepare the workspace")
         if task.environment.setup:
             plan = await self._set_up(task, plan, task.environment.setup)
         reinstalled = task.verifier and task.verifier.setup
-        if plan.venvs and not reinstalled and (files := packages(plan.start.tree)):
+        venv = plan.venvs[0].path if plan.venvs else ""
+        if (venv or task.history) and not reinstalled and (files := packages(plan.start.tree)):
             overlay = self.backend.abilities.overlay
             async with await self._fresh(task, plan, None, None, overlay) as bench:
                 try:
-                    await check_imports(bench, task, files, plan.venvs[0].path)
+                    await check_imports(bench, task, files, venv)
                 except UsageError as error:
                     if task.environment.setup:
                         raise InfrastructureError(*error.args) from None
@@ -179,18 +202,21 @@ class Workshop:
         if any(".git" in path and in_git(path) for path in tree):
             tree = {path: entry for path, entry in tree.items() if not in_git(path)}
         start = Start(folder / "workspace", tree)
-        rows = [row for row in ECOSYSTEMS if not tree.keys().isdisjoint(row.manifests)]
-        downloads = [it for row in rows for it in row.downloads if place_of(it).is_dir()]
-        exposed = self._confined and not self.backend.abilities.remap
-        return Plan(
-            folder,
-            start,
-            machine.toolchains,
-            machine.mirrors,
-            tuple(shared(task, start, self.policy.deny_read)),
-            tuple(Loan(place_of(it).resolve(), str(Path(it.default, it.part))) for it in downloads),
-            tuple(inherited_settings(rows, self._root) if exposed else ()),
+        rows, loans = used_by(tree), shared(task, start, self.policy.deny_read)
+        readable = [*machine.toolchains.readable, *self._inherited(rows)]
+        readable += [it for loan in loans for it in interpreter_of(loan.source)]
+        downloads = tuple(
+            Loan(place_of(it).resolve(), str(Path(it.default, it.part)))
+            for row in rows
+            for it in row.downloads
+            if place_of(it).is_dir()
         )
+        tools = (machine.toolchains, machine.mirrors, outermost(readable))
+        return Plan(folder, start, *tools, tuple(loans), downloads)
+
+    def _inherited(self, rows: list[Ecosystem]) -> list[Path]:
+        in_plain_sight = self._confined and not self.backend.abilities.remap
+        return list(inherited_settings(rows, self._root)) if in_plain_sight else []
 
     async def _set_up(self, task: Task, plan: Plan, command: str) -> Plan:
         scratch = self._machine().scratch

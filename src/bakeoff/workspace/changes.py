@@ -27,9 +27,11 @@ Ignored = Callable[[Collection[str]], Collection[str]]
 class Start:
     """A folder that workspaces start from, and the tree that it holds."""
 
-    def __init__(self, folder: Path, tree: Tree) -> None:
+    def __init__(self, folder: Path, tree: Tree, *, is_built: bool = False) -> None:
         self.folder = folder
         self.tree = tree
+        self.is_built = is_built
+        """A build ran in it, so its files' times say what is up to date, and copies keep them."""
         self._paths = sorted(tree)
 
     def under(self, path: str) -> list[str]:
@@ -58,7 +60,7 @@ def rebuild(store: Store, start: Start, candidate: Candidate, root: Path, *, upp
             if gone.isdisjoint(parents(path)):
                 white_out(make_way(root, path, made))
     else:
-        copy(start.folder, root, gone.__contains__)
+        copy(start.folder, root, gone.__contains__, keep_times=start.is_built)
     store.lay(candidate.changed, root)
 
 
