@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,9 @@ _SECTIONS = {
 #   [agents.mine]
 #   command = 'my-agent --file "$BAKEOFF_PROMPT_FILE"'""",
     "profiles": """\
-# Who works at each stage, unless --agent or --model says otherwise.
-# Those under `verify` are blind judges: verify = ["claude"]""",
+# Who works at each stage, unless --agent or --model says otherwise, such as
+#   run = ["claude", "codex"]    the racers; spec, message and reduce are alike
+#   verify = ["claude"]          blind judges""",
     "checks": '# A patch must pass each of these, in a sandbox: tests = "make test"',
     "rubrics": "# What the judges go by.",
     "workspace": """\
@@ -107,10 +109,9 @@ def _write(repository: Path, observer: Observer) -> dict[str, Any]:
 def _found(repository: Path) -> dict[str, Any]:
     """What the user's own settings already say is not said again."""
     own, agents = load_settings(Path("/")), installed()
-    listed = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    ignored = split_paths(run_git(*listed, cwd=repository, user_config=True).stdout)
-    share = [shared for path in ignored if (shared := _shared(repository, path.rstrip("/")))]
-    checks = {name: it for name, it in _checks(repository).items() if name not in own.checks}
+    share = share_of(repository)
+    share = [it for it in share if f"**/{it}" not in share]
+    checks = {name: it for name, it in checks_of(repository).items() if name not in own.checks}
     profile = {"run": agents, "spec": agents[:1], "message": agents, "reduce": agents[:1]}
     profile["verify"] = [] if checks or own.checks else agents[:1]
     return {
@@ -118,6 +119,13 @@ def _found(repository: Path) -> dict[str, Any]:
         "checks": checks,
         "workspace": {"share": share and [*dict.fromkeys([*own.workspace.share, *share])]},
     }
+
+
+def share_of(repository: Path) -> list[str]:
+    """The ignored paths that a project's tests are likely to need."""
+    listed = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    ignored = split_paths(run_git(*listed, cwd=repository, user_config=True).stdout)
+    return [shared for path in ignored if (shared := _shared(repository, path.rstrip("/")))]
 
 
 def _shared(repository: Path, path: str) -> str | None:
@@ -130,7 +138,7 @@ def _shared(repository: Path, path: str) -> str | None:
     return path if matches(path, _GENERATED) and inside.is_file() else None
 
 
-def _checks(repository: Path) -> dict[str, str]:
+def checks_of(repository: Path) -> dict[str, str]:
     """A project's own script beats the runner that it calls."""
     runners, commands = runners_of(repository), []
     for ecosystem in ECOSYSTEMS:
@@ -144,6 +152,8 @@ def _checks(repository: Path) -> dict[str, str]:
         commands.append(f"python3 -m unittest{where}" if plain else "python -m pytest -q")
     if not commands and re.search(r"^test:", _text(repository, "Makefile"), re.MULTILINE):
         commands.append("make test")
+    if shutil.which("python3") and not shutil.which("python"):
+        commands = [re.sub("^python ", "python3 ", command) for command in commands]
     if len(commands) == 1:
         return {"tests": commands[0]}
     return {f"{command.split()[0]}-tests": command for command in commands}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
+from bakeoff.cli.commands import mine
 from bakeoff.cli.options import SANDBOX, shared
 from bakeoff.cli.output import Output, leave, write
 from bakeoff.core.text import count, printable
@@ -109,5 +110,6 @@ def register(app: typer.Typer) -> None:
     tasks.command()(new)
     tasks.command()(check)
     tasks.command("import")(import_)
+    mine.register(tasks)
     about = "Make and validate tasks.\n\n\b\nExample:\n  bakeoff tasks new tasks/fix-login"
     app.add_typer(tasks, name="tasks", help=about)
