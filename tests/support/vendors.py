@@ -57,5 +57,10 @@ def ending(row):
 
 
 def files_holding(text, *folders):
-    found = (path for folder in folders for path in Path(folder).rglob("*") if path.is_file())
+    found = (
+        path
+        for folder in folders
+        for path in Path(folder).rglob("*")
+        if path.is_file() and not path.is_symlink()
+    )
     return [path for path in found if text.encode() in path.read_bytes()]

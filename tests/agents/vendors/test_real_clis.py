@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.command import bakeoff, finish, start, wait_until
+from support.containers import use_podman
 from support.files import git, write
 from support.harbor import harbor_objections
 from support.offline import offline
@@ -29,7 +30,7 @@ pytestmark = pytest.mark.slow
 WIRES = {"claude": "messages", "codex": "responses", "gemini": "gemini", "opencode": "chat"}
 # The key is spelled in two halves, so that the search does not find itself.
 SEARCH = (
-    f"key={KEY[:9]}; key=$key{KEY[9:]}; echo control $key >~/control; env >~/env;"
+    f"key={KEY[:9]}; key=${{key}}{KEY[9:]}; echo control $key >~/control; env >~/env;"
     " cat /proc/*/environ /proc/*/cmdline >~/proc 2>/dev/null;"
     ' grep -rlsF "$key" . /tmp /run /bakeoff /dev/shm | xargs echo found:; rm ~/control'
 )
@@ -197,3 +198,12 @@ def test_a_real_cli_races_the_built_in_agent(bench, tmp_path):
         bakeoff("apply", "--run", race["id"], **place)
     assert git(repository, "status", "--short") == "M answer.txt"
     assert (repository / "answer.txt").read_text() == "42\n"
+
+
+@offline
+def test_all_four_run_in_an_image_that_has_no_node(bench, tmp_path, monkeypatch):
+    image = use_podman(monkeypatch, tmp_path)
+    make_task(tmp_path / "task", f'[environment]\nimage = "{image}"\n')
+    with ScriptedServer(steps(f"command -v node || {SOLVE}"), KEY) as server:
+        rows = bakeoff(*bench, "--agent", AGENTS, env=keyed(server)).rows
+    assert [(row["solved"], row["sandbox"]) for row in rows] == [(True, "container")] * 4

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bakeoff.agents.vendors.access import access_for, preflight
 from bakeoff.agents.vendors.agent import VendorAgent
-from bakeoff.agents.vendors.programs import ADAPTERS, find_program, installed
+from bakeoff.agents.vendors.programs import ADAPTERS, find_program, installed, version_in
 
 __all__ = [
     "ADAPTERS",
@@ -14,6 +14,7 @@ __all__ = [
     "installed",
     "login_paths",
     "preflight",
+    "version_in",
 ]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from bakeoff.agents.vendors.transcript import Transcript
+from bakeoff.config import KEY_VARIABLES, PRESETS
 from bakeoff.core.agent import NO_REASONING, AgentSpec, Limits
 from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
 
@@ -46,6 +48,15 @@ class Invocation:
     env: Mapping[str, str] = field(default_factory=dict)
     prelude: str = ""
     """Bash that runs first, in the sandbox."""
+
+
+@dataclass(frozen=True)
+class SettingsChange:
+    """The CLI's own commands that add our MCP server to a settings file, and take it out again."""
+
+    path: Path
+    make: Sequence[str]
+    undo: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -87,6 +98,10 @@ class Adapter(ABC):
     @abstractmethod
     def login(self, spec: AgentSpec) -> Login | None: ...
 
+    def settings_change(self, server: Sequence[str]) -> SettingsChange | None:
+        """For a CLI that cannot be given an MCP server for one launch."""
+        return None
+
     def stored_key(self, spec: AgentSpec) -> str | None:
         """An API key that the CLI keeps in place of a login. It goes through the gateway."""
         return None
@@ -104,6 +119,18 @@ def model_of(spec: AgentSpec) -> str | None:
 
 def level_of(spec: AgentSpec) -> str | None:
     return None if spec.reasoning == NO_REASONING else spec.reasoning
+
+
+def server_variables() -> list[str]:
+    """Those that our MCP server needs, for a CLI that hands a server only what is named."""
+    urls = (preset.url_variable for preset in PRESETS.values())
+    homes = ("CODEX_HOME", "CLAUDE_CONFIG_DIR", "GEMINI_CLI_HOME")
+    others = [
+        name
+        for name in os.environ
+        if re.search(r"^(XDG|BAKEOFF|SSL)_|_(PROXY|API_KEY)$", name.upper())
+    ]
+    return sorted({*KEY_VARIABLES, *urls, *homes, *others} & set(os.environ))
 
 
 def option(flag: str, value: str | None) -> list[str]:

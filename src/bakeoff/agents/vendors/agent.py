@@ -9,7 +9,7 @@ from bakeoff.agents.vendors.access import access_for
 from bakeoff.agents.vendors.adapter import Job
 from bakeoff.agents.vendors.listener import Listener
 from bakeoff.agents.vendors.programs import ADAPTERS, find_program, version_in
-from bakeoff.core.errors import InfrastructureError, UsageError
+from bakeoff.core.errors import UsageError
 from bakeoff.core.events import Identified, Noted, Prompted
 from bakeoff.core.isolation import Completed, Needs
 from bakeoff.core.outcomes import ExitStatus, Stop
@@ -42,12 +42,15 @@ class VendorAgent:
             access = access_for(spec, self._hub, allowance.limits)
         except UsageError as error:
             raise Stop(ExitStatus.REQUEST_ERROR, error.message, error.hint) from None
-        command, mounts = program.placed(in_image=bool(attempt.trial.task.environment.image))
+        image = attempt.trial.task.environment.image
+        command, mounts = program.placed(in_image=bool(image))
         login = access.login
         needs = Needs(mounts, login.env, login.hosts) if login else Needs(mounts)
         async with AsyncExitStack() as stack:
             sandbox = await stack.enter_async_context(attempt.sandbox(needs))
-            await allowance.emit(Identified(await _version(attempt, sandbox, command)))
+            if (which := (image, *command)) not in _versions:
+                _versions[which] = await version_in(sandbox, command)
+            await allowance.emit(Identified(_versions[which]))
             gateway = None
             if not login:
                 gateway = Gateway(self._hub, access.spec, allowance)
@@ -145,17 +148,3 @@ class _Run:
                 "check its model and extra_args; `bakeoff doctor` says whether it is ready",
             )
         raise Stop(ExitStatus.AGENT_ERROR, f"{title} ended with {ran.exit_code}: {said}")
-
-
-async def _version(attempt: Attempt, sandbox: Sandbox, command: list[str]) -> str | None:
-    """Asked in the sandbox, which shows that the program can start there."""
-    which = (attempt.trial.task.environment.image, *command)
-    if which not in _versions:
-        ran = await sandbox.run(shlex.join([*command, "--version"]), timeout=120, split=True)
-        if ran.exit_code:
-            raise InfrastructureError(
-                f"{command[-1]} cannot start in the sandbox: {one_line(ran.errors or ran.output)}",
-                "set binary to the program itself, not a wrapper; an image needs a Linux build",
-            )
-        _versions[which] = version_in(ran.output)
-    return _versions[which]

@@ -19,6 +19,7 @@ from bakeoff.agents.vendors.adapter import (
     level_of,
     model_of,
     option,
+    server_variables,
 )
 from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.config import find_key
@@ -77,14 +78,9 @@ class Codex(Adapter):
         return Invocation(arguments, prelude=_STAGE)
 
     def interactive(self, spec: AgentSpec, server: Sequence[str], prompt: str | None) -> Invocation:
-        from bakeoff.config import KEY_VARIABLES, PRESETS
-
-        # Codex hands a server only the variables that are named, and waits a minute for a tool.
-        passed = [*KEY_VARIABLES, *filter(None, (each.url_variable for each in PRESETS.values()))]
-        passed += ["XDG_CONFIG_HOME", "XDG_CACHE_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR"]
-        table = {"command": server[0], "args": server[1:], "env_vars": passed}
+        table = {"command": server[0], "args": server[1:], "env_vars": server_variables()}
         settings: Json = {f"mcp_servers.bakeoff.{key}": each for key, each in table.items()}
-        settings["mcp_servers.bakeoff.tool_timeout_sec"] = 3600
+        settings["mcp_servers.bakeoff.tool_timeout_sec"] = 3600  # or else a minute
         return Invocation([*_overrides(settings), *_choices(spec), *option("--", prompt)])
 
     def read(self, event: Json, transcript: Transcript) -> None:

@@ -14,9 +14,11 @@ from bakeoff.agents.vendors.adapter import (
     Job,
     Json,
     Login,
+    SettingsChange,
     folder_from,
     model_of,
     option,
+    server_variables,
 )
 from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.core.agent import AgentSpec
@@ -59,6 +61,14 @@ class Gemini(Adapter):
     def interactive(self, spec: AgentSpec, server: Sequence[str], prompt: str | None) -> Invocation:
         first = [f"--prompt-interactive={prompt}"] if prompt else []
         return Invocation([*option("-m", model_of(spec)), *spec.extra_args, *first])
+
+    def settings_change(self, server: Sequence[str]) -> SettingsChange | None:
+        path = self.login_path().with_name("settings.json")
+        if os.path.isfile(path) and re.search(rb'"bakeoff"\s*:', path.read_bytes()):
+            return None
+        passed = [f"--env={name}=${name}" for name in server_variables()]  # names, not values
+        make = ["mcp", "add", "--scope=user", *passed, "bakeoff", server[0], "--", *server[1:]]
+        return SettingsChange(path, make, ["mcp", "remove", "--scope=user", "bakeoff"])
 
     def read(self, event: Json, transcript: Transcript) -> None:
         match event:

@@ -1,6 +1,7 @@
 """Finding a CLI on this machine, and what a sandbox must see of it."""
 
 import re
+import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,10 @@ from bakeoff.agents.vendors.codex import Codex
 from bakeoff.agents.vendors.gemini import Gemini
 from bakeoff.agents.vendors.opencode import OpenCode
 from bakeoff.core.agent import AgentSpec, Kind
-from bakeoff.core.errors import UsageError
+from bakeoff.core.errors import InfrastructureError, UsageError
 from bakeoff.core.isolation import Mount
+from bakeoff.core.protocols import Sandbox
+from bakeoff.core.text import one_line
 
 ADAPTERS: dict[Kind, Adapter] = {
     "claude": Claude(),
@@ -66,8 +69,15 @@ def find_program(spec: AgentSpec) -> Program:
     return Program(path, Path(node).resolve())
 
 
-def version_in(output: str) -> str | None:
-    found = re.search(r"\d+\.\d+[\w.+-]*", output)
+async def version_in(sandbox: Sandbox, command: list[str]) -> str | None:
+    """Asked in the sandbox, which shows that the program can start there."""
+    ran = await sandbox.run(shlex.join([*command, "--version"]), timeout=120, split=True)
+    if ran.exit_code:
+        raise InfrastructureError(
+            f"{command[-1]} cannot start in the sandbox: {one_line(ran.errors or ran.output)}",
+            "set binary to the program itself, not a wrapper; an image needs a build for its libc",
+        )
+    found = re.search(r"\d+\.\d+[\w.+-]*", ran.output)
     return found[0] if found else None
 
 

@@ -1,0 +1,86 @@
+"""The time that the gateway adds before a reply's first byte: `python benchmarks/gateway.py`.
+
+The same streamed call goes to a scripted server straight and through the gateway, in turns. The
+server and the client are processes of their own, as a provider and an agent are. The gateway
+appends each event to a file, as in a trial.
+"""
+
+import asyncio
+import http.client
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median, quantiles
+from urllib.parse import urlsplit
+
+from bakeoff.core.agent import AgentSpec, Endpoint, Limits
+from bakeoff.core.allowance import Allowance
+from bakeoff.core.events import Asking
+from bakeoff.core.usage import Price
+from bakeoff.gateway import Gateway
+from bakeoff.ledger import TrialFolder
+from bakeoff.models import ModelHub
+
+WARM_UP = 10
+
+
+def measure(calls=200, request_kb=(4, 400)):
+    """For each size of request, the milliseconds added: the median and the 95th percentile."""
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "script.json")
+        script.write_text('["ls"]')
+        command = [sys.executable, "-m", "bakeoff.scripted", script]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                url = server.stdout.readline().strip()
+                return {
+                    f"{kb} kB": asyncio.run(_added(url, folder, calls, kb)) for kb in request_kb
+                }
+            finally:
+                server.kill()
+
+
+async def _added(url, folder, calls, kb):
+    async def emit(event):
+        if not isinstance(event, Asking):
+            TrialFolder(Path(folder)).append(event)
+        return True
+
+    endpoint = Endpoint(url, "m", "messages", "KEY")
+    spec = AgentSpec("agent", "command", "m", endpoint=endpoint, price=Price(1, 1))
+    async with ModelHub({"KEY": "a-key-of-the-usual-length"}) as hub:
+        gateway = Gateway(hub, spec, Allowance(Limits(steps=0), emit))
+        async with gateway.serving(socket.create_server(("127.0.0.1", 0))):
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                pairs = pool.submit(_client, (url, gateway.origin), gateway.token, calls, kb)
+                pairs = await asyncio.wrap_future(pairs)
+    assert gateway.steps == calls + WARM_UP
+    added = [1000 * (relayed - straight) for straight, relayed in pairs]
+    return {"median_ms": round(median(added), 2), "p95_ms": round(quantiles(added, n=20)[-1], 2)}
+
+
+def _client(urls, token, calls, kb):
+    messages = [{"role": role, "content": "word " * 200} for role in ("assistant", "user")]
+    body = json.dumps({"model": "m", "stream": True, "messages": messages * (kb // 2)}).encode()
+    connections = [http.client.HTTPConnection(urlsplit(url).netloc) for url in urls]
+
+    def first_byte(connection):
+        began = time.perf_counter()
+        connection.request("POST", "/v1/messages", body, {"x-api-key": token})
+        response = connection.getresponse()
+        assert response.status == 200 and response.read(1)
+        seconds = time.perf_counter() - began
+        response.read()
+        return seconds
+
+    return [list(map(first_byte, connections)) for _ in range(calls + WARM_UP)][WARM_UP:]
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(), indent=2))

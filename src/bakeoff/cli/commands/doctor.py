@@ -1,0 +1,57 @@
+"""`bakeoff doctor`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bakeoff.cli.options import shared
+from bakeoff.cli.output import Output
+from bakeoff.core.text import one_line
+from bakeoff.workflows.options import Options
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from bakeoff.core.result import Result
+
+_STYLES = {"ok": "green", "fixed": "green", "warning": "yellow", "failed": "bold red"}
+
+
+@shared("sandbox", "trust")
+def doctor(
+    options: Options,
+    output: Output,
+    fix: Annotated[bool, typer.Option("--fix", help="Make the repairs that are safe.")] = False,
+) -> None:
+    """Check git, the settings, the sandbox and each agent.
+
+    Says what is ready, and gives the remedy for what is not. It calls no model.
+
+    \b
+    Examples:
+      bakeoff doctor
+      bakeoff doctor --fix
+      bakeoff doctor --sandbox container --json
+    """
+    from bakeoff.cli.execute import execute
+    from bakeoff.workflows.doctor import doctor
+
+    execute("doctor", lambda observer: doctor(fix, options, observer), output, _show)
+
+
+def _show(console: "Console", result: "Result") -> None:
+    """Lines are left whole, so that a remedy can be copied."""
+    from rich.text import Text
+
+    checks = result.extra["checks"]
+    width = max(len(check["name"]) for check in checks)
+    for check in checks:
+        said = f" {one_line(check['name']):{width}}  {one_line(check['message'], 1000)}"
+        line = Text.assemble((f"{check['status']:8}", _STYLES[check["status"]]), said)
+        if check["hint"]:
+            line.append(f"\n{'':{width + 11}}{one_line(check['hint'], 1000)}", "cyan")
+        console.print(line, soft_wrap=True)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(doctor)

@@ -1,0 +1,170 @@
+"""`doctor`: what is ready on this machine, and for what is not, the remedy. No model is called."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from bakeoff.agents import preflight
+from bakeoff.agents.vendors import access_for, find_program, version_in
+from bakeoff.config import (
+    SETTINGS_NAME,
+    Settings,
+    keys_path,
+    load_keys,
+    load_settings,
+    select_agents,
+)
+from bakeoff.core.agent import VENDORS, AgentSpec, Limits
+from bakeoff.core.errors import BakeoffError
+from bakeoff.core.files import MB
+from bakeoff.core.isolation import Needs
+from bakeoff.core.observer import Observer
+from bakeoff.core.result import Result
+from bakeoff.core.task import Task
+from bakeoff.core.text import count
+from bakeoff.environment import Workshop
+from bakeoff.environment.scratch import free_bytes, scratch_root
+from bakeoff.ledger.ledger import make_root
+from bakeoff.models import ModelHub
+from bakeoff.sandbox import choose_backend
+from bakeoff.workflows.init import init_on_first_use
+from bakeoff.workflows.options import Options
+from bakeoff.workspace import Store, run_git
+
+_ROOMY_BYTES = 2048 * MB
+_FIX = "run `bakeoff doctor --fix`"
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Literal["ok", "fixed", "warning", "failed"]
+    message: str
+    hint: str = ""
+
+
+async def doctor(fix: bool, options: Options, observer: Observer) -> Result:
+    """It fails for what would stop a command here, and not for an agent that nothing names."""
+    findings = [_git()]
+    try:
+        settings = load_settings(options.cwd, here=True)
+        findings += _repairs(settings, fix)
+        settings = load_settings(options.cwd, here=True)
+        settings.require_trust(lambda *_: options.trust)
+        findings.append(Finding("settings", "ok", ", ".join(map(str, settings.files)) or "none"))
+    except BakeoffError as error:
+        findings.append(_fault("settings", error))
+        settings = Settings()
+    with tempfile.TemporaryDirectory() as folder:
+        sandbox, workshop = await _sandbox(settings, options, Store(Path(folder)))
+        findings += [sandbox, _disk(settings)]
+        observer.working("trying each agent")
+        findings += await _agents(settings, workshop)
+    failed = [each.name for each in findings if each.status == "failed"]
+    trouble = BakeoffError(f"{count(len(failed), 'check')} failed: {', '.join(failed)}")
+    extra = {"checks": [{**asdict(each), "hint": each.hint or None} for each in findings]}
+    return Result(
+        "doctor",
+        "failed" if failed else "succeeded",
+        error=trouble if failed else None,
+        extra=extra,
+    )
+
+
+def _fault(name: str, error: BakeoffError, *, needed: bool = True) -> Finding:
+    return Finding(name, "failed" if needed else "warning", error.message, error.hint)
+
+
+def _git() -> Finding:
+    if not shutil.which("git"):
+        return Finding("git", "failed", "git is not installed", "install the package git")
+    said = run_git("--version", cwd=Path("/")).stdout.decode(errors="replace")
+    return Finding("git", "ok", said.strip().removeprefix("git version "))
+
+
+def _repairs(settings: Settings, fix: bool) -> Iterator[Finding]:
+    """Each adds a file of ours or narrows a mode, and so can lose nothing."""
+    keys, repository = keys_path(), settings.repository
+    repairs: list[tuple[str, str, str, Callable[[], None]]] = []
+    if keys.exists() and keys.stat().st_mode & 0o077:
+        problem, done = f"others can read {keys}", f"only you can read {keys} now"
+        repairs.append(("keys", problem, done, lambda: keys.chmod(0o600)))
+    if (
+        repository
+        and (home := repository / ".bakeoff").is_dir()
+        and not (home / ".gitignore").exists()
+    ):
+        problem, done = f"git does not ignore {home}", f"{home} ignores itself again"
+        repairs.append(("results", problem, done, lambda: make_root(home)))
+    if (
+        repository
+        and shutil.which("git")
+        and not os.path.lexists(path := repository / SETTINGS_NAME)
+    ):
+        problem, done = f"there is no {path}", f"wrote {path}"
+        repairs.append(("set-up", problem, done, lambda: init_on_first_use(repository, Observer())))
+    for name, problem, done, repair in repairs:
+        try:
+            if fix:
+                repair()
+            yield Finding(name, "fixed", done) if fix else Finding(name, "warning", problem, _FIX)
+        except OSError as error:
+            yield Finding(name, "failed", f"{problem}: {error.strerror}", "check who owns it")
+
+
+async def _sandbox(
+    settings: Settings, options: Options, store: Store
+) -> tuple[Finding, Workshop | None]:
+    policy = replace(settings.policy, backend=options.sandbox or settings.policy.backend)
+    notices: list[str] = []
+    try:
+        backend = await choose_backend(policy, notices.append)
+    except BakeoffError as error:
+        return _fault("sandbox", error), None
+    said = "; ".join(each.removeprefix("sandbox: ") for each in notices)
+    finding = Finding("sandbox", "warning" if said else "ok", said or backend.name)
+    return finding, Workshop(store, backend, policy)
+
+
+def _disk(settings: Settings) -> Finding:
+    root = scratch_root(settings.policy)
+    said = f"{(free := free_bytes(root)) / 1024 / MB:,.1f} GB free at {root}"
+    if free < _ROOMY_BYTES:
+        return Finding("disk", "warning", said, "run `bakeoff prune`, or set BAKEOFF_SCRATCH")
+    return Finding("disk", "ok", said)
+
+
+async def _agents(settings: Settings, workshop: Workshop | None) -> list[Finding]:
+    listed = [name for table in settings.profiles.values() for _, names in table for name in names]
+    needed = [*settings.agents, *listed]
+    disabled = {name for name, table in settings.agents.items() if not table.enabled}
+
+    async def examine(name: str) -> Finding:
+        try:
+            (spec,) = select_agents(settings, agents=[name])
+            return Finding(f"agent {name}", "ok", await _agent(spec, workshop))
+        except BakeoffError as error:
+            return _fault(f"agent {name}", error, needed=name in needed and name not in disabled)
+
+    return await asyncio.gather(*map(examine, dict.fromkeys([*VENDORS, *needed])))
+
+
+async def _agent(spec: AgentSpec, workshop: Workshop | None) -> str:
+    async with ModelHub(load_keys([spec])) as hub:
+        await preflight(spec, hub, Limits())
+        if spec.kind not in VENDORS:
+            endpoint = spec.endpoint
+            return f"{endpoint.model} at {endpoint.base_url}" if endpoint else spec.kind
+        source = access_for(spec, hub, Limits()).source
+    program, version = find_program(spec), None
+    if workshop:
+        command, mounts = program.placed(in_image=False)
+        empty = Task("doctor", "1", "", workshop.store.put_tree({}))
+        async with await workshop.bench(empty) as bench, bench.sandbox(Needs(mounts)) as sandbox:
+            version = await version_in(sandbox, command)
+    return f"{version or 'installed'} at {program.path}, using {source}"
