@@ -15,6 +15,7 @@ from support.command import wait_until
 from support.sandboxes import holding, is_held, python
 
 from bakeoff.core.errors import InfrastructureError
+from bakeoff.core.isolation import Mount
 from bakeoff.core.outcomes import ExitStatus, Stop
 from bakeoff.sandbox.helper import children, descendants
 
@@ -63,9 +64,11 @@ async def test_a_sandbox_cancelled_at_any_moment_leaves_nothing(rig):
     assert leftovers() == before
 
 
-async def test_a_sandbox_that_cannot_start_says_why(rig):
+async def test_a_sandbox_that_cannot_start_says_why(rig, tmp_path):
+    absent = tmp_path / "no-such-folder"
     with pytest.raises(InfrastructureError, match="no-such-folder"):
-        async with rig.backend.open(replace(rig.spec(), cwd=Path("/no-such-folder"))):
+        spec = replace(rig.spec(Mount(absent, absent)), cwd=absent)
+        async with rig.backend.open(spec):
             pass
 
 

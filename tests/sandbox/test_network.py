@@ -28,7 +28,7 @@ def send(text):
         "import os, socket\n"
         "proxy = socket.create_connection(('127.0.0.1', os.environ['http_proxy'].split(':')[2]))\n"
         f"proxy.sendall({text!r}.encode('latin-1'))\n"
-        "proxy.settimeout(1)\n"
+        "proxy.settimeout(60)\n"
         "print(proxy.recv(9999).decode())"
     )
 

@@ -1,5 +1,6 @@
 """The container backend, for tasks that bring their own file system."""
 
+import asyncio
 import os
 import secrets
 import socket
@@ -25,7 +26,7 @@ from bakeoff.sandbox.processes import (
     spawn,
 )
 from bakeoff.sandbox.shell import Shell
-from bakeoff.sandbox.view import NO_FOLDER, granted, masked, system_folders
+from bakeoff.sandbox.view import NO_FOLDER, granted, masked, mount_points, system_folders
 from bakeoff.sandbox.waiting import uninterrupted, until
 
 # A container belongs to its engine and would outlive us. This waits for the end of a pipe that
@@ -145,9 +146,18 @@ class Containers(BaseBackend):
             yield f"--pids-limit={threads or -1}"
         system = [] if spec.image else [Mount(path, path) for path in system_folders()]
         mounts = [*system, *granted(spec, None if spec.owns_image else launch.temp), launch.steps]
+        _make_mount_points(mounts)
         yield from _mount_flags(masked(mounts, spec.policy), self._podman)
         if self._podman:
             yield "--read-only-tmpfs=false"
+
+
+def _make_mount_points(mounts: Sequence[Mount]) -> None:
+    """Or else the engine would, as root, and we could not delete them."""
+    for mount, folder, way in mount_points(mounts):
+        (folder / way).parent.mkdir(parents=True, exist_ok=True)
+        if not (folder / way).exists():
+            (Path.mkdir if mount.source.is_dir() else Path.touch)(folder / way)
 
 
 def _mount_flags(mounts: Sequence[Mount], podman: bool) -> Iterator[str]:
@@ -175,6 +185,7 @@ class _Container(Processes):
         self.name = name
         self._backend = backend
         self._reaper = reaper
+        self._one_sidecar = asyncio.Lock()
         self._alive = open(alive, "wb")  # noqa: SIM115 - closing it is what ends the container
 
     async def find_runner(self, own_id: int) -> None:
@@ -202,4 +213,5 @@ class _Container(Processes):
         if self.runner:
             with suppress(InfrastructureError):
                 return await socket_in_network_of(self.runner)
-        return await self._backend.socket_from_sidecar(self.name)
+        async with self._one_sidecar:
+            return await self._backend.socket_from_sidecar(self.name)

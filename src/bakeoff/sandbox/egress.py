@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from bakeoff.core.errors import InfrastructureError
+from bakeoff.core.errors import BakeoffError, InfrastructureError
 from bakeoff.core.isolation import Policy
 from bakeoff.core.protocols import OnRefused
 from bakeoff.sandbox.hosts import NAME, canonical, is_local, is_loopback, matching, patterns
@@ -186,7 +186,8 @@ class _Proxy:
     async def _refuse(self, host: str, message: str) -> None:
         if self._on_refused and host not in self._reported and len(self._reported) < MOST_REPORTS:
             self._reported.add(host)
-            await self._on_refused(host)
+            with suppress(BakeoffError):  # the trial meets it again at its next event
+                await self._on_refused(host)
         raise _Answer(403, message)
 
 

@@ -81,10 +81,10 @@ async def closing(connection: Connection) -> AsyncIterator[None]:
 
 async def _copy(reader: StreamReader, writer: StreamWriter, most: int | None) -> None:
     with suppress(OSError):
-        while most != 0 and (data := await reader.read(min(most or 65536, 65536))):
-            most = most and most - len(data)
-            writer.write(data)
+        while data := await reader.read(65536):
+            writer.write(data[:most])
+            most = most and max(0, most - len(data))
             await writer.drain()
     with suppress(OSError):
-        if most != 0 and writer.can_write_eof() and not writer.is_closing():
+        if writer.can_write_eof() and not writer.is_closing():
             writer.write_eof()

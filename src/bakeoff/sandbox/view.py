@@ -17,8 +17,9 @@ SYSTEM = (
 SYSTEM_SECRETS = (
     *("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/krb5.keytab"),
     *("/etc/ssh", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/apt/auth.conf.d"),
+    *("/etc/apt/auth.conf", "/etc/environment"),
 )
-"""Root owns these, so it can read them even with no capabilities."""
+"""Root owns these, so it could read them even with no capabilities."""
 
 NO_FOLDER, NO_FILE = Path("tmpfs"), Path(os.devnull)
 """The sources of mounts that only hide what lies under them."""
@@ -74,18 +75,21 @@ def is_within(path: Path, folder: Path) -> bool:
     return path.parts[: len(folder.parts)] == folder.parts
 
 
-def _refuse_planted_links(mounts: Sequence[Mount]) -> None:
-    """A link left where a mount point goes would steer the mount, which is made with our rights."""
+def mount_points(mounts: Sequence[Mount]) -> Iterator[tuple[Mount, Path, Path]]:
+    """For each mount that lies in a writable one: that one's host folder, and the way from it."""
     for index, mount in enumerate(mounts):
         under = [each for each in mounts[:index] if is_within(mount.target, each.target)]
-        if not under or under[-1].mode == "read":
-            continue
-        path = under[-1].layer / "upper" if under[-1].layer else under[-1].source
-        for part in mount.target.relative_to(under[-1].target).parts:
-            path /= part
-            if os.path.islink(path):
-                message = f"a symbolic link lies where {mount.target} is to be mounted"
-                raise Stop(ExitStatus.AGENT_ERROR, message)
+        if under and (top := under[-1]).mode != "read":
+            folder = top.layer / "upper" if top.layer else top.source
+            yield mount, folder, mount.target.relative_to(top.target)
+
+
+def _refuse_planted_links(mounts: Sequence[Mount]) -> None:
+    """A link left where a mount point goes would steer the mount, which is made with our rights."""
+    for mount, folder, way in mount_points(mounts):
+        if any(os.path.islink(folder / step) for step in (way, *way.parents)[:-1]):
+            message = f"a symbolic link lies where {mount.target} is to be mounted"
+            raise Stop(ExitStatus.AGENT_ERROR, message)
 
 
 def _folder(path: Path | str) -> str:
