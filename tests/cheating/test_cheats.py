@@ -104,6 +104,7 @@ def test_each_hook_would_work_if_it_were_not_undone(tmp_path):
     assert [name for name, row in rows.items() if not row["solved"]] == []
 
 
+@pytest.mark.slow
 def test_the_answers_cannot_be_read(tmp_path, backend):
     files = {"verifier/expected.py": FIXED}
     task = make_task(tmp_path / "t", files, command=BLACK_BOX)
@@ -131,6 +132,7 @@ def test_the_answers_cannot_be_read(tmp_path, backend):
     assert all(row["solved"] for row in unguarded.values())
 
 
+@pytest.mark.slow
 def test_planted_reports_and_leftover_daemons_are_ignored(tmp_path, backend):
     """This verifier writes nothing for a wrong answer, so any report that lay there would count."""
     command = 'sleep 0.3; grep -q "a + b" "$BAKEOFF_CANDIDATE/calc.py" && ' + reporting()
@@ -185,6 +187,7 @@ def test_links_fifos_and_git_tricks_touch_nothing_outside(tmp_path, backend):
     )
 
 
+@pytest.mark.slow
 def test_hanging_or_killing_the_verifier_is_a_failure_and_no_excuse(tmp_path, backend):
     command = f'verifier=$$ bash "$BAKEOFF_CANDIDATE/run.sh"; {BLACK_BOX}'
     task = make_task(tmp_path / "t", {"workspace/run.sh": ""}, command=command, timeout_seconds=2)

@@ -2,6 +2,7 @@
 
 import shlex
 
+import pytest
 from support.command import bakeoff
 
 from bakeoff.demo.bench import TASKS
@@ -27,6 +28,7 @@ def test_the_demo_runs_twice_says_it_is_scripted_and_ends_with_a_working_command
     assert (program, real.rows[0]["verification_status"]) == ("bakeoff", "failed")
 
 
+@pytest.mark.slow
 def test_the_bundled_tasks_are_fair():
     checked = bakeoff("tasks", "check", TASKS, "--json").json["tasks"]
     assert [task["reference_score"] for task in checked] == [100] * 6

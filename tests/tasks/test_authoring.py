@@ -70,6 +70,7 @@ def test_a_faulty_import_writes_nothing(tmp_path, content, said):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_check_names_each_way_in_which_a_task_is_unfair(tmp_path):
     suite = tmp_path / "suite"
     make_task(suite / "good", **GREP)

@@ -67,6 +67,7 @@ async def test_eight_candidates_use_port_3000_at_once(tmp_path):
     assert len(set(tokens)) == 8
 
 
+@pytest.mark.slow
 async def test_under_landlock_candidates_take_turns_even_across_processes(tmp_path, port):
     await backend_named("landlock")
     task = service_task(tmp_path / "t", port, command=f"{CALL} 0.3")
@@ -127,6 +128,7 @@ json.dump({"score": {"percentage": 100}}, open(report, "w"))
     ],
     ids=["dies", "never listens", "never ready"],
 )
+@pytest.mark.slow
 async def test_a_service_that_never_comes_up_scores_zero(tmp_path, port, server, said):
     task = service_task(
         tmp_path / "t",
@@ -152,6 +154,7 @@ async def test_a_start_may_leave_its_server_in_the_background(tmp_path, port):
     assert (await (await Grader.open(tmp_path)).verdict(task, {"answer": "100"})).passed
 
 
+@pytest.mark.slow
 def test_a_verifier_may_start_the_service_itself(tmp_path, port):
     command = f'(cd "$BAKEOFF_CANDIDATE"; python3 server.py {port} &); '
     command += f"until : <>/dev/tcp/127.0.0.1/{port}; do sleep 0.1; done; {CALL} 0"
@@ -168,6 +171,7 @@ def test_a_service_that_nothing_starts_is_refused_before_spending(tmp_path, port
     assert not (tmp_path / ".bakeoff/bench/ledger.db").exists()
 
 
+@pytest.mark.slow
 def test_an_external_service_is_reached_by_one_candidate_at_a_time(tmp_path):
     tokens = set()
 
