@@ -109,7 +109,7 @@ PYTHON = Ecosystem(
             "pytest",
             ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", "requirements*.txt"),
             "python -m pytest -q",
-            "python -m pytest -q --continue-on-collection-errors "
+            "python -m pytest -q --continue-on-collection-errors --maxfail=0 "
             '--junitxml="$BAKEOFF_REPORT" {tests}',
         ),
     ),

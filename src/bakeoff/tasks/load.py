@@ -159,7 +159,7 @@ def _environment(folder: TaskFolder, table: EnvironmentTable) -> Environment:
     paths = [Path(os.path.realpath(path.parent), path.name) for path in paths]
     fixed = [Path(*itertools.takewhile(_is_plain, path.parent.parts)) for path in paths]
     root = os.path.commonpath(fixed) if paths else None
-    if root and table.mount and Path(root).is_relative_to(table.mount):
+    if root and table.mount and all(path.parent.is_relative_to(table.mount) for path in paths):
         root = table.mount
     hidden = [folder.root / name for name in HIDDEN]
     for name, path in zip(table.share, paths, strict=True):

@@ -16,7 +16,7 @@ from bakeoff.workflows.mining.names import needed_names
 from bakeoff.workflows.mining.proof import Proof, calibrated, prove
 from bakeoff.workflows.mining.reasons import Dropped
 from bakeoff.workflows.mining.recipe import Recipe, recipe_for
-from bakeoff.workflows.mining.suite import checked_suite, task_name, without_suite, write_task
+from bakeoff.workflows.mining.suite import checked_suite, shown, task_name, write_task
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.repository import Source, contest_of, repository_session
 from bakeoff.workflows.session import Session
@@ -35,8 +35,8 @@ class FromRunRequest:
 
 async def from_run(request: FromRunRequest, options: Options, observer: Observer) -> Result:
     async with repository_session(options, observer) as session:
-        repository, store = session.home.parent, session.store
-        suite = checked_suite(options.cwd / request.out, repository, observer)
+        store = session.store
+        suite = checked_suite(options.cwd / request.out, session.home.parent, observer)
         contest = contest_of(session, Source("run", request.run))
         race, details, run_id = contest.task, contest.run.details, contest.run.id
         if not (applied := details.get("applied")):
@@ -49,7 +49,7 @@ async def from_run(request: FromRunRequest, options: Options, observer: Observer
             return result
 
         checks = details["checks"]
-        given = (race.environment, checks.values(), request.test_command, request.tests)
+        given = (race.environment, checks, request.test_command, request.tests)
         # Checks that the winner mended make a verifier too, where no test does.
         mended = [it for name, it in checks.items() if not details["base_checks"].get(name, True)]
         every = " && ".join(f"(\n{it}\n)" for it in checks.values())
@@ -59,7 +59,7 @@ async def from_run(request: FromRunRequest, options: Options, observer: Observer
         await session.ready([])
         base = store.tree(race.base)
         trees = (base, store.candidate(digest).applied_to(base))
-        before, after = (without_suite(tree, repository, suite) for tree in trees)
+        before, after = (shown(tree, session) for tree in trees)
         try:
             change, proof = await _proven(session, before, after, recipe, fallback)
         except Dropped as dropped:

@@ -8,7 +8,7 @@ from pathlib import Path
 from bakeoff.core.agent import AgentSpec
 from bakeoff.core.candidate import Tree
 from bakeoff.core.codec import encode
-from bakeoff.core.errors import BakeoffError, UsageError
+from bakeoff.core.errors import BakeoffError, UsageError, as_bakeoff_error
 from bakeoff.core.files import MAX_INSTRUCTION_BYTES, read_text
 from bakeoff.core.observer import Observer
 from bakeoff.core.outcomes import Stop
@@ -26,7 +26,7 @@ from bakeoff.workflows.mining.names import needed_names
 from bakeoff.workflows.mining.proof import calibrated, prove
 from bakeoff.workflows.mining.reasons import Dropped, explained
 from bakeoff.workflows.mining.recipe import Recipe, recipe_for
-from bakeoff.workflows.mining.suite import checked_suite, task_name, without_suite, write_task
+from bakeoff.workflows.mining.suite import checked_suite, shown, task_name, write_task
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.repository import environment_of, repository_session
 from bakeoff.workflows.session import Session
@@ -58,7 +58,7 @@ class MineResult(Result):
 
 async def mine(request: MineRequest, options: Options, observer: Observer) -> MineResult:
     async with repository_session(options, observer) as session:
-        repository, checks = session.home.parent, session.settings.checks.values()
+        repository, checks = session.home.parent, session.settings.checks
         suite = checked_suite(options.cwd / request.out, repository, observer)
         head = resolve(repository, "HEAD", "there is no history to mine yet")
         hint = "--since takes a tag, a branch or a commit, such as HEAD~200"
@@ -73,8 +73,11 @@ async def mine(request: MineRequest, options: Options, observer: Observer) -> Mi
         with journal_of(suite) as journal:
             observer.began(Result(COMMAND, "running"))
             miner = _Miner(session, suite, journal, recipe, request.limit or 0)
-            await miner.dig(Walk(repository, recipe).commits(head, known), head)
-            error = await miner.rewrite(writers[0]) if writers else None
+            try:
+                await miner.dig(Walk(repository, recipe).commits(head, known), head)
+                error = await miner.rewrite(writers[0]) if writers else None
+            except ExceptionGroup as group:
+                raise as_bakeoff_error(group) from None
             return _result(miner, error)
 
 
@@ -219,7 +222,7 @@ class _Miner:
             tree = commit_tree(self.session.store, self._git_dir, commit)
         except ValueError:  # git gives no size for a file that it lacks
             raise BakeoffError(f"this clone lacks files of {commit[:7]}", "fetch them") from None
-        return without_suite(tree, self._repository, self.suite)
+        return shown(tree, self.session)
 
     def _tell(self, entry: Mined) -> None:
         ending = f"dropped, as {explained(entry.reason, entry.detail)}" if entry.reason else "kept"

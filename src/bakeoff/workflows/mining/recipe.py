@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -67,7 +67,7 @@ class Recipe:
 def recipe_for(
     session: Session,
     environment: Environment,
-    checks: Iterable[str],
+    checks: Mapping[str, str],
     command: str | None,
     globs: Sequence[str],
     last_resort: str | None = None,
@@ -100,12 +100,13 @@ def recipe_for(
     )
 
 
-def _found_command(repository: Path, checks: Iterable[str], last_resort: str | None) -> str:
+def _found_command(repository: Path, checks: Mapping[str, str], last_resort: str | None) -> str:
     """One that names its tests is best, and of equals the user's own."""
     runners = [runner.command for runner in runners_of(repository)]
-    commands = [*checks, *runners, *checks_of(repository).values()]
+    commands = [*checks.values(), *runners, *checks_of(repository).values()]
     naming = (it for it in commands if "BAKEOFF_REPORT" in _naming_tests(it))
-    if found := next(naming, None) or next((it for it in commands if "test" in it), last_resort):
+    testing = [it for name, it in checks.items() if "test" in name + it] + commands[len(checks) :]
+    if found := next(naming, None) or next(iter(testing), last_resort):
         return found
     raise UsageError(
         f"no test runner was found in {repository}",

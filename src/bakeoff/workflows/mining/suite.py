@@ -16,6 +16,7 @@ from bakeoff.tasks import load_task, project_file
 from bakeoff.tasks.snapshots import save_snapshot
 from bakeoff.workflows.mining.change import Change
 from bakeoff.workflows.mining.proof import Proof
+from bakeoff.workflows.session import Session
 from bakeoff.workspace import Store, remove
 
 
@@ -31,12 +32,12 @@ def checked_suite(out: Path, repository: Path, observer: Observer) -> Path:
     return out
 
 
-def without_suite(tree: Tree, repository: Path, suite: Path) -> Tree:
-    """A suite that was committed holds solutions."""
-    if not suite.is_relative_to(repository):
-        return tree
-    prefix = f"{suite.relative_to(repository).as_posix()}/"
-    return {path: entry for path, entry in tree.items() if not path.startswith(prefix)}
+def shown(tree: Tree, session: Session) -> Tree:
+    """Without what no sandbox may read: what the user denies, and a suite that was committed."""
+    repository = session.home.parent
+    denied = (f"{path}/" for path in session.host.workshop.policy.deny_read)
+    inside = tuple(path for path in denied if path.startswith(f"{repository}/"))
+    return {path: it for path, it in tree.items() if not f"{repository}/{path}/".startswith(inside)}
 
 
 def task_name(title: str, key: str) -> str:

@@ -1,0 +1,62 @@
+"""The model's replies here are scripted."""
+
+import pytest
+from support.mining import FAIR, Heard, History, project, scores
+
+from bakeoff.scripted import Reply, ScriptedServer, Tokens
+
+ISSUE = "Each word needs a file."
+
+
+def asking(server, **options):
+    return {"models": ["scripted"], "base_url": server.url, "max_parallel": 1, **options}
+
+
+def at_a_dollar(text, **more):
+    return ScriptedServer(lambda _: Reply(text, usage=Tokens(10, 10, cost=1.0), **more))
+
+
+async def test_a_model_rewrites_instructions_within_the_budget_and_is_paid_once():
+    history = History()
+    for word in ("one", "two", "three", "edited"):
+        history.add(word)
+    await history.mine()
+    (history.task("add-edited") / "instruction.md").write_text("In my own words.")
+    async with at_a_dollar(f"<think>Hm.</think>{ISSUE}") as server:
+        stopped = await history.mine(asking(server, budget=1.5))
+        assert (stopped.exit_status, stopped.extra["spend"]) == (1, {"run_usd": 2.0})
+        assert project(history.task("add-one"))["metadata"]["instruction"] == "messages"
+        finished = await history.mine(asking(server))
+    assert len(server.requests) == 3
+    assert "+three" in server.requests[0].text and "Add three" in server.requests[0].text
+    assert [it.cost_usd for it in finished.commits if it.task] == [0, 1, 1, 1]
+    task = history.task("add-one")
+    marks = {"instruction": "model", "model": "scripted", "thin": False}
+    assert marks.items() < project(task)["metadata"].items()
+    assert project(task)["project"]["version"] == 2
+    assert (task / "instruction.md").read_text() == f"{ISSUE}\n"
+    assert (history.task("add-edited") / "instruction.md").read_text() == "In my own words."
+    assert scores(await history.bench()) == FAIR
+
+
+@pytest.mark.parametrize(
+    ("text", "cut_off", "said"),
+    [("Write `total = price * count`.", False, "quoted the patch"), ("Each", True, "cut off")],
+)
+async def test_a_reply_that_gives_the_patch_away_or_is_cut_off_is_not_used(text, cut_off, said):
+    history, heard = History(), Heard()
+    history.add("one", **{"src/sum": "total = price * count\n"})
+    async with at_a_dollar(text, cut_off=cut_off) as server:
+        result = await history.mine(asking(server), heard)
+    assert said in heard.said and result.commits[0].cost_usd == 1
+    assert (history.task() / "instruction.md").read_text() == "Add one\n"
+
+
+async def test_a_refused_call_ends_the_rewriting_and_keeps_the_tasks():
+    history = History()
+    history.add("one")
+    history.add("two")
+    async with ScriptedServer(lambda _: Reply("no such model", status=404)) as server:
+        result = await history.mine(asking(server))
+    assert "no such model" in result.error.message and len(server.requests) == 1
+    assert [it.kind for it in result.artifacts] == ["task", "task", "journal"]
