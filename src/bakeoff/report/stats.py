@@ -81,8 +81,13 @@ def paired_t(differences: Sequence[float]) -> float:
 def fisher(a: Count, b: Count) -> float:
     """The exact two-sided p-value for the repeats of one task."""
     solved = a.solved + b.solved
-    ways = [comb(a.trials, k) * comb(b.trials, solved - k) for k in range(solved + 1)]
-    return sum(way for way in ways if way <= ways[a.solved]) / sum(ways)
+    fewest = max(0, solved - b.trials)
+    ways = [comb(a.trials, fewest) * comb(b.trials, solved - fewest)]
+    for k in range(fewest, min(solved, a.trials)):  # from k of the solves being a's, to k + 1
+        ways.append(
+            ways[-1] * (a.trials - k) * (solved - k) // ((k + 1) * (b.trials - solved + k + 1))
+        )
+    return sum(way for way in ways if way <= ways[a.solved - fewest]) / sum(ways)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

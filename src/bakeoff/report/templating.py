@@ -41,6 +41,7 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        optimized=False,  # compiling costs more than rendering
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters.update(counted=count, dollars=dollars, duration=duration)
