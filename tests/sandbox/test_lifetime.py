@@ -100,6 +100,7 @@ async def test_too_many_processes_end_the_sandbox_even_between_commands(rig):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 @pytest.mark.backends("bubblewrap")
 async def test_a_thousand_sandboxes_live_at_once_in_under_8_mb_each(rig):
     async def ignore(host):

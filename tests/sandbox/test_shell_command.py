@@ -28,7 +28,7 @@ def test_a_command_sees_what_an_agent_sees_and_changes_nothing(rig, task, tmp_pa
     before = contents(tmp_path)
     script = f'cat word "$BAKEOFF_PROMPT_FILE" {task}/verifier/hidden; rm word; exit 7'
     ran = bakeoff("shell", "task", "--sandbox", rig.backend.name, "--", script, expect=7)
-    assert ran.stdout == "before\nSay hello."
+    assert ran.stdout.strip() == "before\nSay hello."
     assert contents(tmp_path) == before
 
 

@@ -171,7 +171,7 @@ class Shell:
         if not data:
             raise self.fail(self._failure or self._caps.enforced() or await self._cause_of_death())
         self._heard = self._heard[-64:] + data
-        found = re.search(token.encode() + rb" (\d{1,3})\n", self._heard)
+        found = re.match(rb" (\d{1,3})\n", self._heard.partition(token.encode())[2])
         return int(found[1]) if found else None
 
     async def _cause_of_death(self) -> Stop | BakeoffError:
