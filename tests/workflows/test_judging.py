@@ -108,6 +108,7 @@ async def test_a_resumed_verification_pays_only_for_the_judges_that_failed():
         second = await verified(resume="last")
     assert [bool(it["problem"]) for it in first.extra["judges"]] == [False, True]
     assert [len(it["ranking"]) for it in second.extra["judges"]] == [2, 2]
+    assert "b did not get to judge" in first.extra["cautions"][0] and not second.extra["cautions"]
     assert (second.id, len(server.sent)) == (first.id, 2)
 
 

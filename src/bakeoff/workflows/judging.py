@@ -9,7 +9,7 @@ from bakeoff.config import SETTINGS_NAME
 from bakeoff.core.agent import AgentSpec
 from bakeoff.core.errors import BakeoffError
 from bakeoff.core.observer import Observer
-from bakeoff.core.outcomes import Owner, VerificationStatus
+from bakeoff.core.outcomes import Owner, Status, VerificationStatus
 from bakeoff.core.records import RunRecord, TrialRecord
 from bakeoff.core.result import Artifact, Result
 from bakeoff.core.trial import Trial
@@ -71,7 +71,8 @@ async def judge(
             replace(it, points=points[it.name], cross_tests=crossed.get(it.name, 0))
             for it in entrants
         ]
-        decision = decide(base, entrants, len(rankings))
+        heard = session.ledger.records(run.id)
+        decision = _doubted(decide(base, entrants, len(rankings)), heard, run.id)
         outcome = {key: getattr(decision, key) for key in ("winner", "reason", "cautions")}
         standings = zip(outputs, entrants, strict=True)
         evidence = {
@@ -87,7 +88,7 @@ async def judge(
         rows = [_scored(contest.records[it.name], it, counted) for it in entrants]
         result = run.finish(
             "succeeded" if decision.winner else "failed",
-            records=[*rows, *session.ledger.records(run.id)],
+            records=[*rows, *heard],
             artifacts=[Artifact("report", page_path(session.root, contest.run.id))],
             error=_nobody_won(contest, decision),
             extra={**evidence, "made_from": contest.origin["made_from"]},
@@ -137,6 +138,15 @@ async def _hear(
         if judgement.problem:
             session.observer.warning(f"the judge {judgement.agent} {judgement.problem}")
     return judgements
+
+
+def _doubted(decision: Decision, judges: Sequence[TrialRecord], run_id: str) -> Decision:
+    """A judge that the budget or its provider cut off might have turned a close decision."""
+    missing = [it.agent.name for it in judges if it.status is not Status.COMPLETED]
+    if not missing or decision.ground not in ("judges", "cross_tests", "tie"):
+        return decision
+    caution = f"{', '.join(missing)} did not get to judge (`bakeoff verify --resume {run_id}`)"
+    return replace(decision, cautions=(*decision.cautions, caution))
 
 
 def _standing(

@@ -74,8 +74,10 @@ async def conclude(session: Session, run: Run) -> Result:
         ours = [record for record in unfinished if record.status is not Status.INTERRUPTED]
         status, first = "errored" if ours else "failed", (ours or records)[0]
         hint = first.verdict.hint or first.hint or f"`bakeoff show {first.id}` has more"
+        if unfinished:
+            hint = f"{hint}; then {resume}" if ours else resume
         detail = "\n".join(f"{it.name} {it.problem}" for it in outputs)
-        error = BakeoffError("no agent succeeded", hint + f"; {resume}" * bool(unfinished), detail)
+        error = BakeoffError("no agent succeeded", hint, detail)
     elif unfinished:
         session.observer.warning(resume)
     artifacts = [Artifact(it.path.stem, it.path) for it in outputs if not it.problem]
