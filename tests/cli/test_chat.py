@@ -210,6 +210,7 @@ def test_ctrl_c_stops_the_turn_and_keeps_the_chat(screen, server):
     chat.say("hang")
     wait_until(lambda: server.requests)
     chat.press(CTRL_C)
+    chat.see("Interrupted")
     chat.say("run touch never")
     chat.see("Run it?")
     chat.press(CTRL_C)
@@ -278,6 +279,7 @@ def test_with_no_key_it_asks_once_and_offers_to_store_it(screen, server, home):
     assert "API key" not in again.see("openai/scripted-large")
 
 
+@pytest.mark.slow
 def test_a_wrong_key_is_not_stored(screen, home):
     chat = screen(key="")
     chat.answer("API key", "sk-wrong")
@@ -295,6 +297,7 @@ def test_what_the_model_writes_cannot_steer_the_terminal_or_hide_in_a_command(sc
     assert "\x1b]" not in chat.text and "\x1b[2J" not in chat.text
 
 
+@pytest.mark.slow
 def test_sigterm_ends_a_chat_and_its_commands(screen):
     chat = screen()
     chat.say("run sleep 600 & echo $! > pid")
@@ -350,6 +353,7 @@ def test_agents_md_is_read_but_not_through_a_link_out_of_the_project(server, hom
     assert "private words" not in server.requests[0].text
 
 
+@pytest.mark.slow
 def test_the_slash_commands(server, home):
     lines = ["/help", "The word is heron", "/model scripted-large", "/reasoning high", "Again"]
     lines += ["/compact", "/usr/bin is a folder", "/cost", "/history", "/clear", "Afresh"]
@@ -369,11 +373,13 @@ def test_the_slash_commands(server, home):
     assert "$1.25" in shown and len(saved(home)) == 2
 
 
+@pytest.mark.slow
 def test_the_budget_ends_spending(server):
     shown = piped(server, ["One", "Two", "Three"], "--budget", "0.5", expect=1)
     assert len(server.requests) == 2 and "the budget ran out" in shown
 
 
+@pytest.mark.slow
 def test_a_chat_of_a_later_format_is_refused_and_left_alone(server, home):
     piped(server, ["Hello"])
     header = saved(home)[0].with_name("chat.json")
@@ -393,5 +399,6 @@ def test_a_chat_of_a_later_format_is_refused_and_left_alone(server, home):
         ([], "add --model"),
     ],
 )
+@pytest.mark.slow
 def test_bad_usage_gets_a_remedy(server, arguments, said):
     assert said in piped(server, [], *arguments, model=False, expect=2)

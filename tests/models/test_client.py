@@ -6,7 +6,7 @@ from support.builtin import DONE, KEY, agent_at, in_turn, play, work
 from bakeoff.core.agent import Limits
 from bakeoff.core.allowance import Allowance
 from bakeoff.core.codec import encode_event
-from bakeoff.core.events import Metered, Prompted, Replied
+from bakeoff.core.events import Metered, Noted, Prompted, Replied
 from bakeoff.core.files import MAX_REPLY_BYTES
 from bakeoff.models import Conversation, ModelClient, ModelHub, conversation
 from bakeoff.scripted import Call, Reply, ScriptedServer, Tokens, steps
@@ -76,7 +76,7 @@ async def test_five_retries_and_then_a_model_error():
 
 async def test_a_request_that_hangs_is_given_up_and_its_time_is_not_the_agents():
     worked = await play(Reply(delay=600), limits=Limits(request_timeout_seconds=1))
-    (noted,) = (event for event in worked.events if getattr(event, "topic", "") == "retry")
+    noted = worked.of(Noted)[0]
     assert worked.summary == "finished" and "timed out" in noted.text
     assert noted.clock < 1
 
@@ -115,6 +115,12 @@ async def test_a_refused_output_limit_is_switched_then_dropped_and_that_is_remem
     assert first.summary == second.summary == "finished"
     assert len(server.requests) == asked + 1
     assert LIMIT_NAMES & server.requests[-1].body.keys() == LIMIT_NAMES - refused
+
+
+async def test_a_limit_that_the_user_set_is_not_dropped_silently():
+    refusal, limits = Reply("max_tokens is unknown", status=400), Limits(max_output_tokens=100)
+    assert not (await play(refusal, limits=limits)).notes("warning")
+    assert (await play(refusal, refusal, limits=limits)).notes("warning")
 
 
 async def test_a_server_that_blames_the_limit_whatever_is_sent_is_not_asked_for_ever():
@@ -158,9 +164,9 @@ async def test_a_wrong_key_fails_at_once_and_its_echo_is_not_kept(wire, key):
     assert "provided: [key]" in worked.stop.message and "TEST_KEY" in worked.stop.hint
 
 
-@pytest.mark.parametrize("padding", [0, 490, 19_990])
+@pytest.mark.parametrize("padding", ["", "x" * 490, " " * 19_990], ids=len)
 async def test_no_part_of_a_key_is_left_where_an_error_is_shortened(padding):
-    fault = Reply(" " * (padding > 500) * padding + "x" * (padding % 500) + KEY, status=500)
+    fault = Reply(padding + KEY, status=500)
     worked = await play(script=lambda _: fault, limits=Limits(retries=1, outage_wait_seconds=0.05))
     assert KEY[:7] not in "".join(map(encode_event, worked.events)) + worked.stop.message
 

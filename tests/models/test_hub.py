@@ -71,7 +71,7 @@ async def test_rpm_spaces_the_calls(hub):
 async def test_calls_queued_at_an_endpoint_do_not_overrun_the_budget(hub):
     async with ScriptedServer(lambda _: TALK) as server:
         agent = agent_at(server, max_parallel=1)
-        trials = await many(10, hub, agent, ONE_CALL, go=lambda: len(server.sent) < 2)
+        trials = await many(10, hub, agent, ONE_CALL, go=lambda _: len(server.sent) < 2)
     assert len(server.requests) == 2
     assert [trial.status for trial in trials].count("Interrupted") == 8
 
@@ -89,43 +89,42 @@ async def test_retry_after_holds_back_every_trial_on_the_endpoint_and_no_other(h
             task.cancel()
 
 
-async def test_429_lowers_the_pressure_and_replies_raise_it_again(hub):
+async def test_a_crowd_gets_through_an_endpoint_with_little_room(hub):
     async with ScriptedServer(crowd := Crowd(room=4), keep=False) as server:
         trials = await many(60, hub, agent_at(server), Limits(steps=2))
-        assert all(len(trial.of(Replied)) == 2 for trial in trials)
-        assert crowd.refused < 240
-        crowd.room = 10**6
-        await many(60, hub, agent_at(server), Limits(steps=2))
-    assert crowd.most > 12
+    assert all(len(trial.of(Replied)) == 2 for trial in trials)
+    assert crowd.refused < 240
 
 
-async def test_one_burst_of_429s_halves_the_pressure_once(hub):
-    endpoint = endpoint_for("builtin", "m", {}, "http://127.0.0.1/v1")
-    together, entered, release = asyncio.Barrier(8), [], asyncio.Event()
+async def test_a_burst_of_429s_halves_the_pressure_once_and_replies_raise_it_again(hub):
+    endpoint = named("mine", "http://127.0.0.1/v1").endpoint
 
-    async def refused():
-        async with hub.admit(endpoint) as admission:
-            await together.wait()
-            admission.report(Fault("rate", "slow down"))
+    async def wave(size, fault):
+        """How many of these calls are let in at once."""
+        entered, release = [], asyncio.Event()
 
-    async def waiting():
-        async with hub.admit(endpoint):
-            entered.append(1)
-            await release.wait()
+        async def call():
+            async with hub.admit(endpoint) as admission:
+                entered.append(admission)
+                await release.wait()
+                admission.report(fault)
 
-    await asyncio.gather(*(refused() for _ in range(8)))
-    tasks = asyncio.gather(*(waiting() for _ in range(8)))
-    await asyncio.sleep(0.01)
-    assert len(entered) == 4
-    release.set()
-    await tasks
+        calls = asyncio.gather(*(call() for _ in range(size)))
+        await asyncio.sleep(0.01)
+        at_once = len(entered)
+        release.set()
+        await calls
+        return at_once
+
+    assert await wave(8, Fault("rate", "slow down")) == 8
+    assert [await wave(12, None) for _ in range(3)] == [4, 10, 12]
 
 
 @pytest.mark.parametrize(
     "fault", [Reply(status=503), Reply(status=429, headers={"Retry-After": "10800"})]
 )
 async def test_an_outage_is_waited_out_with_one_probe_at_a_time(hub, fault):
-    down, arrived = True, []
+    down, arrived, events = True, [], []
 
     def script(request):
         arrived.append(time.monotonic())
@@ -133,13 +132,13 @@ async def test_an_outage_is_waited_out_with_one_probe_at_a_time(hub, fault):
 
     async with ScriptedServer(script) as server:
         agent = agent_at(server)
-        trials = asyncio.create_task(many(20, hub, agent))
-        await until(lambda: hub.health[agent.endpoint].outage)
+        trials = asyncio.create_task(many(20, hub, agent, go=lambda e: events.append(e) or True))
+        await until(lambda: sum(getattr(e, "topic", "") == "outage" for e in events) == 20)
         assert (await work(hub, agent_at(server, "another"))).summary == "finished"
-        await asyncio.sleep(0.3)
+        await asyncio.sleep(0.05)  # by now the pause between probes is at its longest
         began, before = time.monotonic(), len(arrived)
-        await until(lambda: len(arrived) >= before + 10)
-        assert time.monotonic() - began > 0.02 * 8
+        await until(lambda: len(arrived) >= before + 40)
+        assert time.monotonic() - began > 0.02 * 19  # 20 may have been on their way already
         down = False
         for trial in await trials:
             assert (trial.summary, len(trial.notes("outage"))) == ("finished", 1)
@@ -239,6 +238,11 @@ async def test_the_users_proxy_is_used_but_not_for_loopback(hub, monkeypatch):
         assert (hub.proxy_for(far), hub.proxy_for(agent.endpoint)) == (proxy.origin, None)
         assert (await work(hub, replace(agent, endpoint=far))).summary == "Done."
     assert proxy.requests[0].headers["Host"] == "models.example.org"
+
+
+async def test_a_base_url_may_end_in_a_query(hub):
+    async with ScriptedServer(steps()) as server:
+        assert (await work(hub, named("mine", f"{server.url}?api-version=1"))).summary == "Done."
 
 
 async def test_the_endpoints_own_models_are_listed(hub):

@@ -53,7 +53,7 @@ def agent_at(server, model="scripted", *, wire="chat", max_parallel=0, rpm=0, **
     return AgentSpec(model, "builtin", model, endpoint=endpoint, **fields)
 
 
-async def work(hub, spec, limits=DEFAULTS, history=(), task="Do it.", go=lambda: True):
+async def work(hub, spec, limits=DEFAULTS, history=(), task="Do it.", go=lambda event: True):
     """One trial. Its commands run in a plain bash, in the test's own folder."""
     worked = Worked(list(history))
 
@@ -62,7 +62,7 @@ async def work(hub, spec, limits=DEFAULTS, history=(), task="Do it.", go=lambda:
             worked.permits += 1
         else:
             worked.events.append(event)
-        return go()
+        return go(event)
 
     async def execute(command):
         worked.commands.append(command)

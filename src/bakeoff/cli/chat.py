@@ -4,8 +4,10 @@ import asyncio
 import re
 import signal
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FrameType
 
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.live import Live
@@ -22,6 +24,7 @@ from bakeoff.core.events import Asking, Event, Noted, Observed, Replied, Running
 from bakeoff.core.text import one_line, printable
 from bakeoff.workflows.chat import Interrupted
 
+_GRACE_SECONDS = 1
 _OUTPUT_LINES = 12
 _LIVE_CHARACTERS = 40_000
 
@@ -33,6 +36,7 @@ class Terminal:
         self.is_terminal = sys.stdin.isatty()
         self._console = console()
         self._live: Live | None = None
+        self._on_sigint: object = None
         self._progress = _Progress("", is_reply=False)
 
     async def read(self, status: str, earlier: Sequence[str], words: Sequence[str]) -> str | None:
@@ -63,14 +67,23 @@ class Terminal:
     def turn(self) -> Iterator[None]:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task
-        pressed = over = False
+        pressed = False
+        ended_at: float | None = None
 
         def cancel() -> None:
             nonlocal pressed
-            if not (pressed or over):
+            if not pressed and ended_at is None:
                 pressed = task.cancel()
 
-        handler = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(cancel))
+        def on_signal(number: int, frame: FrameType | None) -> None:
+            if ended_at is None:
+                loop.call_soon_threadsafe(cancel)
+            # An impatient second Ctrl-C was meant for the turn, not for the chat.
+            elif callable(usual) and (not pressed or time.monotonic() > ended_at + _GRACE_SECONDS):
+                usual(number, frame)
+
+        usual = self._on_sigint = self._on_sigint or signal.getsignal(signal.SIGINT)
+        signal.signal(signal.SIGINT, on_signal)
         try:
             yield
         except asyncio.CancelledError:
@@ -78,8 +91,7 @@ class Terminal:
                 raise Interrupted from None
             raise
         finally:
-            over = True
-            signal.signal(signal.SIGINT, handler)
+            ended_at = time.monotonic()
             self._rest()
 
     def stream(self, text: str) -> None:

@@ -93,11 +93,15 @@ class ModelClient:
             return False
         if not (name := self._dialect.blamed(fault, sent)):
             return False
-        if name not in self._refused:
-            self._refused[name] = fault.message
+        is_news = name not in self._refused
+        self._refused.setdefault(name, fault.message)
+        changed = self._dialect.parameters(conversation.system, "stream" in sent)
+        if is_news:
+            limit = self._allowance.limits.max_output_tokens
+            is_lost = limit and limit not in changed.values()
             text = f"{self._describe(fault)}; asking without that form of {name} from now on"
-            await self._allowance.emit(Noted("info", text))
-        return self._dialect.parameters(conversation.system, "stream" in sent) != sent
+            await self._allowance.emit(Noted("warning" if is_lost else "info", text))
+        return changed != sent
 
     async def _call(self, body: bytes, on_text: OnText | None) -> Replied:
         """One request. What a failed one is known to have cost is recorded all the same."""
@@ -135,7 +139,7 @@ class ModelClient:
             async with (
                 asyncio.timeout(seconds),
                 hub.session.post(
-                    endpoint.base_url + self._dialect.path,
+                    hub.url_for(endpoint, self._dialect.path),
                     data=body,
                     headers={"Content-Type": "application/json", **hub.headers_for(endpoint)},
                     proxy=hub.proxy_for(endpoint),

@@ -1,8 +1,10 @@
 """OpenAI's Chat Completions, as the many servers that copy it speak it."""
 
+import json
 import re
+from contextlib import suppress
 
-from bakeoff.core.events import Observed, Replied
+from bakeoff.core.events import Observed, Replied, ToolCall
 from bakeoff.models.conversation import Turn
 from bakeoff.models.dialect import EMPTY, Dialect, arguments_of, tool_calls
 from bakeoff.models.faults import Fault
@@ -60,7 +62,7 @@ class Completions(Dialect):
                 {
                     "id": call.id,
                     "type": "function",
-                    "function": {"name": call.name, "arguments": dump(arguments_of(call)).decode()},
+                    "function": {"name": call.name, "arguments": _valid_arguments(call)},
                     **echo.get("calls", {}).get(call.id, {}),
                 }
                 for call in reply.calls
@@ -139,6 +141,14 @@ def _grow(part: Json, piece: Json) -> None:
             part[name] = string(part.get(name)) + value
         elif value != "":
             part[name] = value
+
+
+def _valid_arguments(call: ToolCall) -> str:
+    """As the model wrote them if they can be, so that the server's cache still fits."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(json.loads(call.arguments), dict):
+            return call.arguments
+    return dump(arguments_of(call)).decode()
 
 
 def _choice(payload: Json) -> Json:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
+from string import ascii_letters, digits
 from typing import Literal, TypeAlias
 
 from bakeoff.core.agent import Endpoint
@@ -95,7 +96,7 @@ def classify(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
     if status == 200:
         status = _status_of(error or {})
     if error is None:
-        text = body[:_READ_CHARACTERS].decode(errors="replace")
+        text = _start(body.decode(errors="replace"))
         error = table(payload) or {"message": re.sub(r"<[^<>]*>", " ", text).strip()}
     if location := 300 <= status < 400 and headers.get("Location"):
         error = {"message": f"it redirects to {location}, and a key is not sent on"}
@@ -114,7 +115,15 @@ def unreachable(error: Exception) -> Fault:
         return Fault("request", f"{error}; SSL_CERT_FILE can name the certificates to trust")
     if isinstance(error, TimeoutError):
         return Fault("transient", "the request timed out")
-    return Fault("transient", f"the connection failed: {error or type(error).__name__}")
+    said = re.sub(r"//[^/\s]*@", "//", str(error))  # a proxy's address may hold a password
+    return Fault("transient", f"the connection failed: {said or type(error).__name__}")
+
+
+def _start(text: str) -> str:
+    """Enough to go by. It ends with no part of a word, which might be part of a key."""
+    if len(text) <= _READ_CHARACTERS:
+        return text
+    return text[:_READ_CHARACTERS].rstrip(f"{ascii_letters}{digits}-_.")
 
 
 def _error_in(payload: object) -> Json | None:
@@ -135,10 +144,10 @@ def _status_of(error: Json) -> int:
 
 
 def _fault(status: int, error: Json, wait: float | None) -> Fault:
-    whole = dump(error).decode()[:_READ_CHARACTERS]
-    message = string(error.get("message") or error.get("detail"))[:_READ_CHARACTERS]
+    whole = _start(dump(error).decode())
+    message = _start(string(error.get("message") or error.get("detail")))
     if cause := string(table(error.get("metadata")).get("raw")):  # what OpenRouter was told
-        message += f": {cause[:_READ_CHARACTERS]}"
+        message += f": {_start(cause)}"
     if (parameter := string(error.get("param"))) and parameter not in message:
         message += f" ({parameter})"
     if wait is None and (delay := re.search(r'"retryDelay":"(\d+(\.\d+)?)s"', whole)):

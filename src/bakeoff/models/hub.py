@@ -77,6 +77,11 @@ class ModelHub:
         is_google = endpoint.wire == "gemini"
         return {"x-goog-api-key": key} if is_google else {"Authorization": f"Bearer {key}"}
 
+    def url_for(self, endpoint: Endpoint, path: str) -> str:
+        """A base URL may end in a query, such as Azure's `api-version`."""
+        base, mark, query = endpoint.base_url.partition("?")
+        return base.rstrip("/") + path + mark + query
+
     def proxy_for(self, endpoint: Endpoint) -> str | None:
         return _proxy(endpoint.base_url)
 
@@ -136,7 +141,7 @@ class ModelHub:
             async with (
                 asyncio.timeout(CONNECT_SECONDS),
                 self.session.get(
-                    f"{endpoint.base_url}/models",
+                    self.url_for(endpoint, "/models"),
                     params={"limit": 1000} if endpoint.wire == "messages" else None,
                     headers=self.headers_for(endpoint),
                     proxy=self.proxy_for(endpoint),

@@ -93,9 +93,8 @@ def summary_of(command: str, result: Observed) -> str | None:
     """What follows the word, if this command submitted."""
     if SUBMIT not in command or result.exit_code != 0 or result.timed_out:
         return None
-    lines = result.text.split("\n")
-    at = next((number for number, line in enumerate(lines) if line.strip() == SUBMIT), None)
-    return None if at is None else "\n".join(lines[at + 1 :]).strip()
+    lines = result.text.replace("\r\n", "\n").split("\n")
+    return "\n".join(lines[lines.index(SUBMIT) + 1 :]).strip() if SUBMIT in lines else None
 
 
 def observation(result: Observed) -> str:

@@ -86,7 +86,8 @@ async def _converse(talk: Talk, slash: Slash, ui: ChatUI) -> bool:
         if command and command[0] in ("/exit", "/quit"):
             break
         try:
-            await (slash.run(*command) if command else talk.answer(message))
+            with ui.turn():
+                await (slash.run(*command) if command else talk.answer(message))
         except Interrupted:
             ui.say("Interrupted.")
         except BakeoffError as error:

@@ -59,7 +59,8 @@ class Talk:
             if not loop.conversation.system:
                 await loop.record(self._system())
             await loop.record(Prompted("user", message))
-            await loop.run(self._execute, self._review, self._ui.stream)
+            if not (await loop.run(self._execute, self._review, self._ui.stream)).strip():
+                self._ui.say("The model's reply was empty.")
 
     async def compact(self) -> None:
         """Begin the conversation anew, from the model's summary of it."""
@@ -92,8 +93,7 @@ class Talk:
     async def _turn(self) -> AsyncIterator[Loop]:
         """The limits count afresh in each."""
         try:
-            with self._ui.turn():
-                yield self._loop()
+            yield self._loop()
         except Stop as stop:
             raise BakeoffError(stop.message, _way_on(stop)) from None
         finally:
@@ -106,10 +106,13 @@ class Talk:
     async def _emit(self, event: Event) -> bool:
         if not isinstance(event, Asking):
             self.log.write(event)
-        if usage := usage_of(event):
-            self._spent += usage.priced_usd
         self.show(event)
-        return not 0 < (self._session.options.budget or 0) <= round(self._spent, 10)
+        budget = self._session.options.budget
+        if budget and (usage := usage_of(event)):
+            self._spent += usage.priced_usd
+            if usage.cost_usd is None:
+                self._session.observer.warning("--budget misses calls whose cost is unknown")
+        return not budget or round(self._spent, 10) < budget
 
     async def _refused(self, host: str) -> None:
         await self._emit(Noted("refused_host", host))
