@@ -3,23 +3,41 @@
 import base64
 import json
 import signal
+import subprocess
 import time
+from dataclasses import replace
 
 import pytest
+from aiohttp import web
 from support.command import bakeoff, finish, start, wait_until
 from support.files import contents, write
-from support.offline import offline
-from support.vendors import KEY, KINDS, SOLVE, ending, events, files_holding, make_path, make_task
+from support.offline import SYSTEM_PATH, offline
+from support.programs import need_tool
+from support.vendors import (
+    AGENTS,
+    KEY,
+    KINDS,
+    SOLVE,
+    ending,
+    events,
+    files_holding,
+    make_path,
+    make_task,
+)
 
-from bakeoff.agents.vendors import access_for, login_paths
+from bakeoff.agents.vendors import ADAPTERS, access_for, login_paths
+from bakeoff.agents.vendors.adapter import Job
+from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.config import Settings, select_agents
 from bakeoff.config.tables import ProviderTable
 from bakeoff.core.agent import Limits
 from bakeoff.core.errors import UsageError
+from bakeoff.core.usage import Usage
 from bakeoff.models import ModelHub
 from bakeoff.scripted import Reply, ScriptedServer, Tokens, steps
 
 REFRESH = "refresh-5d41402abc4b2a76"
+PROFILE_HOST = "www.googleapis.com"
 FILES = {
     "claude": ".claude/.credentials.json",
     "codex": ".codex/auth.json",
@@ -111,12 +129,33 @@ def test_what_a_cli_keeps_goes_to_no_other_address(home):
         access("opencode:deepseek/chat", providers={"deepseek": mine})
 
 
+class LoginServer(ScriptedServer):
+    """Also Google's Code Assist, which names a project and then wraps each of Gemini's replies."""
+
+    async def _handle(self, http):
+        if http.path.endswith(":loadCodeAssist"):
+            tier = {"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "project"}
+            return web.json_response(tier)
+        return await super()._handle(http)
+
+    async def _answer(self, http, request, size):
+        if request.wire != "gemini":
+            return await super()._answer(http, request, size)
+        inner = replace(request, body=request.body["request"], stream=False)
+        whole = await super()._answer(http, inner, size)
+        event = b'data: {"response": %s}\n\n' % whole.body
+        return web.Response(body=event, content_type="text/event-stream")
+
+
 def bench(tmp_path, server, agents):
     """The task's own variables lead each CLI to the scripted server, in place of its maker."""
     host = server.origin.removeprefix("http://")
-    env = f'[environment]\nenv.ANTHROPIC_BASE_URL = "{server.origin}"\n'
-    redirect = f"""['-c', 'openai_base_url="{server.url}"', '-c', 'chatgpt_base_url="{server.origin}"', '--disable', 'enable_request_compression']"""
-    write(tmp_path, {"bakeoff.toml": f"[agents.codex]\nextra_args = {redirect}\n"})
+    names = ("ANTHROPIC_BASE_URL", "CODE_ASSIST_ENDPOINT")
+    env = "[environment.env]\n" + "".join(f'{name} = "{server.origin}"\n' for name in names)
+    redirect = ["-c", f"openai_base_url={server.url}", "-c", f"chatgpt_base_url={server.origin}"]
+    redirect += ["--disable", "enable_request_compression"]
+    settings = f'sandbox.deny_hosts = ["{PROFILE_HOST}"]\nagents.codex.extra_args = {redirect}'
+    write(tmp_path, {"bakeoff.toml": settings})
     task = make_task(tmp_path / "task", env)
     return ["bench", task, "--agent", agents, "--allow-host", host, "--trust", "--json"]
 
@@ -127,18 +166,19 @@ def test_a_login_is_used_counted_from_the_event_stream_and_left_nowhere(home, tm
     tokens, usage = log_in(home), Tokens(1000, 50, cached=600)
     before = contents(home)
     shown = f"{SOLVE}; cat /proc/*/environ ~/.codex/auth.json | tr '\\0' '\\n' | grep -a access-"
-    with ScriptedServer(steps(shown, usage=usage)) as server:
-        arguments = bench(tmp_path, server, "claude:claude-sonnet-4-5,codex:gpt-5")
+    with LoginServer(steps(shown, usage=usage)) as server:
+        arguments = bench(tmp_path, server, AGENTS.rpartition(",")[0])
         rows = bakeoff(*arguments, env={"PATH": make_path(tmp_path / "bin")}).rows
     offered = {request.headers["Authorization"] for request in server.requests}
-    assert offered == {f"Bearer {tokens[kind]}" for kind in ("claude", "codex")}
+    assert offered == {f"Bearer {tokens[kind]}" for kind in KINDS[:3]}
     for row in rows:
         assert (row["solved"], row["steps"], ending(row)[1]) == (True, 2, "Done.")
         counts = [row[f"{name}_tokens"] for name in ("prompt", "cached", "completion")]
         assert (counts, row["cost_source"]) == ([2000, 1200, 100], "catalog")
+        assert {event["text"] for event in events(row, "noted")} <= {PROFILE_HOST}
         assert "[login]" in events(row, "observed")[0]["text"]
     assert contents(home, skip=(".cache", ".config")) == before
-    for secret in (REFRESH, tokens["claude"], tokens["codex"]):
+    for secret in (REFRESH, *tokens.values()):
         assert not files_holding(secret, tmp_path / ".bakeoff", home / ".cache")
 
 
@@ -165,3 +205,31 @@ def test_a_login_that_is_refused_is_a_request_error(home, tmp_path):
         arguments = bench(tmp_path, server, "claude,codex")
         rows = bakeoff(*arguments, env={"PATH": make_path(tmp_path / "bin")}, expect=1).rows
     assert [row["exit_status"] for row in rows] == ["RequestError"] * 2
+
+
+@pytest.mark.slow
+@offline
+def test_opencode_takes_its_login_and_its_events_give_the_steps_and_tokens(home, tmp_path):
+    """Its login cannot be led to another address, so the two halves are tried apart."""
+    log_in(home)
+    found, adapter = access("opencode:gpt-5"), ADAPTERS["opencode"]
+    program = need_tool("opencode/node_modules/.bin/opencode")
+
+    def run(arguments, env):
+        command = [program, *arguments]
+        env = {"PATH": SYSTEM_PATH, "HOME": str(tmp_path), **env}
+        return subprocess.run(command, env=env, input="Go.", capture_output=True, text=True).stdout
+
+    quiet = adapter.headless(Job(found.spec, Limits(), None)).env
+    assert "oauth" in run(["auth", "list"], {**quiet, **found.login.env})
+    transcript, usage = Transcript(), Tokens(1000, 50, cached=600, reasoning=20)
+    with ScriptedServer(steps("echo hi", usage=usage)) as server:
+        invocation = adapter.headless(Job(found.spec, Limits(), server.origin, "dummy"))
+        for line in run(invocation.arguments, invocation.env).splitlines():
+            adapter.read(json.loads(line), transcript)
+    assert [type(event).__name__ for event in transcript.events] == [
+        "Replied",
+        "Observed",
+        "Replied",
+    ]
+    assert [used for _, used in transcript.usage] == [Usage(1000, 600, 0, 50, 20, 0, "unknown")] * 2

@@ -10,7 +10,7 @@ from bakeoff.agents.vendors.adapter import Job
 from bakeoff.agents.vendors.listener import Listener
 from bakeoff.agents.vendors.programs import ADAPTERS, find_program, version_in
 from bakeoff.core.errors import UsageError
-from bakeoff.core.events import Identified, Noted, Prompted
+from bakeoff.core.events import Identified, Noted, Prompted, Replied
 from bakeoff.core.isolation import Completed, Needs
 from bakeoff.core.outcomes import ExitStatus, Stop
 from bakeoff.core.protocols import Attempt, Sandbox
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 GO_ON = "You were interrupted. Go on with the task from where you were."
 BEGIN_AGAIN = "An earlier attempt at this was interrupted, and its changes are in the workspace."
-LONGEST_COMMAND_SECONDS = 600.0
-"""The most that any of the CLIs lets one of its commands take, unless told otherwise."""
+SILENCE_SECONDS = 900.0
+"""Well over the ten minutes that a CLI lets one of its own commands take."""
 _LOOKS = 20
 
 _versions: dict[tuple[str | None, ...], str | None] = {}
@@ -89,7 +89,7 @@ class _Run:
             if reached_model or listener.transcript.finished:
                 return self._outcome(listener, ran)
             await attempt.allowance.emit(Noted("info", "its session is lost, so a new one begins"))
-        if steps:
+        if any(isinstance(each, Replied) for each in attempt.trial.history):
             prompt = f"{prompt.rstrip()}\n\n{BEGIN_AGAIN}"
         return self._outcome(*await self._start(prompt, None))
 
@@ -116,8 +116,7 @@ class _Run:
     ) -> Completed:
         """Looks are counted, not seconds, so that a closed lid is not taken for silence."""
         limits, gateway = self._attempt.allowance.limits, self._gateway
-        longest = max(limits.command_timeout_seconds, LONGEST_COMMAND_SECONDS)
-        patience = longest + limits.request_timeout_seconds
+        patience = max(SILENCE_SECONDS, 1.5 * limits.command_timeout_seconds)
         quiet, before = 0, None
         while quiet < _LOOKS or not limits.command_timeout_seconds:
             if (await asyncio.wait([work], timeout=patience / _LOOKS))[0]:

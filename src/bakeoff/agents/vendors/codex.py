@@ -37,7 +37,7 @@ _UNATTENDED = {
 # as long as the command. Where there is no /proc, it goes with the rest of the scratch folder.
 _STAGE = """
 mkdir -p ~/.codex && rm -f ~/.codex/auth.json && exec 9>~/.codex/auth.json || exit
-[ -e /proc/$$/fd/9 ] && ln -sf /proc/$$/fd/9 ~/.codex/auth.json
+[ -e /proc/$$/fd/9 ] && rm ~/.codex/auth.json && ln -s /proc/$$/fd/9 ~/.codex/auth.json
 printf %s "$BAKEOFF_LOGIN" >&9; unset BAKEOFF_LOGIN
 """
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call")

@@ -23,6 +23,8 @@ from bakeoff.agents.vendors.adapter import (
 from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.core.agent import AgentSpec
 
+_LOGIN_HOSTS = ("cloudcode-pa.googleapis.com", "www.googleapis.com")
+
 
 class Gemini(Adapter):
     title = "Gemini CLI"
@@ -93,7 +95,7 @@ class Gemini(Adapter):
         env = {"GOOGLE_GENAI_USE_GCA": "true", "GOOGLE_CLOUD_ACCESS_TOKEN": token}
         if project := os.environ.get("GOOGLE_CLOUD_PROJECT"):
             env["GOOGLE_CLOUD_PROJECT"] = project
-        return Login(token, stored["expiry_date"] / 1000, ("cloudcode-pa.googleapis.com",), env)
+        return Login(token, stored["expiry_date"] / 1000, _LOGIN_HOSTS, env)
 
 
 def _read_result(event: Json, transcript: Transcript) -> None:
