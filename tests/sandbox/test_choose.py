@@ -31,7 +31,6 @@ def landlock():
 def programs(tmp_path, monkeypatch):
     """A PATH that has no bubblewrap and no container engine."""
     monkeypatch.setenv("PATH", f"{write(tmp_path / 'bin', {})}")
-    (tmp_path / "bin/bash").symlink_to("/bin/bash")
     return tmp_path / "bin"
 
 

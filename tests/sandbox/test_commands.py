@@ -24,6 +24,12 @@ async def test_each_command_is_a_fresh_shell(sandbox, rig):
     assert (await sandbox.run('echo "$PWD $LEFT$GIVEN $#"')).output == f"{rig.work}  0\n"
 
 
+async def test_a_bash_in_the_workspace_is_never_the_runner(rig):
+    (rig.work / "bash").write_text("#!/bin/sh\nexit 0\n")
+    (rig.work / "bash").chmod(0o755)
+    assert await rig.run("exit 3", env={"PATH": str(rig.work)}) == Completed(3, "")
+
+
 async def test_broken_shell_text_fails_only_that_command(sandbox):
     for text in ("echo 'open", "if true; then", "kill -9 $$", "kill 0", "no-such-program"):
         assert (await sandbox.run(text, timeout=60)).exit_code not in (0, 124), text

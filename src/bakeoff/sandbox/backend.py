@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import socket
 from abc import ABC, abstractmethod
@@ -23,6 +24,7 @@ from bakeoff.sandbox.waiting import uninterrupted
 
 OWN_FOLDER = Path("/dev/bakeoff")
 """Under /dev, which is always a sandbox's own, so that no mount point is left in an image."""
+SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
 UNATTENDED = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
@@ -75,7 +77,7 @@ class BaseBackend(ABC):
     ) -> AsyncIterator[Shell]:
         async with AsyncExitStack() as stack:
             try:
-                shell = await self._started(stack, spec, as_box(network_of))
+                shell = await self._started(stack, spec, _box(network_of))
                 private = self.abilities.private_network
                 shell.env |= await stack.enter_async_context(
                     proxied(shell, spec.policy, on_refused, private=private)
@@ -101,8 +103,7 @@ class BaseBackend(ABC):
         async with AsyncExitStack() as stack:
             lock = await stack.enter_async_context(self._claimed(spec))
             # The proxy must listen before the command starts, so another sandbox holds the network.
-            path = {"PATH": os.environ.get("PATH", os.defpath)}
-            bare = SandboxSpec(spec.state / "network", Path("/"), (), path, spec.policy)
+            bare = SandboxSpec(spec.state / "network", Path("/"), (), {}, spec.policy)
             network = await stack.enter_async_context(self.open(bare, on_refused=on_refused))
             proxy = {
                 name: network.env[name] for name in network.env.keys() - network.box.env.keys()
@@ -110,6 +111,7 @@ class BaseBackend(ABC):
             env = {**spec.env, **proxy, "TERM": os.environ.get("TERM", "dumb")}
             spec = self._with_certificates(replace(spec, env=env))
             stack.callback(_take_back_terminal)
+            command = [_program(command[0], spec), *command[1:]]
             launch = Launch(spec, command, lock, Streams(), network.box)
             caps = stack.enter_context(caps_of(spec.policy))
             box = await self.start(launch)
@@ -128,7 +130,7 @@ class BaseBackend(ABC):
         spec = self._with_certificates(replace(spec, env={**UNATTENDED, **spec.env}))
         steps, log = spec.state / "steps", spec.state / "log"
         inside = OWN_FOLDER / "steps" if self.abilities.remap else steps
-        command = ["bash", "--norc", "-c", RUNNER, "bakeoff", str(inside)]
+        command = [_program("bash", spec), "--norc", "-c", RUNNER, "bakeoff", str(inside)]
         caps = stack.enter_context(caps_of(spec.policy))
         control, theirs = socket.socketpair()
         stack.enter_context(control).setblocking(False)
@@ -178,7 +180,12 @@ class BaseBackend(ABC):
         return replace(spec, env=env, mounts=(*spec.mounts, *lent.values()))
 
 
-def as_box(sandbox: Sandbox | None) -> Processes | None:
+def _program(name: str, spec: SandboxSpec) -> str:
+    """The system's own: the sandbox's PATH may lead to a candidate's files, or to no bash."""
+    return name if spec.image else shutil.which(name, path=SYSTEM_PATH) or name
+
+
+def _box(sandbox: Sandbox | None) -> Processes | None:
     assert sandbox is None or isinstance(sandbox, Shell)
     return sandbox.box if sandbox else None
 

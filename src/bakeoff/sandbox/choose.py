@@ -167,8 +167,7 @@ async def _probed(backend: BaseBackend, policy: Policy) -> BaseBackend:
         mount = Mount(work, work, "write")
         if backend.abilities.overlay:
             mount = Mount(work, work, "overlay", Path(name, "layer"))
-        env = {"PATH": os.environ.get("PATH", os.defpath)}
-        spec = SandboxSpec(Path(name, "state"), work, (mount,), env, policy)
+        spec = SandboxSpec(Path(name, "state"), work, (mount,), {}, policy)
         try:
             async with backend.open(spec) as shell:
                 (await shell.listen()).close()
