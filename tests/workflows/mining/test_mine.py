@@ -169,6 +169,23 @@ async def test_the_limit_counts_kept_tasks_and_nothing_is_tried_twice():
     assert [reasons(more)[f"Add {it}"] for it in ("three", "two", "one")] == ["deleted", None, None]
 
 
+async def test_a_change_is_mined_once_and_even_as_the_only_commit_of_a_release():
+    history = History()
+    history.add("one", "First try")
+    history.commit("Take it out", {"src/one": None, "tests/one.sh": None})
+    history.git("switch", "-qc", "release/1.0")
+    history.add("one")
+    history.merge("release/1.0", "Merge branch 'release/1.0'")
+    assert [it.subject for it in (await history.mine()).commits if it.task] == ["Add one"]
+
+
+async def test_a_test_that_only_the_solution_brings_into_being_is_not_asked_for():
+    history = History({**START, "tests/each.sh": "t never false; for f in src/*; do t $f :; done"})
+    history.add("new")
+    await history.mine()
+    assert listed(history.task())["fail_to_pass"] == ["tests/new.sh::new"]
+
+
 async def test_another_command_tries_dropped_commits_again_and_since_bounds_the_walk():
     history = History()
     history.git("tag", "v1", history.add("early"))

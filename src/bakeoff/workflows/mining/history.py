@@ -89,7 +89,9 @@ class Walk:
                 unfit = "revert", ""
         if _RELEASE.search(first_line) or _RELEASE.search(commit.subject):
             unfit = "release", ""
-        return replace(commit, unfit=unfit or self._unfit(commit))
+        if unfit := unfit or self._unfit(commit):  # a commit in its branch may have its key
+            return replace(commit, unfit=unfit, key=commit.name)
+        return commit
 
     def _unfit(self, commit: Commit) -> tuple[str, str] | None:
         recipe = self._recipe

@@ -43,7 +43,7 @@ class _Results:
 
     def failing(self, passing: Collection[str]) -> set[str]:
         """Those of some tests that fail here, or whose file or whole suite did not load."""
-        unloaded = {name.partition("::")[0] for name in self.failed if name not in passing}
+        unloaded = _files(self.failed.difference(passing)) - _files(self.passed)
         prefixes = tuple(file + mark for file in unloaded for mark in ("::", "."))
         absent = set(passing) - self.passed
         return {it for it in absent if self.crashed or it in self.failed or it.startswith(prefixes)}
@@ -139,6 +139,10 @@ def _results(outcome: Reading | Fault) -> _Results:
     message = one_line(f"{failed[0]}: {unmet[failed[0]]}" if failed else "all were skipped", 160)
     passed = frozenset(check.name for check in outcome.checks if check.name not in unmet)
     return _Results(passed, frozenset(failed), message=message)
+
+
+def _files(names: Collection[str]) -> set[str]:
+    return {name.partition("::")[0] for name in names}
 
 
 def _listed(names: Collection[str]) -> str:
