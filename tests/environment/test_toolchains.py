@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 from support.files import write
+from support.programs import need
 from support.workshop import look, open_workshop, task_of
 
 from bakeoff.core.errors import UsageError
@@ -41,6 +42,12 @@ async def test_toolchains_in_the_home_are_read_only_and_their_logins_unseen(
     seen = await look(shop, task_of(shop, {}), command, expect=1)
     assert seen.split() == ["uv", "cargo", "node", "unshimmed", "pnpm"]
     assert await look(shop, task_of(shop, {".python-version": "3.98"}), "python3") == "python3"
+
+
+async def test_system_programs_are_found_when_the_path_holds_only_links(shop, home, monkeypatch):
+    (write(home / "links", {}) / "git").symlink_to(need("git"))
+    monkeypatch.setenv("PATH", str(home / "links"))
+    assert await look(shop, task_of(shop, {"a": "1"}), "ls") == "a"
 
 
 async def test_the_crate_cache_is_lent_to_a_crate_alone(shop, home, monkeypatch):

@@ -27,7 +27,8 @@ def place_of(folder: Folder) -> Path:
 
 def find_toolchains(scratch: Scratch, opened: Sequence[str]) -> Toolchains:
     """Whole folders only where they hold no login: from `~/.local/bin` come single programs."""
-    entries = [Path(it) for it in dict.fromkeys(os.get_exec_path()) if os.path.isabs(it)]
+    searched = (*os.get_exec_path(), "/usr/local/bin", "/usr/bin", "/bin")
+    entries = [Path(it) for it in dict.fromkeys(searched) if os.path.isabs(it)]
     folders = [it for row in ECOSYSTEMS for it in row.toolchains if place_of(it).is_dir()]
     readable = [place_of(folder) for folder in folders]
     for entry in entries:
