@@ -53,13 +53,22 @@ async def test_outside_processes_cannot_be_signalled(rig, bystander):
     assert bystander.poll() is None
 
 
-async def test_outside_unix_sockets_cannot_be_reached(rig, tmp_path):
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind("daemon.sock")
-        listener.listen()
-        code = f"import os, socket; os.chdir('{tmp_path}'); socket.socket(1).connect('daemon.sock')"
+@pytest.mark.parametrize(
+    ("kind", "client"),
+    [
+        (socket.SOCK_STREAM, "socket(AF_UNIX)"),
+        (socket.SOCK_DGRAM, "socketpair(type=SOCK_DGRAM)[0]"),
+    ],
+)
+async def test_outside_unix_sockets_cannot_be_reached(rig, tmp_path, kind, client):
+    code = f"import os; from socket import *; os.chdir('{tmp_path}'); {client}.connect('daemon')"
+    with socket.socket(socket.AF_UNIX, kind) as daemon:
+        daemon.bind("daemon")
+        if kind == socket.SOCK_STREAM:
+            daemon.listen()
         assert subprocess.call([sys.executable, "-c", code]) == 0
         assert (await rig.run(python(code))).exit_code == 1
+    assert (await rig.run(python("import socket; socket.socketpair()"))).exit_code == 0
 
 
 async def test_a_read_only_folder_stays_so_even_for_root(rig, tmp_path):
