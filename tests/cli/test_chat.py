@@ -3,20 +3,18 @@
 import asyncio
 import json
 import os
-import select
 import signal
 import stat
 import subprocess
-import termios
-import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from aiohttp import web
 from support.command import BAKEOFF, wait_until
 from support.programs import need
+from support.terminal import Terminal
 
-from bakeoff.core.text import printable
 from bakeoff.scripted import Reply, ScriptedServer, Tokens
 
 KEY = "sk-chat-0123456789abcdef"
@@ -36,33 +34,7 @@ def script(request):
     return Reply(f"Answer **{request.turn}**.", usage=USAGE)
 
 
-class Screen:
-    def __init__(self, *arguments, env):
-        self.text, self._seen = "", 0
-        self._near, far = os.openpty()
-        termios.tcsetwinsize(far, (40, 120))
-        self.process = subprocess.Popen(
-            [BAKEOFF, "chat", *arguments],
-            env={**os.environ, "TERM": "xterm-256color", **env},
-            preexec_fn=lambda: os.login_tty(far),
-        )
-        os.close(far)
-
-    def see(self, wanted):
-        """Wait for text that comes after what was last seen, and return all up to it."""
-        deadline = time.monotonic() + 60
-        while (at := (shown := printable(self.text)).find(wanted, self._seen)) < 0:
-            assert time.monotonic() < deadline and self._read(), f"no {wanted!r} in:\n{shown}"
-        passed, self._seen = shown[self._seen : at], at + len(wanted)
-        return passed
-
-    def press(self, keys):
-        os.write(self._near, keys.encode())
-
-    def answer(self, question, text):
-        self.see(question)
-        self.press(text + "\r")
-
+class Screen(Terminal):
     def say(self, text):
         self.prompt()
         self.press(text + "\r")
@@ -74,27 +46,11 @@ class Screen:
         return passed
 
     def end(self, status=0):
-        while self._read():
-            pass
-        assert "Traceback" not in self.text
-        assert self.process.wait(60) == status, self.text
+        assert self.wait() == status, self.text
 
     def leave(self):
         self.say("/exit")
         self.end()
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self._near)
-
-    def _read(self):
-        try:
-            if select.select([self._near], [], [], 0.2)[0]:
-                self.text += os.read(self._near, 65536).decode(errors="replace")
-        except OSError:
-            return False
-        return True
 
 
 @pytest.fixture
@@ -105,16 +61,13 @@ def server():
 
 @pytest.fixture
 def screen(server):
-    opened = []
-
     def open_screen(*arguments, model=True, key=KEY, **env):
         flags = ["--model", "scripted", "--base-url", server.url] if model else []
-        opened.append(Screen(*flags, *arguments, env={"BAKEOFF_API_KEY": key, **env}))
-        return opened[-1]
+        env["BAKEOFF_API_KEY"] = key
+        return opened.enter_context(Screen("chat", *flags, *arguments, env=env))
 
-    yield open_screen
-    for each in opened:
-        each.close()
+    with ExitStack() as opened:
+        yield open_screen
 
 
 def piped(server, lines, *arguments, expect=0, model=True):
