@@ -1,6 +1,9 @@
 """Eight agents each edit one file of a large repository, against eight `git worktree add`.
 
-python benchmarks/large_repository.py
+    python benchmarks/large_repository.py
+
+It works under $TMPDIR, where it makes and deletes half a million files. On a disk that is slow to
+delete, use TMPDIR=/dev/shm, which favours git.
 """
 
 import asyncio
