@@ -137,7 +137,7 @@ def _describe(ledger: Ledger, run: RunRecord) -> dict[str, Any]:
         "title": run.details.get("title"),
         "winner": run.details.get("winner"),
         "trials": ledger.count(run.id),
-        "cost_usd": ledger.spend(run.id).cost_usd,
+        "cost_usd": None if run.command == "interactive" else ledger.spend(run.id).cost_usd,
         "root": str(ledger.root),
         "details": run.details,
     }
