@@ -8,10 +8,12 @@ from pathlib import Path
 from bakeoff.core.candidate import Candidate, Entry
 from bakeoff.core.files import MB
 from bakeoff.core.task import Task
-from bakeoff.workspace import Store
+from bakeoff.workspace import Store, matches
 
 _TELLING_BYTES = 30
 """Less new text than this may well stand somewhere by chance."""
+_CREDITS = ("**/AUTHORS*", "**/CONTRIBUTORS*", "**/LICEN[CS]E*", "**/NOTICE*")
+"""Installing a project copies these, and they solve nothing."""
 
 
 def leaks(store: Store, task: Task, reference: Candidate) -> Iterator[str]:
@@ -20,6 +22,7 @@ def leaks(store: Store, task: Task, reference: Candidate) -> Iterator[str]:
     added = {
         path: lines
         for path, entry in reference.changed.items()
+        if not matches(path, _CREDITS)
         if sum(map(len, lines := _lines(store, entry) - _lines(store, base.get(path))))
         >= _TELLING_BYTES
     }

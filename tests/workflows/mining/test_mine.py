@@ -74,7 +74,7 @@ async def test_each_dropped_commit_says_why():
     answer = "an answer that is long enough to be telling\n"
     history.commit("Draft", {"notes": answer})
     history.add("copied", **{"src/answer": answer})
-    history.add("good", LONG.format("good"))
+    history.add("good", LONG.format("good"), AUTHORS=answer)
     heard = Heard()
     result = await history.mine({"timeout": 3}, heard)
     assert reasons(result) == {

@@ -56,7 +56,7 @@ func (s *Set) Has(key string) bool {
 """
     test = "join result if LIMIT trim maxItems distance Has"
     assert names(tmp_path, "a.ts", "", after, test) == [
-        "export function join( base: string, { strict = false }: Options = {}, ): string",
+        "export function join(base: string, { strict = false }: Options = {}): string",
         "export const LIMIT",
         "export const trim = (text: string): string",
         "maxItems?: number",

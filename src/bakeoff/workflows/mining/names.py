@@ -97,5 +97,6 @@ def _signature(text: str) -> str:
     for mark in re.finditer(r"[()\[\]{;\n]|=>|=(?! *(?:async *)?\()", text := text.strip()):
         depth += (mark[0] in "([") - (mark[0] in ")]")
         if depth <= 0 and mark[0] not in ")]":
-            return text[: mark.start()].strip().removesuffix(":")
-    return text
+            text = text[: mark.start()].strip().removesuffix(":")
+            break
+    return re.sub(r"(?<=\()\s+|,?\s+(?=\))", "", text)
