@@ -7,6 +7,7 @@ from support.browser import opened
 from support.command import bakeoff
 from support.files import git, write
 from support.offline import offline
+from support.programs import need
 from support.races import (
     AGENTS,
     CHECK,
@@ -133,6 +134,23 @@ async def test_cross_tests_count_what_a_rival_passes_and_not_what_is_private():
     result = await raced()
     assert by_agent(result.extra, "cross_tests") == {"author": 1, "rival": 1, "narrow": 0}
     assert by_agent(result.extra, "rank") == {"rival": 1, "author": 2, "narrow": 3}
+
+
+@pytest.mark.slow
+async def test_cross_tests_run_from_the_package_that_holds_them():
+    need("node")
+    tests = """const { test } = require("node:test"), { equal } = require("node:assert");
+const twice = require(process.cwd() + "/twice.js");
+test("two", () => equal(twice(2), 4)); test("three", () => equal(twice(3), 6));"""
+    writing = "cd packages/it; echo 'module.exports = n => {}' > twice.js".format
+    agents = {
+        "author": f"{writing('n * 2')}; echo '{tests}' > twice.test.js",
+        "rival": writing("n + n"),
+        "square": writing("n * n"),
+    }
+    files = dict.fromkeys(("package.json", "packages/it/package.json"), '{"x": "node --test"}')
+    make_repository(agents, {"tests": "true"}, files=files)
+    assert by_agent((await raced()).extra, "cross_tests") == {"author": 2, "rival": 2, "square": 1}
 
 
 async def test_with_no_runner_that_lists_tests_an_authors_suite_is_one_cross_test():

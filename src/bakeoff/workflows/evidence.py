@@ -4,12 +4,12 @@ import asyncio
 import re
 import shlex
 from collections import Counter
-from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from bakeoff.config import SETTINGS_NAME
-from bakeoff.core.candidate import Candidate
+from bakeoff.core.candidate import Candidate, Tree
 from bakeoff.core.errors import UsageError
 from bakeoff.core.outcomes import VerificationStatus
 from bakeoff.core.task import Task, Verifier
@@ -24,6 +24,7 @@ from bakeoff.workflows.outputs import Output
 from bakeoff.workflows.run import Run
 from bakeoff.workflows.session import Session
 from bakeoff.workspace import matches
+from bakeoff.workspace.folders import parents
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -76,12 +77,10 @@ class Examiner:
         commands = [it for name, it in checks.items() if "test" in f"{name} {it}".lower()]
         runners = await asyncio.to_thread(runners_of, self.session.home.parent)
         listings = [runner.junit for runner in runners if runner.junit]
+        suite = " && ".join(f"(\n{command}\n)" for command in commands or checks.values())
         scores: Counter[str] = Counter()
         for author in outputs:
-            for verifier in self._ways_to_test(author, listings, commands or [*checks.values()]):
-                if (found := await self._cross(author, outputs, verifier)) is not None:
-                    scores += found
-                    break
+            scores += await self._tests_of(author, outputs, listings, suite)
         return scores
 
     async def _entrant(self, output: Output) -> Entrant:
@@ -106,28 +105,29 @@ class Examiner:
         verdict = self.logs[output.name][name] = await self._verify(output, name, verifier)
         return None if verdict.status is VerificationStatus.ERROR else verdict.passed
 
-    def _ways_to_test(
-        self, author: Output, listings: Sequence[str], commands: Sequence[str]
-    ) -> Iterator[Verifier]:
+    async def _tests_of(
+        self, author: Output, outputs: Sequence[Output], listings: Sequence[str], suite: str
+    ) -> Counter[str]:
         """Its tests one by one, where a runner can list them. Failing that, all as one test."""
         assert author.candidate
-        globs = protected(self.session) or TEST_GLOBS
+        store, globs = self.session.store, protected(self.session) or TEST_GLOBS
         changed = author.candidate.changed.items()
         files = {path: it for path, it in changed if it.type == "file" and matches(path, globs)}
         if not files:
-            return
+            return Counter()
         self.session.observer.working(f"running the tests of {author.name} on its rivals")
-        whole = Verifier(
-            " && ".join(f"(\n{command}\n)" for command in commands),
-            "exit",
-            self.session.store.put_tree(files),
-            protect=globs,
-            undo_hooks=True,
-        )
-        names = shlex.join(f"./{path}" for path in files if _TEST_FILE.search(path))
-        for listing in listings if names else ():
-            yield replace(whole, command=listing.replace("{tests}", names), format="junit")
-        yield whole
+        whole = Verifier(suite, "exit", store.put_tree(files), protect=globs, undo_hooks=True)
+        listed = []
+        for folder, names in _by_package(files, store.tree(self.task.base)).items():
+            for listing in listings:
+                command = f"cd {shlex.quote(folder)} && {listing.replace('{tests}', names)}"
+                verifier = replace(whole, command=command, format="junit")
+                if (scores := await self._cross(author, outputs, verifier)) is not None:
+                    listed.append(scores)
+                    break
+        if listed:
+            return sum(listed, Counter())
+        return await self._cross(author, outputs, whole) or Counter()
 
     async def _cross(
         self, author: Output, outputs: Sequence[Output], verifier: Verifier
@@ -152,6 +152,16 @@ class Examiner:
         candidate = (output and output.candidate) or Candidate(self.task.base)
         task, trial = replace(self.task, verifier=verifier), output.record.id if output else None
         return await self.run.check(task, candidate, name=name, trial=trial)
+
+
+def _by_package(paths: Iterable[str], base: Tree) -> dict[str, str]:
+    """Test files as arguments, by the folder to run them from: a package has its own runner."""
+    packages: dict[str, list[str]] = {}
+    for path in filter(_TEST_FILE.search, paths):
+        folders = [it for it in parents(path) if f"{it}/package.json" in base]
+        folder = folders[-1] if folders and not path.endswith(".py") else ""
+        packages.setdefault(f"./{folder}", []).append(f"./{path.removeprefix(folder + '/')}")
+    return {folder: shlex.join(names) for folder, names in packages.items()}
 
 
 async def _together(work: Mapping[K, Coroutine[Any, Any, T]]) -> dict[K, T]:
