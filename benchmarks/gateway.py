@@ -31,7 +31,7 @@ WARM_UP = 10
 
 
 def measure(calls=200, request_kb=(4, 400)):
-    """For each size of request, the milliseconds added: the median and the 95th percentile."""
+    """By the request's size: the time added, and the gateway's CPU time for a whole call."""
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "script.json")
         script.write_text('["ls"]')
@@ -47,9 +47,12 @@ def measure(calls=200, request_kb=(4, 400)):
 
 
 async def _added(url, folder, calls, kb):
+    trial = TrialFolder(Path(folder))
+    trial.open_transcript()
+
     async def emit(event):
         if not isinstance(event, Asking):
-            TrialFolder(Path(folder)).append(event)
+            trial.append(event)
         return True
 
     endpoint = Endpoint(url, "m", "messages", "KEY")
@@ -58,11 +61,14 @@ async def _added(url, folder, calls, kb):
         gateway = Gateway(hub, spec, Allowance(Limits(steps=0), emit))
         async with gateway.serving(socket.create_server(("127.0.0.1", 0))):
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                began = time.process_time()
                 pairs = pool.submit(_client, (url, gateway.origin), gateway.token, calls, kb)
                 pairs = await asyncio.wrap_future(pairs)
+                cpu = 1000 * (time.process_time() - began) / gateway.steps
     assert gateway.steps == calls + WARM_UP
     added = [1000 * (relayed - straight) for straight, relayed in pairs]
-    return {"median_ms": round(median(added), 2), "p95_ms": round(quantiles(added, n=20)[-1], 2)}
+    figures = {"median_ms": median(added), "p95_ms": quantiles(added, n=20)[-1], "cpu_ms": cpu}
+    return {name: round(value, 2) for name, value in figures.items()}
 
 
 def _client(urls, token, calls, kb):

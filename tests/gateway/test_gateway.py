@@ -325,6 +325,15 @@ async def test_an_outage_past_its_wait_is_the_providers_fault():
         assert (await line.stop()).status == "ModelError"
 
 
+async def test_an_agent_that_gives_up_during_an_outage_is_not_to_blame():
+    async with scripted(Reply(status=503), retries=0) as line:
+        asking = asyncio.create_task(line.ask())
+        while not line.of(Noted):
+            await asyncio.sleep(0.001)
+        asking.cancel()
+    assert line.gateway.failure.status == "ModelError"
+
+
 async def test_a_full_context_is_for_the_agent_to_mend():
     async with scripted(Reply("prompt is too long", status=400), Reply("hi")) as line:
         assert "prompt is too long" in (await line.ask())[1]
@@ -348,7 +357,8 @@ async def test_a_transcript_that_cannot_be_written_ends_the_trial():
         return True
 
     async with scripted(Reply("hi"), on_event=full_disk) as line:
-        assert (await line.ask())[0] == 500
+        with pytest.raises(aiohttp.ServerDisconnectedError):
+            await line.ask()
         with pytest.raises(OSError, match="no space"):
             await line.gateway.watch(asyncio.sleep(30))
 

@@ -1,14 +1,20 @@
 """Bare `bakeoff` on a pseudo-terminal. The menu's tests open a script that shows its arguments."""
 
 import json
+import os
 import signal
+import subprocess
 
 import pytest
-from support.command import BAKEOFF, bakeoff
+from support.command import BAKEOFF, bakeoff, wait_until
 from support.files import git, write
 from support.offline import offline
 from support.terminal import Terminal
 from support.vendors import make_path
+
+from bakeoff.agents.vendors import ADAPTERS
+from bakeoff.core.agent import AgentSpec
+from bakeoff.scripted import Reply, ScriptedServer
 
 SHOWS = '#!/bin/sh\ntest -t 0 && echo "opened ${0##*/}: $*"\nread -r code\nexit "$code"\n'
 
@@ -22,6 +28,12 @@ def install(tmp_path, monkeypatch):
             (write(tmp_path / "bin", {name: text}) / name).chmod(0o755)
 
     return install
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer(lambda _: Reply(delay=60)) as serving:
+        yield serving
 
 
 def launches():
@@ -123,3 +135,23 @@ def test_the_real_gemini_has_the_server_for_one_launch(tmp_path, home):
     assert BAKEOFF in during and '"--stdio"' in during
     assert "$OPENAI_API_KEY" in during and "sk-dummy-value" not in during
     assert "// mine" in settings.read_text() and "bakeoff" not in settings.read_text()
+
+
+@pytest.mark.slow
+@offline
+def test_the_other_real_clis_start_the_server_that_they_are_given(tmp_path, home, server):
+    """Each is sent past its first screens by arguments, and the server only leaves a mark."""
+    codex = f"exec --skip-git-repo-check -c openai_base_url={server.url}"
+    past = {"claude": "-p", "codex": codex, "opencode": "mcp list"}
+    env = {"PATH": make_path(tmp_path / "bin"), "HOME": str(home), "CODEX_API_KEY": "dummy"}
+    for kind, words in past.items():
+        spec, mark = AgentSpec(kind, kind, extra_args=words.split()), tmp_path / f"{kind}.mark"
+        prompt = None if kind == "opencode" else "hello"
+        invocation = ADAPTERS[kind].interactive(spec, ["touch", str(mark)], prompt)
+        command = [kind, *invocation.arguments]
+        options = {"stdin": subprocess.DEVNULL, "start_new_session": True}
+        with subprocess.Popen(command, env=env | dict(invocation.env), **options) as process:
+            try:
+                wait_until(mark.exists)
+            finally:
+                os.killpg(process.pid, signal.SIGKILL)

@@ -26,7 +26,8 @@ class Relay:
         self, hub: ModelHub, spec: AgentSpec, scribe: Scribe, call: Call, http: web.BaseRequest
     ) -> None:
         self.response: web.StreamResponse | None = None
-        """The agent's answer. Once it is `prepared`, the call cannot be tried again."""
+        self.has_begun = False
+        """The agent has had part of the response, so the call cannot be tried again."""
         self._hub, self._spec, self._scribe, self._call, self._http = hub, spec, scribe, call, http
         self._meter = Meter(call.endpoint.wire)
         self._said = Said()
@@ -91,7 +92,7 @@ class Relay:
             data = b"".join(Events().feed(block + b"\n\n"))
             event = table(parse(data))
             if fault := fault_in(event):
-                if self.response is not None and self.response.prepared:
+                if self.has_begun:
                     await self._send(block)
                 raise fault
             self._read(event)
@@ -127,6 +128,7 @@ class Relay:
     async def _send(self, data: bytes) -> None:
         """An agent that hangs up has bought the reply all the same, so it is read to its end."""
         if data and self.response is not None:
+            self.has_begun = True
             with suppress(ConnectionError):
                 await self.response.prepare(self._http)
                 await self.response.write(data)

@@ -134,6 +134,8 @@ class Gateway:
             return _error(400, stop.message)
         except Exception as error:  # ours, such as a full disk, so it is for the trial to raise
             self._end(error)
+            if http.transport:  # half of a reply may have gone out
+                http.transport.close()
             return _error(500, "the gateway failed")
 
     async def _relay(self, call: Call, http: web.BaseRequest) -> web.StreamResponse:
@@ -142,47 +144,51 @@ class Gateway:
         patience = Patience(
             health, allowance, lambda fault: f"{endpoint.base_url}: {fault.describe(hub.redact)}"
         )
+        # An agent whose own patience ends before ours has not failed at its task.
+        why = Fault("transient", "the agent gave up waiting for its turn")
         while True:
+            self._blame(call, why)
             await patience.next_try()
             async with hub.admit(endpoint, allowance.paused) as admission:
                 if admission.queued and not patience.probing:
                     await allowance.permit()
                 if self._over.done() or not http.transport:
                     return _error(400, "the trial is over")
+                self._blame(call, None)
                 relay = Relay(hub, self._spec, self._scribe, call, http)
                 try:
                     response = await relay.run(allowance.limits.request_timeout_seconds)
-                except Fault as error:
-                    fault = error
-                    admission.report(fault)
+                except Fault as fault:
+                    admission.report(why := fault)
                     allowance.refund(time.monotonic() - admission.at)
                 else:
                     admission.report(None)
                     health.served(admission.at)
-                    if self._scribe.is_step(call):
-                        self.failure = self.side_failure = None
                     return response
-            has_begun = relay.response is not None and relay.response.prepared
-            if has_begun or call.free or not await patience.bear(fault):
-                return self._failed(call, http, fault, relay.response)
+            self._blame(call, why)
+            if relay.has_begun or call.free or not await patience.bear(why):
+                return self._failed(call, http, why, relay)
 
-    def _failed(
-        self, call: Call, http: web.BaseRequest, fault: Fault, response: web.StreamResponse | None
-    ) -> web.StreamResponse:
-        """The agent hears of a fault that it may mend: by asking again, or for less."""
-        stop = fault.stop(call.endpoint, self._hub.redact)
+    def _blame(self, call: Call, fault: Fault | None) -> None:
+        stop = fault.stop(call.endpoint, self._hub.redact) if fault else None
         if self._scribe.is_step(call):
-            self.failure = stop
+            self.failure, self.side_failure = stop, None
         elif not call.free:
             self.side_failure = stop
-        if response is not None and response.prepared:
+
+    def _failed(
+        self, call: Call, http: web.BaseRequest, fault: Fault, relay: Relay
+    ) -> web.StreamResponse:
+        """The agent hears of a fault that it may mend: by asking again, or for less."""
+        response = relay.response
+        if response is not None and relay.has_begun:
             # Gemini CLI asks again after a stream that ends early, but not after one that breaks.
             if http.transport and call.endpoint.wire != "gemini":
                 http.transport.close()
             return response
         if fault.status == 401 or (fault.retryable and not call.free):
-            raise stop
-        if isinstance(response, web.Response) and response.status != 200:
+            raise fault.stop(call.endpoint, self._hub.redact)
+        if response is not None and response.status != 200:
             return response
         return _error(max(fault.status, 400), fault.describe(self._hub.redact))
 

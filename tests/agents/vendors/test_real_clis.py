@@ -24,6 +24,7 @@ from support.vendors import (
     make_task,
 )
 
+from bakeoff.sandbox.landlock import WITH_TRUNCATE, landlock_version
 from bakeoff.scripted import Reply, ScriptedServer, Tokens, steps
 
 pytestmark = pytest.mark.slow
@@ -207,3 +208,12 @@ def test_all_four_run_in_an_image_that_has_no_node(bench, tmp_path, monkeypatch)
     with ScriptedServer(steps(f"command -v node || {SOLVE}"), KEY) as server:
         rows = bakeoff(*bench, "--agent", AGENTS, env=keyed(server)).rows
     assert [(row["solved"], row["sandbox"]) for row in rows] == [(True, "container")] * 4
+
+
+@offline
+def test_all_four_run_under_landlock(bench):
+    if landlock_version() < WITH_TRUNCATE:
+        pytest.skip("this kernel has no Landlock")
+    with ScriptedServer(steps(SOLVE), KEY) as server:
+        rows = bakeoff(*bench, "--agent", AGENTS, "--sandbox=landlock", env=keyed(server)).rows
+    assert [(row["solved"], row["sandbox"]) for row in rows] == [(True, "landlock")] * 4

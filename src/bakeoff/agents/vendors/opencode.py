@@ -18,6 +18,7 @@ from bakeoff.agents.vendors.adapter import (
 from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.config import PRESETS
 from bakeoff.core.agent import AgentSpec
+from bakeoff.core.errors import UsageError
 
 _QUIET = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")
 _OWN_NAMES = {"gemini": "google"}
@@ -55,8 +56,12 @@ class OpenCode(Adapter):
         return Invocation(arguments, env)
 
     def interactive(self, spec: AgentSpec, server: Sequence[str], prompt: str | None) -> Invocation:
-        settings = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
-        settings.setdefault("mcp", {})["bakeoff"] = {"type": "local", "command": list(server)}
+        try:
+            settings = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
+            settings.setdefault("mcp", {})["bakeoff"] = {"type": "local", "command": list(server)}
+        except (ValueError, AttributeError, TypeError):
+            message = "OPENCODE_CONFIG_CONTENT is not a plain JSON object"
+            raise UsageError(message, "correct it, or unset it") from None
         model = spec.model if model_of(spec) == spec.model and "/" in str(spec.model) else None
         if spec.model and not model:
             model = f"{_own_name(spec)}/{model_of(spec)}"
