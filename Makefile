@@ -17,9 +17,10 @@ test: .venv/.dev
 test-slow: .venv/.ray
 	$(BIN)/pytest -q -n auto -m slow
 
-# A real model on a real server. Not part of CI.
+# A real model on a real server. It needs micromamba, and is not part of CI.
 test-live: .venv/.dev
-	$(BIN)/pytest -q -m live
+	sh tests/live/install.sh
+	$(BIN)/pytest -q -m live tests/live
 
 chaos: .venv/.dev
 	BAKEOFF_TEST_KILLS=200 $(BIN)/pytest -q -s --timeout 0 tests/engine/test_chaos.py

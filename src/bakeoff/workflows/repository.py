@@ -32,6 +32,14 @@ class Source(NamedTuple):
     id: str = "last"
 
 
+def one_source(options: Options, **ids: str | None) -> Source:
+    given: list[Any] = [pair for pair in ids.items() if pair[1] is not None]
+    if len(given) != (0 if options.resume else 1):
+        flags = ", ".join(f"--{name}" for name in ids)
+        raise UsageError(f"give exactly one of {flags} and --resume", "for example: --run last")
+    return Source(*given[0]) if given else Source("run")
+
+
 @dataclass(frozen=True)
 class Contest:
     """An earlier run, found."""

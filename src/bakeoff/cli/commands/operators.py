@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bakeoff.cli.commands.race import WORK, MessageId, ReduceId, RunId, SpecId, one_source
+from bakeoff.cli.commands.race import WORK, MessageId, ReduceId, RunId, SpecId
 from bakeoff.cli.options import shared
 from bakeoff.cli.output import Output
 from bakeoff.workflows.options import Options
@@ -74,6 +74,7 @@ def reduce(
     from bakeoff.cli.execute import execute
     from bakeoff.cli.races import show_candidates
     from bakeoff.workflows import operators
+    from bakeoff.workflows.repository import one_source
 
     source = one_source(options, run=run, spec=spec, message=message, verify=verify, reduce=reduce)
     execute("reduce", lambda it: operators.reduce(source, options, it), output, show_candidates)

@@ -2,17 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from bakeoff.cli.options import AGENTS, LIMITS, SANDBOX, shared
 from bakeoff.cli.output import Output
-from bakeoff.core.errors import UsageError
 from bakeoff.workflows.options import Options
-
-if TYPE_CHECKING:
-    from bakeoff.workflows.repository import Source
 
 Option = typer.Option
 WORK = (*AGENTS, *LIMITS, *SANDBOX, "extra_context", "resume")
@@ -25,16 +21,6 @@ RunId = Annotated[str | None, Option(metavar="ID", help="A race: its id, a prefi
 SpecId = Annotated[str | None, Option(metavar="ID", help="Drafts of a spec.")]
 MessageId = Annotated[str | None, Option(metavar="ID", help="Answers to a message.")]
 ReduceId = Annotated[str | None, Option(metavar="ID", help="Reductions.")]
-
-
-def one_source(options: Options, **ids: str | None) -> "Source":
-    from bakeoff.workflows.repository import Source
-
-    given: list[Any] = [pair for pair in ids.items() if pair[1] is not None]
-    if len(given) != (0 if options.resume else 1):
-        flags = ", ".join(f"--{name}" for name in ids)
-        raise UsageError(f"give exactly one of {flags} and --resume", "for example: --run last")
-    return Source(*given[0]) if given else Source("run")
 
 
 @shared(*WORK)
@@ -85,6 +71,7 @@ def verify(
     from bakeoff.cli.execute import execute
     from bakeoff.cli.races import show_candidates
     from bakeoff.workflows.judging import verify
+    from bakeoff.workflows.repository import one_source
 
     source = one_source(options, run=run, spec=spec, message=message, reduce=reduce)
     execute("verify", lambda observer: verify(source, options, observer), output, show_candidates)

@@ -1,0 +1,169 @@
+"""The Python API. Its arguments are named after the command line's flags."""
+
+import asyncio
+import functools
+import logging
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from os import PathLike
+from pathlib import Path
+from typing import Any, ParamSpec, TypeAlias, TypedDict, Unpack
+
+from bakeoff.core.agent import Actions
+from bakeoff.core.errors import BakeoffError, UsageError
+from bakeoff.core.observer import Observer
+from bakeoff.core.outcomes import ExitStatus, Stop
+from bakeoff.core.protocols import Agent, Attempt
+from bakeoff.core.records import TrialRecord
+from bakeoff.core.result import Result
+from bakeoff.ledger import Ledger
+from bakeoff.report import summarise
+from bakeoff.workflows import bench as benchmarks
+from bakeoff.workflows import history
+from bakeoff.workflows.auto import AutoRequest, auto
+from bakeoff.workflows.options import Options
+
+__all__ = ["Agent", "Attempt", "BakeoffError", "ExitStatus", "Result", "Stop", "UsageError"]
+
+P = ParamSpec("P")
+Place: TypeAlias = str | PathLike[str]
+Names: TypeAlias = str | Sequence[str]
+_log = logging.getLogger("bakeoff")
+
+
+class Choices(TypedDict, total=False):
+    """What a benchmark and a race both take."""
+
+    agents: Names
+    models: Names
+    custom: Mapping[str, Agent]
+    reasoning: Names
+    profile: str
+    base_url: str
+    actions: Actions
+    steps: int
+    wall: float
+    timeout: float
+    max_cost: float
+    max_output_tokens: int
+    outage_wait: float
+    budget: float
+    max_parallel: int
+    extra_context: Place | Sequence[Place]
+    sandbox: str
+    allow_hosts: Names
+    trust: bool
+    resume: str
+    cwd: Place
+
+
+async def bench_async(
+    tasks: Place | Sequence[Place] = (),
+    *,
+    task: Names = (),
+    limit: int | None = None,
+    repeat: int | None = None,
+    bench_root: Place | None = None,
+    dry_run: bool = False,
+    regrade: bool = False,
+    verify_unsubmitted: bool = False,
+    **choices: Unpack[Choices],
+) -> Result:
+    """Score agents on tasks, doing only what the root lacks. Bad input raises `UsageError`."""
+    request = benchmarks.BenchRequest(
+        tasks=_paths(tasks),
+        only=_several(task),
+        limit=limit,
+        repeat=repeat,
+        root=Path(bench_root) if bench_root else None,
+        dry_run=dry_run,
+        regrade=regrade,
+        verify_unsubmitted=verify_unsubmitted,
+    )
+    return await benchmarks.bench(request, _options(choices), _Logged())
+
+
+async def race_async(
+    description: str | None = None,
+    *,
+    spec: Place | None = None,
+    judges: Names = (),
+    apply: bool = False,
+    commit: bool = False,
+    **choices: Unpack[Choices],
+) -> Result:
+    """Race agents on the repository at `cwd`, verify and perhaps apply, as `bakeoff auto` does."""
+    request = AutoRequest(
+        spec=Path(spec) if spec else None,
+        description=description,
+        verify_agents=_several(judges),
+        apply=apply,
+        commit=commit,
+    )
+    return await auto(request, _options(choices), _Logged())
+
+
+def load(root: Place = benchmarks.DEFAULT_ROOT, id: str | None = None) -> Result:
+    """A root's trials with their statistics, or else one run or trial of it."""
+    (folder,) = history.roots(Path.cwd(), Path(root))
+    if id is not None:
+        return history.show(history.locate(Path.cwd(), id, bench_root=folder))
+    with Ledger(folder) as ledger:
+        records, runs = ledger.records(), ledger.runs()
+    return Result("report", root=folder, records=records, extra=summarise(records, runs).to_json())
+
+
+def _blocking(function: Callable[P, Coroutine[Any, Any, Result]]) -> Callable[P, Result]:
+    """On a thread of its own, because a notebook's thread already runs an event loop."""
+
+    @functools.wraps(function, assigned=("__doc__", "__module__", "__annotations__"))
+    def call(*arguments: P.args, **keywords: P.kwargs) -> Result:
+        loop = asyncio.new_event_loop()
+        task = loop.create_task(function(*arguments, **keywords))
+
+        def run() -> None:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                runner.run(asyncio.wait([task]))
+
+        with ThreadPoolExecutor(1) as thread:
+            ended = thread.submit(run)
+            try:
+                ended.result()
+            except KeyboardInterrupt:
+                loop.call_soon_threadsafe(task.cancel)
+                ended.result()
+                raise
+        return task.result()
+
+    call.__name__ = call.__qualname__ = function.__name__.removesuffix("_async")
+    return call
+
+
+bench = _blocking(bench_async)
+race = _blocking(race_async)
+
+
+class _Logged(Observer):
+    def notice(self, text: str) -> None:
+        _log.warning(text)
+
+    warning = notice
+
+    def finished(self, record: TrialRecord) -> None:
+        _log.info("%s: %s, %s", record.key, record.status, record.verdict.status)
+
+
+def _options(choices: Mapping[str, Any]) -> Options:
+    lists = ("agents", "models", "reasoning", "allow_hosts")
+    given = {name: _several(it) if name in lists else it for name, it in choices.items()}
+    given["extra_context"] = _paths(choices.get("extra_context", ()))
+    given["cwd"] = Path(choices.get("cwd", ".")).absolute()
+    return Options(**given)
+
+
+def _several(names: Names) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _paths(places: Place | Sequence[Place]) -> list[Path]:
+    return [Path(it) for it in ([places] if isinstance(places, str | PathLike) else places)]

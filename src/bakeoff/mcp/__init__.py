@@ -1,0 +1,5 @@
+"""Bakeoff's commands as MCP tools."""
+
+from bakeoff.mcp.server import serve
+
+__all__ = ["serve"]

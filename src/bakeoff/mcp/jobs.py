@@ -1,0 +1,73 @@
+"""Work that outlives the call which started it, so that a client's timeout loses nothing."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from bakeoff.core.errors import BakeoffError, as_bakeoff_error
+from bakeoff.core.events import Event, Noted, Replied
+from bakeoff.core.observer import Observer
+from bakeoff.core.records import TrialRecord
+from bakeoff.core.result import Result
+from bakeoff.core.text import one_line
+
+
+class Job(Observer):
+    def __init__(self, command: str, work: Callable[[Observer], Awaitable[Result]]) -> None:
+        self.name = f"job-{secrets.token_hex(4)}"
+        self.latest = Result(command, "running")
+        self.notices: dict[str, None] = {}
+        self.doing = "starting"
+        self._done = self._total = 0
+        self.task = asyncio.create_task(self._carry(work))
+
+    @property
+    def result(self) -> Result:
+        if self.task.cancelled():
+            error = BakeoffError("it was cancelled", "`resume` goes on from here")
+            return replace(self.latest, status="aborted", error=error)
+        if self.task.done():
+            return self.task.result()
+        progress = {"done": self._done, "total": self._total, "doing": self.doing}
+        return replace(self.latest, status="running", extra={"job": self.name, **progress})
+
+    async def stop(self) -> None:
+        if not self.task.cancelling():
+            self.task.cancel()
+        await asyncio.wait([self.task])
+
+    def notice(self, text: str) -> None:
+        self.notices[text] = None
+
+    warning = notice
+
+    def working(self, text: str) -> None:
+        self.doing = text
+
+    def began(self, result: Result) -> None:
+        self.latest = result
+
+    ended = began
+
+    def planned(self, missing: int, finished: int) -> None:
+        self._total += missing
+
+    def progressed(self, record: TrialRecord, event: Event) -> None:
+        if isinstance(event, Replied):
+            self._say(f"{record.agent.key} is at step {record.steps}")
+        elif isinstance(event, Noted) and event.topic in ("outage", "warning", "refused_host"):
+            self.notice(one_line(f"{record.agent.name}: {event.topic}: {event.text}", 400))
+
+    def finished(self, record: TrialRecord) -> None:
+        self._done += 1
+        self._say(f"{record.agent.key}: {record.status}")
+
+    def _say(self, text: str) -> None:
+        self.doing = f"{self._done} of {self._total} trials have ended; {text}"
+
+    async def _carry(self, work: Callable[[Observer], Awaitable[Result]]) -> Result:
+        try:
+            return await work(self)
+        except Exception as error:
+            return replace(self.latest, status="errored", error=as_bakeoff_error(error))

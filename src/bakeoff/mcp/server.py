@@ -1,0 +1,143 @@
+"""The MCP server, over standard input and output."""
+
+import asyncio
+import inspect
+import json
+import os
+import signal
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from bakeoff.config.schema import Table, validate
+from bakeoff.core.errors import BakeoffError, UsageError, did_you_mean
+from bakeoff.core.result import Result
+from bakeoff.core.version import VERSION
+from bakeoff.mcp.jobs import Job
+from bakeoff.mcp.tools import TOOLS, Cancel, Paid, Poll, Tool
+from bakeoff.sandbox.waiting import uninterrupted
+
+Context = ServerRequestContext[Any]
+
+_INSTRUCTIONS = (
+    "Bakeoff races coding agents on this repository in sandboxes. The usual way is run, verify, "
+    "show with diff, apply. Agents cost the user real money: set `budget`, and never repeat a call "
+    'whose status is "running"; use `poll`.'
+)
+_RESULT_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "version": {"type": "integer"},
+        "command": {"type": "string"},
+        "id": {"type": ["string", "null"]},
+        "status": {"enum": ["running", "succeeded", "failed", "errored", "aborted"]},
+        "trials": {"type": "array", "items": {"type": "object"}},
+        "artifacts": {"type": "array", "items": {"type": "object"}},
+        "error": {"type": ["object", "null"]},
+    },
+    "required": ["version", "command", "id", "status", "trials", "artifacts", "error"],
+}
+_PROGRESS_SECONDS = 0.5
+
+
+async def serve() -> None:
+    """Serve until the client leaves. Jobs that still run are then stopped, and can be resumed."""
+    desk = _Desk()
+    server: Server[Any] = Server(
+        "bakeoff",
+        version=VERSION,
+        instructions=_INSTRUCTIONS,
+        on_list_tools=_list_tools,
+        on_call_tool=desk.call,
+    )
+
+    def leave(number: int) -> None:
+        # Not by returning: the thread that waits for input cannot be interrupted.
+        desk.stop_all().add_done_callback(lambda _: os._exit(128 + number))
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, leave, number)
+    async with stdio_server() as (reader, writer):
+        try:
+            await server.run(reader, writer, server.create_initialization_options())
+        finally:
+            await uninterrupted(desk.stop_all())
+
+
+async def _list_tools(_context: Context, _parameters: object) -> types.ListToolsResult:
+    return types.ListToolsResult(tools=[_described(*item) for item in TOOLS.items()])
+
+
+def _described(name: str, tool: type[Table]) -> types.Tool:
+    return types.Tool(
+        name=name,
+        description=" ".join(inspect.cleandoc(tool.__doc__ or "").split()),
+        input_schema={**tool.model_json_schema(), "additionalProperties": False},
+        output_schema=_RESULT_SCHEMA,
+        annotations=types.ToolAnnotations(
+            read_only_hint=name in ("list", "show", "poll"),
+            destructive_hint=name == "apply",
+            open_world_hint=issubclass(tool, Paid),
+        ),
+    )
+
+
+class _Desk:
+    def __init__(self) -> None:
+        self.jobs: list[Job] = []
+
+    async def call(
+        self, context: Context, parameters: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        name = parameters.name
+        try:
+            if name not in TOOLS:
+                raise UsageError(f'there is no tool "{name}"', did_you_mean(name, TOOLS))
+            asked = validate(parameters.arguments or {}, TOOLS[name], name)
+            job = self._job_for(name, asked)
+        except BakeoffError as error:
+            return _answer(Result(name, "errored", error=error))
+        if isinstance(asked, Cancel):
+            await job.stop()
+        await _watch(job, context, asked.wait if isinstance(asked, Paid | Poll) else float("inf"))
+        return _answer(job.result, job.notices, failed=False if isinstance(asked, Cancel) else None)
+
+    def stop_all(self) -> asyncio.Future[list[None]]:
+        return asyncio.gather(*(job.stop() for job in self.jobs))
+
+    def _job_for(self, name: str, asked: Table) -> Job:
+        if isinstance(asked, Poll | Cancel):
+            for job in reversed(self.jobs):
+                if asked.job in ("last", job.name, job.latest.id):
+                    return job
+            raise UsageError(f'there is no job "{asked.job}"', "`list` shows the earlier runs")
+        assert isinstance(asked, Tool)
+        job = Job(name, asked.work)
+        self.jobs += [job] if isinstance(asked, Paid) else []
+        return job
+
+
+async def _watch(job: Job, context: Context, seconds: float) -> None:
+    """Report what a job is doing until it ends or the time is up. Leaving does not stop it."""
+    deadline, reports, said = time.monotonic() + seconds, 0, ""
+    while not job.task.done() and (left := deadline - time.monotonic()) > 0:
+        if job.doing != said:
+            reports, said = reports + 1, job.doing
+            await context.session.report_progress(reports, None, said)
+        await asyncio.wait([job.task], timeout=min(left, _PROGRESS_SECONDS))
+
+
+def _answer(
+    result: Result, notices: Iterable[str] = (), *, failed: bool | None = None
+) -> types.CallToolResult:
+    # A name that is not UTF-8 reaches here as a lone surrogate, which cannot be sent.
+    text = json.dumps(result.to_json(), ensure_ascii=False).encode(errors="replace").decode()
+    return types.CallToolResult(
+        content=[types.TextContent(text=each) for each in (text, *notices)],
+        structured_content=json.loads(text),
+        is_error=result.status not in ("succeeded", "running") if failed is None else failed,
+    )
