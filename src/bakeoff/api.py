@@ -20,8 +20,8 @@ from bakeoff.ledger import Ledger
 from bakeoff.report import summarise
 from bakeoff.workflows import bench as benchmarks
 from bakeoff.workflows import history
-from bakeoff.workflows.auto import AutoRequest, auto
 from bakeoff.workflows.options import Options
+from bakeoff.workflows.racing.auto import AutoRequest, auto
 
 __all__ = ["Agent", "Attempt", "BakeoffError", "ExitStatus", "Result", "Stop", "UsageError"]
 

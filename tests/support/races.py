@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from bakeoff.core.observer import Observer
-from bakeoff.workflows.auto import AutoRequest, auto
 from bakeoff.workflows.options import Options
+from bakeoff.workflows.racing.auto import AutoRequest, auto
 from support.files import contents, git, write
 
 FIX = "echo hello > greeting"

@@ -15,8 +15,8 @@ from bakeoff.config import SETTINGS_NAME, load_settings
 from bakeoff.core.observer import Observer
 from bakeoff.core.result import Artifact, Result
 from bakeoff.scripted import Reply, Request, ScriptedServer, Tokens, steps
-from bakeoff.workflows.auto import AutoRequest, auto
 from bakeoff.workflows.options import Options
+from bakeoff.workflows.racing.auto import AutoRequest, auto
 from bakeoff.workspace import run_git
 
 _DATA = Path(__file__).with_name("data")

@@ -13,13 +13,14 @@ from pydantic import Field
 from bakeoff.config.schema import Amount, Count, StringList, Table, Text
 from bakeoff.core.observer import Observer
 from bakeoff.core.result import Result
-from bakeoff.workflows import history, operators
-from bakeoff.workflows.apply import ApplyRequest, apply
+from bakeoff.workflows import history
 from bakeoff.workflows.bench import BenchRequest, bench
-from bakeoff.workflows.judging import verify
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.race import RaceRequest, run
-from bakeoff.workflows.repository import Source, one_source
+from bakeoff.workflows.racing import operators
+from bakeoff.workflows.racing.apply import ApplyRequest, apply
+from bakeoff.workflows.racing.judging import verify
+from bakeoff.workflows.racing.race import RaceRequest, run
+from bakeoff.workflows.racing.repository import Source, one_source
 
 
 def _about(text: str) -> Any:

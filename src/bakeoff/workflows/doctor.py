@@ -32,8 +32,8 @@ from bakeoff.environment.scratch import free_bytes, scratch_root
 from bakeoff.ledger.ledger import make_root
 from bakeoff.models import ModelHub
 from bakeoff.sandbox import choose_backend
-from bakeoff.workflows.init import init_on_first_use
 from bakeoff.workflows.options import Options
+from bakeoff.workflows.setup.init import init_on_first_use
 from bakeoff.workspace import Store, run_git
 
 _ROOMY_BYTES = 2048 * MB

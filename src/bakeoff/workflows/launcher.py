@@ -15,7 +15,7 @@ from bakeoff.core.agent import VENDORS, AgentSpec
 from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.core.observer import Observer
 from bakeoff.ledger import Ledger
-from bakeoff.workflows.init import init_on_first_use
+from bakeoff.workflows.setup.init import init_on_first_use
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from bakeoff.ledger import Ledger
 from bakeoff.tasks import find_tasks, load_task, project_file
 from bakeoff.workflows.history import locate
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.repository import starting_task
+from bakeoff.workflows.racing.repository import starting_task
 from bakeoff.workflows.session import Session
 
 

@@ -32,7 +32,7 @@ def init(
       bakeoff init --trust
     """
     from bakeoff.cli.execute import execute
-    from bakeoff.workflows.init import init
+    from bakeoff.workflows.setup.init import init
 
     execute("init", lambda observer: init(force, options, observer), output, _show)
 

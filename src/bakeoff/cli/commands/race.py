@@ -43,7 +43,7 @@ def run(
     """
     from bakeoff.cli.execute import execute
     from bakeoff.cli.races import show_candidates
-    from bakeoff.workflows.race import RaceRequest, run
+    from bakeoff.workflows.racing.race import RaceRequest, run
 
     request = RaceRequest(spec=spec, description=description, branch=branch)
     execute("run", lambda observer: run(request, options, observer), output, show_candidates)
@@ -70,8 +70,8 @@ def verify(
     """
     from bakeoff.cli.execute import execute
     from bakeoff.cli.races import show_candidates
-    from bakeoff.workflows.judging import verify
-    from bakeoff.workflows.repository import one_source
+    from bakeoff.workflows.racing.judging import verify
+    from bakeoff.workflows.racing.repository import one_source
 
     source = one_source(options, run=run, spec=spec, message=message, reduce=reduce)
     execute("verify", lambda observer: verify(source, options, observer), output, show_candidates)
@@ -100,7 +100,7 @@ def apply(
     """
     from bakeoff.cli.execute import execute
     from bakeoff.cli.races import show_applied
-    from bakeoff.workflows.apply import ApplyRequest, apply
+    from bakeoff.workflows.racing.apply import ApplyRequest, apply
 
     request = ApplyRequest(run=run, agent=agent, commit=commit, ignore_base_mismatch=merge)
     execute("apply", lambda observer: apply(request, options, observer), output, show_applied)
@@ -133,7 +133,7 @@ def auto(
     """
     from bakeoff.cli.execute import execute
     from bakeoff.cli.races import show_candidates
-    from bakeoff.workflows.auto import AutoRequest, auto
+    from bakeoff.workflows.racing.auto import AutoRequest, auto
 
     options = replace(options, agents=[*options.agents, *(racers or ())])
     request = AutoRequest(

@@ -18,7 +18,7 @@ from bakeoff.workflows.mining.reasons import Dropped
 from bakeoff.workflows.mining.recipe import Recipe, recipe_for
 from bakeoff.workflows.mining.suite import checked_suite, shown, task_name, write_task
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.repository import Source, contest_of, repository_session
+from bakeoff.workflows.racing.repository import Source, contest_of, repository_session
 from bakeoff.workflows.session import Session
 from bakeoff.workspace import Store
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from bakeoff.core.candidate import digest_of
 from bakeoff.core.errors import UsageError
 from bakeoff.core.text import count, one_line, printable
-from bakeoff.workflows.committing import ask_git
 from bakeoff.workflows.mining.recipe import Recipe
+from bakeoff.workflows.racing.committing import ask_git
 from bakeoff.workspace import matches, run_git
 
 MOST_SOURCE_FILES = 50

@@ -17,7 +17,6 @@ from bakeoff.core.text import one_line
 from bakeoff.engine.host import cores
 from bakeoff.models import has_price
 from bakeoff.report.standings import total
-from bakeoff.workflows.committing import ask_git
 from bakeoff.workflows.mining import instruction as wording
 from bakeoff.workflows.mining.change import Change
 from bakeoff.workflows.mining.history import Commit, Walk, resolve
@@ -28,7 +27,8 @@ from bakeoff.workflows.mining.reasons import Dropped, explained
 from bakeoff.workflows.mining.recipe import Recipe, recipe_for
 from bakeoff.workflows.mining.suite import checked_suite, shown, task_name, write_task
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.repository import environment_of, repository_session
+from bakeoff.workflows.racing.committing import ask_git
+from bakeoff.workflows.racing.repository import environment_of, repository_session
 from bakeoff.workflows.session import Session
 from bakeoff.workspace import commit_tree
 

@@ -21,8 +21,8 @@ from bakeoff.environment.ecosystems import (
     TEST_GLOBS,
 )
 from bakeoff.environment.loans import Loan, fingerprint, is_venv, shared
-from bakeoff.workflows.init import checks_of, runners_of, share_of
 from bakeoff.workflows.session import Session
+from bakeoff.workflows.setup.init import checks_of, runners_of, share_of
 from bakeoff.workspace import matches
 from bakeoff.workspace.changes import Start
 

@@ -11,11 +11,17 @@ from bakeoff.core.errors import BakeoffError, UsageError, did_you_mean
 from bakeoff.core.observer import Observer
 from bakeoff.core.result import Artifact, Result
 from bakeoff.sandbox.waiting import uninterrupted
-from bakeoff.workflows import committing
-from bakeoff.workflows.landing import entry_at, landed, plan
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.outputs import outputs_of
-from bakeoff.workflows.repository import Contest, Source, annotate, contest_of, repository_session
+from bakeoff.workflows.racing import committing
+from bakeoff.workflows.racing.landing import entry_at, landed, plan
+from bakeoff.workflows.racing.outputs import outputs_of
+from bakeoff.workflows.racing.repository import (
+    Contest,
+    Source,
+    annotate,
+    contest_of,
+    repository_session,
+)
 from bakeoff.workflows.session import Session
 
 

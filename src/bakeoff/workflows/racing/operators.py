@@ -17,12 +17,12 @@ from bakeoff.core.task import Task
 from bakeoff.core.trial import Trial
 from bakeoff.core.version import FORMAT_VERSION
 from bakeoff.ledger import find_run
-from bakeoff.workflows.deliverables import Operator
-from bakeoff.workflows.judges import dossier, draw_aliases, masking
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.outputs import conclude, outputs_of
-from bakeoff.workflows.race import resume
-from bakeoff.workflows.repository import (
+from bakeoff.workflows.racing.deliverables import Operator
+from bakeoff.workflows.racing.judges import dossier, draw_aliases, masking
+from bakeoff.workflows.racing.outputs import conclude, outputs_of
+from bakeoff.workflows.racing.race import resume
+from bakeoff.workflows.racing.repository import (
     Source,
     agents_for,
     contest_of,

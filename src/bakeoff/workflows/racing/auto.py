@@ -9,15 +9,15 @@ from bakeoff.core.agent import AgentSpec
 from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.core.observer import Observer
 from bakeoff.core.result import Artifact, Result
-from bakeoff.workflows.apply import ApplyRequest, land
-from bakeoff.workflows.committing import check_ready
-from bakeoff.workflows.evidence import check_base
-from bakeoff.workflows.judges import rubric_for
-from bakeoff.workflows.judging import judge
-from bakeoff.workflows.operators import draft
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.race import RaceRequest, race
-from bakeoff.workflows.repository import (
+from bakeoff.workflows.racing.apply import ApplyRequest, land
+from bakeoff.workflows.racing.committing import check_ready
+from bakeoff.workflows.racing.evidence import check_base
+from bakeoff.workflows.racing.judges import rubric_for
+from bakeoff.workflows.racing.judging import judge
+from bakeoff.workflows.racing.operators import draft
+from bakeoff.workflows.racing.race import RaceRequest, race
+from bakeoff.workflows.racing.repository import (
     Source,
     agents_for,
     contest_of,

@@ -9,9 +9,9 @@ from support.races import AGENTS, FIX, by_agent, git_state, make_repository, rac
 
 from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.core.observer import Observer
-from bakeoff.workflows.apply import ApplyRequest, apply
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.race import RaceRequest, run
+from bakeoff.workflows.racing.apply import ApplyRequest, apply
+from bakeoff.workflows.racing.race import RaceRequest, run
 
 RIGHT = {"right": AGENTS["right"]}
 

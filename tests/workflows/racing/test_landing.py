@@ -9,8 +9,8 @@ from support.files import contents, git, write
 
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.errors import BakeoffError
-from bakeoff.workflows.committing import check_committable, check_ready, commit, uncommitted
-from bakeoff.workflows.landing import landed, plan
+from bakeoff.workflows.racing.committing import check_committable, check_ready, commit, uncommitted
+from bakeoff.workflows.racing.landing import landed, plan
 from bakeoff.workspace import Store
 from bakeoff.workspace.folders import parents
 from bakeoff.workspace.store import FOLDER

@@ -16,8 +16,8 @@ from bakeoff.core.files import MAX_INSTRUCTION_BYTES, read_text
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.task import Task
 from bakeoff.core.verdict import Verdict
-from bakeoff.workflows.deliverables import Operator
-from bakeoff.workflows.outputs import Output
+from bakeoff.workflows.racing.deliverables import Operator
+from bakeoff.workflows.racing.outputs import Output
 from bakeoff.workspace import Store, matches
 
 RUBRICS = {

@@ -11,8 +11,8 @@ from support.races import Heard
 
 from bakeoff.config import load_settings, select_agents
 from bakeoff.core.errors import UsageError
-from bakeoff.workflows.init import init
 from bakeoff.workflows.options import Options
+from bakeoff.workflows.setup.init import init
 
 VORATIQ = {
     "agents.yaml": """\

@@ -16,11 +16,11 @@ from bakeoff.core.trial import Trial
 from bakeoff.core.verdict import Verdict
 from bakeoff.report.race import page_path, write_page
 from bakeoff.verify.ranking import Decision, Entrant, combine, counted_checks, decide
-from bakeoff.workflows import judges as court
-from bakeoff.workflows.evidence import Examiner, check_base
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.outputs import Output, outputs_of
-from bakeoff.workflows.repository import (
+from bakeoff.workflows.racing import judges as court
+from bakeoff.workflows.racing.evidence import Examiner, check_base
+from bakeoff.workflows.racing.outputs import Output, outputs_of
+from bakeoff.workflows.racing.repository import (
     Contest,
     Source,
     annotate,

@@ -10,11 +10,11 @@ from bakeoff.core.observer import Observer
 from bakeoff.core.result import Result
 from bakeoff.core.trial import Trial
 from bakeoff.ledger import Ledger
-from bakeoff.workflows.committing import ask_git, uncommitted
-from bakeoff.workflows.evidence import check_base, protected
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.outputs import conclude
-from bakeoff.workflows.repository import (
+from bakeoff.workflows.racing.committing import ask_git, uncommitted
+from bakeoff.workflows.racing.evidence import check_base, protected
+from bakeoff.workflows.racing.outputs import conclude
+from bakeoff.workflows.racing.repository import (
     agents_for,
     context_details,
     repository_session,

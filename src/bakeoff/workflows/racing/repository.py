@@ -18,10 +18,10 @@ from bakeoff.core.records import RunRecord, TrialRecord
 from bakeoff.core.task import Environment, History, Task
 from bakeoff.core.text import one_line
 from bakeoff.ledger import Ledger, find_run
-from bakeoff.workflows.committing import ask_git
-from bakeoff.workflows.init import init_on_first_use, require_repository
 from bakeoff.workflows.options import Options
+from bakeoff.workflows.racing.committing import ask_git
 from bakeoff.workflows.session import Session
+from bakeoff.workflows.setup.init import init_on_first_use, require_repository
 from bakeoff.workspace import run_git, working_tree
 
 

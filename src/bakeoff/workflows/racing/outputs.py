@@ -15,8 +15,8 @@ from bakeoff.core.result import Artifact, Result
 from bakeoff.core.text import one_line
 from bakeoff.ledger import TrialFolder
 from bakeoff.report.race import page_path, patch_size, write_page
-from bakeoff.workflows.deliverables import DELIVERABLES, delivered
-from bakeoff.workflows.repository import labelled
+from bakeoff.workflows.racing.deliverables import DELIVERABLES, delivered
+from bakeoff.workflows.racing.repository import labelled
 from bakeoff.workflows.run import Run
 from bakeoff.workflows.session import Session
 

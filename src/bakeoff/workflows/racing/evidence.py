@@ -19,10 +19,10 @@ from bakeoff.ledger.ledger import make_root
 from bakeoff.report.race import patch_size
 from bakeoff.verify.ranking import Entrant, cross_tests
 from bakeoff.verify.restore import restored
-from bakeoff.workflows.init import runners_of
-from bakeoff.workflows.outputs import Output
+from bakeoff.workflows.racing.outputs import Output
 from bakeoff.workflows.run import Run
 from bakeoff.workflows.session import Session
+from bakeoff.workflows.setup.init import runners_of
 from bakeoff.workspace import matches
 from bakeoff.workspace.folders import parents
 

@@ -92,7 +92,7 @@ def _write(repository: Path, observer: Observer) -> dict[str, Any]:
     tables = _found(repository)
     dropped: list[str] = []
     if converted := (repository / ".voratiq").is_dir():
-        from bakeoff.workflows.voratiq import Conversion
+        from bakeoff.workflows.setup.voratiq import Conversion
 
         conversion = Conversion(repository)
         tables, dropped = tables | conversion.tables, conversion.dropped

@@ -1,0 +1,1 @@
+"""Work on the user's repository: races, the other operators, judging them and applying a patch."""

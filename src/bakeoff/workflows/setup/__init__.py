@@ -1,0 +1,1 @@
+"""Write a repository's first settings, from what is in it or from Voratiq's."""
