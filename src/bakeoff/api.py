@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
-from typing import Any, ParamSpec, TypeAlias, TypedDict, Unpack
+from typing import Any, Literal, ParamSpec, TypeAlias, TypedDict, Unpack
 
 from bakeoff.core.agent import Actions
 from bakeoff.core.errors import BakeoffError, UsageError
@@ -67,6 +67,8 @@ async def bench_async(
     dry_run: bool = False,
     regrade: bool = False,
     verify_unsubmitted: bool = False,
+    executor: Literal["local", "ray"] = "local",
+    ray_address: str | None = None,
     **choices: Unpack[Choices],
 ) -> Result:
     """Score agents on tasks, doing only what the root lacks. Bad input raises `UsageError`."""
@@ -80,7 +82,8 @@ async def bench_async(
         regrade=regrade,
         verify_unsubmitted=verify_unsubmitted,
     )
-    return await benchmarks.bench(request, _options(choices), _Logged())
+    options = _options({**choices, "executor": executor, "ray_address": ray_address})
+    return await benchmarks.bench(request, options, _Logged())
 
 
 async def race_async(

@@ -71,6 +71,10 @@ _FLAGS = {
         "Accept the hosts and paths that a task or the repository's settings ask for.",
     ),
     "resume": _flag(str, "--resume", "ID", "Go on with a run, or one trial with fresh limits."),
+    "executor": _flag(Literal["local", "ray"], "--executor", "local|ray", "Where trials run."),
+    "ray_address": _flag(
+        str, "--ray-address", "A", "A Ray head's HOST:PORT, or auto. Without it, Ray is started."
+    ),
     "json": _flag(bool, "--json", None, "Print the result as one JSON object."),
     "quiet": _flag(bool, "--quiet", None, "Show no progress."),
 }

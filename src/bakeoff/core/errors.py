@@ -32,6 +32,10 @@ class InfrastructureError(BakeoffError):
     """A failure of ours or of the machine. It is never a candidate's zero."""
 
 
+class WorkerLost(InfrastructureError):
+    """The process that held a trial died. Another attempt may go on from its transcript."""
+
+
 def as_bakeoff_error(error: BaseException) -> BakeoffError:
     """Any failure, as something to show. Of a group, the first speaks for all."""
     while isinstance(error, BaseExceptionGroup):

@@ -95,4 +95,7 @@ class Agent(Protocol):
 
 class Executor(Protocol):
     async def run(self, trial: Trial, emit: Emit) -> None:
-        """Carry a trial as far as it goes. Every blob that an event names is in the store."""
+        """Carry a trial as far as it goes. Every blob that an event names is in the store.
+
+        Raises `WorkerLost` to ask for another attempt.
+        """

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from bakeoff.core.errors import InfrastructureError
+from bakeoff.core.errors import InfrastructureError, WorkerLost
 from bakeoff.core.events import (
     OUT_OF_BUDGET,
     STOPPED,
@@ -14,6 +14,7 @@ from bakeoff.core.events import (
     Event,
     Frozen,
     Noted,
+    Verified,
     Verifying,
 )
 from bakeoff.core.observer import Observer
@@ -34,6 +35,8 @@ from bakeoff.workspace import Store
 _POLL_SECONDS = 0.2
 _BACKLOG = 256
 """How many frozen trials may wait for a verifier before generation slows down."""
+_MOST_LOSSES = 3
+"""A trial that outlives this many workers may be what kills them."""
 
 
 def is_missing(record: TrialRecord | None, trial: Trial, *, regrade: bool = False) -> bool:
@@ -116,21 +119,35 @@ class Driver:
 
     async def _carry(self, trial: Trial, claim: Claim) -> None:
         try:
+            for losses in range(1, _MOST_LOSSES + 1):
+                if await self._attempt(trial, claim, is_last=losses == _MOST_LOSSES):
+                    break
+                again = self._ledger.claim(self._run, trial)
+                assert isinstance(again, Claim), "it was never released"
+                claim = again
+        finally:
+            self._seats.leave(trial)
+            self._room.release()
+
+    async def _attempt(self, trial: Trial, claim: Claim, *, is_last: bool) -> bool:
+        """False means that its worker died, and the trial has not ended."""
+        try:
             journal = await Journal.open(self._ledger, claim, trial)
         except InfrastructureError as error:  # a damaged transcript stops its own trial alone
             record = conclude(replace(claim.record, verdict=our_failure(error)))
             self._ledger.release(record)
             self._observer.finished(record)
-        else:
-            try:
-                await self._executor.run(
-                    journal.resumed(trial), partial(self._emit, trial, journal)
-                )
-            finally:
-                await uninterrupted(self._close(journal))
+            return True
+        emit, ended = partial(self._emit, trial, journal), True
+        try:
+            await self._executor.run(journal.resumed(trial), emit)
+        except WorkerLost as error:
+            if ended := is_last:
+                await emit(Verified(our_failure(error)))
         finally:
-            self._seats.leave(trial)
-            self._room.release()
+            if ended:
+                await uninterrupted(self._close(journal))
+        return ended
 
     async def _emit(self, trial: Trial, journal: Journal, event: Event) -> bool:
         if isinstance(event, Asking):

@@ -80,6 +80,8 @@ async def bench(request: BenchRequest, options: Options, observer: Observer) -> 
             )
         if missing:
             await _ready(session, loaded, missing, generating)
+            if request.regrade:
+                await _refuse_lost_images(session, missing, known)
             _warn_of_other_conditions(session, earlier, generating)
         return await _run(session, request, trials)
 
@@ -141,11 +143,24 @@ async def _ready(
     await session.ready(list(tasks.values()), (trial.agent for trial in generating))
 
 
+async def _refuse_lost_images(
+    session: Session, trials: Sequence[Trial], known: Mapping[str, TrialRecord]
+) -> None:
+    """Or a regrade would put an error in the place of a score."""
+    for trial in trials:
+        if trial.task.environment.container and (digest := known[trial.key].candidate):
+            candidate = await asyncio.to_thread(session.store.candidate, digest)
+            if not await session.host.workshop.has_image(trial.task, candidate):
+                raise UsageError(
+                    f"{trial.key} cannot be regraded: its image is not in this machine's engine",
+                    "regrade where it was made; if it was deleted, choose another --bench-root",
+                )
+
+
 def _warn_of_other_conditions(
     session: Session, earlier: Sequence[TrialRecord], generating: Sequence[Trial]
 ) -> None:
     limits = {(trial.task.id, trial.task.version): trial.limits for trial in generating}
-    backend = session.host.workshop.backend.name
     differences = set()
     for record in filter(has_work, earlier):
         if now := limits.get((record.task, record.task_version)):
@@ -154,7 +169,7 @@ def _warn_of_other_conditions(
                 for name, flag in _COMPARED_LIMITS.items()
                 if getattr(now, name) != getattr(record.limits, name)
             )
-            differences.update(["sandbox"] if record.sandbox != backend else [])
+            differences.update(["sandbox"] if record.sandbox != session.sandbox else [])
     if differences:
         session.observer.warning(
             f"earlier trials of these tasks ran with a different {', '.join(sorted(differences))}; "

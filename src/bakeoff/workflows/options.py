@@ -49,6 +49,8 @@ class Options:
     allow_hosts: Sequence[str] = ()
     trust: bool = False
     resume: str | None = None
+    executor: str = "local"
+    ray_address: str | None = None
     cwd: Path = field(default_factory=Path.cwd)
 
     def __post_init__(self) -> None:
@@ -56,6 +58,10 @@ class Options:
             if (value := getattr(self, name)) is not None and not 0 <= value < math.inf:
                 flag = "--" + name.replace("_", "-")
                 raise UsageError(f"{flag} cannot be {value}", "give a number, or 0 for no limit")
+        if self.executor not in ("local", "ray"):
+            raise UsageError(f'unknown executor "{self.executor}"', "choose local or ray")
+        if self.ray_address is not None and self.executor != "ray":
+            raise UsageError("--ray-address is for the Ray executor", "add --executor ray")
 
     def limits(self, under: Limits | None = None) -> Limits:
         """These flags, laid over a task's limits or else the defaults."""

@@ -15,7 +15,7 @@ from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from bakeoff.agents import preflight
 from bakeoff.agents.vendors import login_paths
@@ -49,6 +49,9 @@ from bakeoff.workflows.options import Options
 from bakeoff.workflows.run import Run
 from bakeoff.workspace import PendingStore
 
+if TYPE_CHECKING:
+    from bakeoff.engine.cluster import Cluster
+
 DEFAULT_PARALLEL = 8
 _FILES_PER_TRIAL = 12
 _SPARE_FILES = 256
@@ -78,6 +81,7 @@ class Session:
         self.hidden: list[Path] = []
         """Add, before `ready`, what no sandbox may read beyond results, settings and logins."""
         self._host: Host | None = None
+        self._cluster: Cluster | None = None
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -99,7 +103,12 @@ class Session:
 
     @property
     def executor(self) -> Executor:
-        return self.host
+        return self._cluster or self.host
+
+    @property
+    def sandbox(self) -> str:
+        """The name of the backend that trials run under."""
+        return self._cluster.sandbox if self._cluster else self.host.workshop.backend.name
 
     def accept(self, source: Path, asks: Sequence[str]) -> bool:
         return self.options.trust or self.observer.accept(source, asks)
@@ -151,6 +160,9 @@ class Session:
     async def ready(self, tasks: Sequence[Task], agents: Iterable[AgentSpec] = ()) -> None:
         """Raise `UsageError` for whatever would fail. This spends nothing and may be repeated."""
         agents = dict.fromkeys(agents)
+        if self.options.executor == "ray":
+            await self._ready_cluster(tasks, list(agents))
+            return
         if self._host is None:
             self.settings.require_trust(self.accept)
             policy, notify = self._policy(), self.observer.notice
@@ -195,6 +207,16 @@ class Session:
             "raise it with `ulimit -Hn`"
         )
         return possible
+
+    async def _ready_cluster(self, tasks: Sequence[Task], agents: Sequence[AgentSpec]) -> None:
+        """The nodes do the checking, so this machine needs no sandbox and no vendor's CLI."""
+        from bakeoff.engine.cluster import Cluster
+
+        self.settings.require_trust(self.accept)
+        self.hub.keys.update(load_keys(agents))
+        self._cluster = Cluster(self.store, self.hub, self._policy(), self.observer)
+        self._stack.push_async_callback(self._cluster.aclose)
+        await self._cluster.open(self.options.ray_address, tasks, agents, self.options.limits())
 
     def _policy(self) -> Policy:
         policy, options = self.settings.policy, self.options

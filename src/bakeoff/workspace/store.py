@@ -45,6 +45,15 @@ class Store:
     def get(self, digest: Digest) -> bytes:
         return b"".join(self._read(digest))
 
+    def get_part(self, digest: Digest, offset: int, most: int) -> bytes:
+        """Unchecked, for whoever puts the parts together with `put_file`."""
+        with self._open(digest) as file:
+            file.seek(offset)
+            return file.read(most)
+
+    def put_file(self, digest: Digest, file: BinaryIO) -> None:
+        self._write(digest, _checked(file, digest, f"the blob {digest}"))
+
     def put_entry(self, data: bytes, mode: int = 0o644) -> Entry:
         return Entry("file", _plain(mode), self.put(data), len(data))
 

@@ -12,7 +12,7 @@ from bakeoff.workflows.options import Options
 Argument, Option = typer.Argument, typer.Option
 
 
-@shared(*AGENTS, *LIMITS, *SANDBOX, "extra_context", "resume")
+@shared(*AGENTS, *LIMITS, *SANDBOX, "extra_context", "resume", "executor", "ray_address")
 def bench(
     options: Options,
     output: Output,

@@ -1,0 +1,107 @@
+"""All that speaks to Ray: joining or starting a cluster, its machines, and an actor on each."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from bakeoff.core.errors import UsageError
+from bakeoff.core.text import one_line
+from bakeoff.engine.cluster.node import Node
+
+_QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
+_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""Whatever its name says, this is read on Linux too."""
+_ADDRESS_HINT = "give the head's HOST:PORT or `auto`, on a machine that is one of its nodes"
+
+
+class Machine(NamedTuple):
+    id: str
+    name: str
+    cores: float
+
+
+def connect(address: str | None, stack: ExitStack) -> None:
+    """This blocks. With no address it starts a cluster, which ends with the stack."""
+    stack.enter_context(_variables(_QUIET if address else _QUIET | _LOOPBACK_ONLY))
+    try:
+        import ray
+        from ray._private import ray_constants
+    except ImportError:
+        raise UsageError(
+            "--executor ray needs the extra `ray`", "pip install 'bakeoff[ray]'"
+        ) from None
+    if ray.is_initialized():
+        if address:
+            raise UsageError("this program has already joined Ray", "leave out ray_address")
+        return
+    if address and address != "auto":
+        _require_listener(address)
+    # Ray reads that variable once, and may have been imported before.
+    ray_constants.ENABLE_RAY_CLUSTER = bool(address)
+    stack.callback(ray.shutdown)
+    try:
+        ray.init(
+            address or "local",
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.CRITICAL,
+        )
+    except Exception as error:
+        failed = f"cannot join Ray at {address}" if address else "cannot start Ray"
+        raise UsageError(failed, _ADDRESS_HINT if address else "", one_line(str(error))) from None
+
+
+def machines() -> list[Machine]:
+    """This blocks. A node without CPUs, as a head often is, gets no trials."""
+    import ray
+
+    return [
+        Machine(it["NodeID"], f"{it['NodeName']} ({it['NodeID'][:6]})", it["Resources"]["CPU"])
+        for it in ray.nodes()
+        if it["Alive"] and it["Resources"].get("CPU")
+    ]
+
+
+def start_actor(machine: Machine) -> Any:
+    """It takes no arguments, as Ray would keep them. It dies with the driver."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    there = NodeAffinitySchedulingStrategy(machine.id, soft=False)
+    return ray.remote(num_cpus=0, scheduling_strategy=there)(Node).remote()
+
+
+def stop_actor(actor: Any) -> None:
+    import ray
+
+    ray.kill(actor)
+
+
+def _require_listener(address: str) -> None:
+    """Ray would try for many minutes."""
+    try:
+        place = urlsplit(f"//{address}")
+        if place.path or not (place.hostname and place.port):
+            raise ValueError
+        socket.create_connection((place.hostname, place.port), timeout=15).close()
+    except ValueError:
+        raise UsageError(f"--ray-address cannot be {address}", _ADDRESS_HINT) from None
+    except OSError as error:
+        reason = error.strerror or error
+        raise UsageError(f"cannot reach Ray at {address}: {reason}", _ADDRESS_HINT) from None
+
+
+@contextmanager
+def _variables(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)

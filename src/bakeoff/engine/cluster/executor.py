@@ -1,0 +1,167 @@
+"""The Ray `Executor`: which node gets a trial, and which nodes are fit to get any."""
+
+import asyncio
+from collections.abc import Collection, Coroutine, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any
+
+from bakeoff.core.agent import VENDORS, AgentSpec, Limits
+from bakeoff.core.errors import BakeoffError, InfrastructureError, UsageError, WorkerLost
+from bakeoff.core.events import Emit, Verified
+from bakeoff.core.isolation import Policy
+from bakeoff.core.observer import Observer
+from bakeoff.core.task import Task
+from bakeoff.core.trial import Trial
+from bakeoff.core.version import VERSION
+from bakeoff.engine.cluster.connection import Machine, connect, machines
+from bakeoff.engine.cluster.worker import Worker
+from bakeoff.engine.host import our_failure
+from bakeoff.models import ModelHub
+from bakeoff.sandbox.waiting import uninterrupted, until
+from bakeoff.workspace import Store
+
+_WATCH_SECONDS = 2
+_NO_WORKER_SECONDS = 120
+
+
+class Cluster:
+    """Call `open` once, and `aclose` whether or not that worked."""
+
+    def __init__(self, store: Store, hub: ModelHub, policy: Policy, observer: Observer) -> None:
+        # No node falls back on a weaker sandbox than the others have.
+        self.sandbox = "bubblewrap" if policy.backend == "auto" else policy.backend
+        self._policy = replace(policy, backend=self.sandbox)
+        self._store = store
+        self._hub = hub
+        self._observer = observer
+        self._workers: set[Worker] = set()
+        self._tried: set[Machine] = set()
+        self._chores: set[asyncio.Task[None]] = set()
+        self._connection = ExitStack()
+
+    async def open(
+        self,
+        address: str | None,
+        tasks: Sequence[Task],
+        agents: Sequence[AgentSpec],
+        limits: Limits,
+    ) -> None:
+        """Raise `UsageError` unless every node can do all of this work. It spends nothing."""
+        for what, instead in _immovable(tasks, agents, self._hub):
+            raise UsageError(f"{what} cannot go to a Ray node", f"{instead}use --executor local")
+        self._work = tasks, agents, limits
+        self._observer.working("joining Ray" if address else "starting Ray")
+        await uninterrupted(asyncio.to_thread(connect, address, self._connection))
+        if not (found := await asyncio.to_thread(machines)):
+            raise UsageError("the Ray cluster has no node with a CPU", "start a worker node")
+        if self.sandbox in ("landlock", "none"):
+            self._observer.warning(
+                f"with --sandbox {self.sandbox} agents can reach Ray's ports, and through a "
+                "cluster without authentication they can run code on any node"
+            )
+        for failure in await asyncio.gather(*map(self._enlist, found), return_exceptions=True):
+            if failure:
+                raise failure
+        self._start(self._watch())
+
+    async def aclose(self) -> None:
+        self._workers.clear()
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.gather(*self._chores, return_exceptions=True)
+        await uninterrupted(asyncio.to_thread(self._connection.close))
+
+    async def run(self, trial: Trial, emit: Emit) -> None:
+        worker = await self._holder(trial) or await self._idlest()
+        try:
+            await worker.run(trial, emit)
+        except WorkerLost:
+            raise
+        except BakeoffError as error:  # its files did not arrive
+            await emit(Verified(our_failure(error)))
+
+    async def _holder(self, trial: Trial) -> Worker | None:
+        """The node where an unfinished attempt left its workspace."""
+        if trial.history and not (trial.exit_status and trial.candidate):
+            for worker in list(self._workers):
+                with suppress(WorkerLost):
+                    if await worker.line.ask("holds", trial.id, trial.attempt - 1):
+                        return worker
+        return None
+
+    async def _idlest(self) -> Worker:
+        try:
+            async with asyncio.timeout(_NO_WORKER_SECONDS):
+                await until(lambda: self._workers)
+        except TimeoutError:
+            raise InfrastructureError(
+                f"the Ray cluster has had no worker for {_NO_WORKER_SECONDS} s",
+                "start one; the same command goes on from here",
+            ) from None
+        return min(self._workers, key=lambda worker: worker.load)
+
+    async def _enlist(self, machine: Machine) -> None:
+        self._tried.add(machine)
+        worker = Worker(machine, self._store, self._hub, self._observer.warning)
+        serving, ask = self._start(self._keep(worker)), worker.line.ask
+        hint = f"install Bakeoff {VERSION} wherever Ray runs"
+        try:
+            if (version := await ask("version")) != VERSION:
+                raise UsageError(f"it has Bakeoff {version}", hint)
+            await ask("open", str(self._store.root), self._policy, self._hub.keys)
+            await ask("check", *self._work)
+        except WorkerLost as error:
+            raise UsageError(
+                f"Bakeoff did not start on {machine.name}", hint, error.detail
+            ) from None
+        except BakeoffError as error:
+            serving.cancel()
+            raise UsageError(f"on {machine.name}: {error}", error.hint, error.detail) from None
+        self._workers.add(worker)
+
+    async def _keep(self, worker: Worker) -> None:
+        await worker.serve()
+        if worker in self._workers:
+            self._workers.remove(worker)
+            self._tried.remove(worker.machine)  # the machine may have outlived it
+            self._observer.warning(f"lost the worker on {worker.machine.name}; others take over")
+
+    async def _watch(self) -> None:
+        """Take in the nodes that join later."""
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            for machine in set(await asyncio.to_thread(machines)) - self._tried:
+                self._start(self._enlist_late(machine))
+
+    async def _enlist_late(self, machine: Machine) -> None:
+        try:
+            await self._enlist(machine)
+        except UsageError as error:
+            self._observer.warning(f"{error}; that node gets no trials")
+
+    def _start(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(chore)
+        self._chores.add(task)
+        task.add_done_callback(self._chores.discard)
+        return task
+
+
+def _immovable(
+    tasks: Sequence[Task], agents: Collection[AgentSpec], hub: ModelHub
+) -> Iterator[tuple[str, str]]:
+    """What exists on this machine alone, and what else the user could do."""
+    for task in tasks:
+        if task.history:
+            yield "a repository's history", ""
+        if task.environment.share:
+            yield f"{task.id}: its shared folders", "install them with `setup`, or "
+        if task.environment.image:
+            yield f"{task.id}: its image", ""
+        if task.verifier and task.verifier.service and task.verifier.service.external:
+            yield f"{task.id}: its external service", "give the task a `start` command, or "
+    for agent in agents:
+        if agent.kind == "python":
+            yield f"the Python agent {agent.name}", "make it a command agent, or "
+        if agent.kind in VENDORS and agent.endpoint and hub.lacks_key(agent.endpoint):
+            yield f"{agent.name} has no key, and a login", f"set {agent.endpoint.key_env}, or "

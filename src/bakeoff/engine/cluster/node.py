@@ -1,0 +1,128 @@
+"""The actor on each node: a `Host` with its own store and scratch, which the driver calls."""
+
+import itertools
+import os
+import resource
+import signal
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from bakeoff.agents import preflight
+from bakeoff.agents.vendors import login_paths
+from bakeoff.config import user_settings_path
+from bakeoff.core.agent import AgentSpec, Endpoint, Limits
+from bakeoff.core.isolation import Policy
+from bakeoff.core.task import Task
+from bakeoff.core.trial import Trial, scratch_name
+from bakeoff.core.version import VERSION
+from bakeoff.engine.cluster.courier import Courier
+from bakeoff.engine.cluster.line import Line, Message
+from bakeoff.engine.host import Host
+from bakeoff.environment import Workshop
+from bakeoff.environment.scratch import Scratch, key_of, scratch_root
+from bakeoff.models import Fault, ModelHub
+from bakeoff.models.gate import Admission, Gate
+from bakeoff.sandbox import choose_backend
+from bakeoff.verify import check_verifiable
+from bakeoff.workspace import Store
+
+
+class Node(Courier):
+    """Ray calls `take` and `give`. All else is called through the line."""
+
+    async def take(self) -> list[Message]:
+        return await self.line.take()
+
+    async def give(self, messages: list[Message]) -> None:
+        self.line.give(messages)
+
+    async def version(self) -> str:
+        return VERSION
+
+    async def open(self, root: str, policy: Policy, keys: Mapping[str, str]) -> None:
+        """Probe the sandbox. `root` names the results, so that a later command finds its files."""
+        _undo_rays_process_settings()
+        private = (user_settings_path().parent, Path.home() / ".ray", *login_paths())
+        policy = replace(policy, deny_read=(*policy.deny_read, *map(str, private)))
+        backend = await choose_backend(policy, self._warn)
+        # In the cache, where it is hidden from sandboxes and swept when no longer used.
+        self.store = Store(scratch_root(policy) / "cache" / key_of("store", root))
+        self._scratch = Scratch(scratch_root(policy), self.store)
+        self.store.root.mkdir(exist_ok=True)
+        self.store.root.touch()
+        self._hub = _Hub(keys, self.line)
+        self._host = Host(Workshop(self.store, backend, policy), self._hub, self._warn)
+
+    async def check(
+        self, tasks: Sequence[Task], agents: Sequence[AgentSpec], limits: Limits
+    ) -> None:
+        workshop = self._host.workshop
+        for task in tasks:
+            # Only these checks read files. Other tasks come when a trial needs them.
+            if (task.verifier and task.verifier.service) or not workshop.backend.abilities.remap:
+                await self.fetch_task(task)
+            await workshop.check(task)
+            await check_verifiable(workshop, task)
+        for agent in agents:
+            await preflight(agent, self._hub, limits)
+
+    async def holds(self, trial_id: str, attempt: int) -> bool:
+        """Whether that attempt left its workspace here."""
+        return self._scratch.named(scratch_name(trial_id, attempt)) is not None
+
+    async def run(self, trial: Trial) -> None:
+        await self.fetch_task(trial.task)
+        if trial.candidate:
+            await self.fetch_candidate(trial.candidate)
+        await self._host.run(trial, partial(self.line.ask, "emit", trial.id))
+
+    def _warn(self, text: str) -> None:
+        self.line.tell("warn", text)
+
+
+class _Hub(ModelHub):
+    """Calls go straight to the provider, but queue at the driver's gates with all other nodes'."""
+
+    def __init__(self, keys: Mapping[str, str], line: Line) -> None:
+        super().__init__(keys)
+        self._line = line
+        self._tickets = itertools.count()
+
+    @asynccontextmanager
+    async def admit(
+        self,
+        endpoint: Endpoint,
+        waiting: Callable[[], AbstractContextManager[object]] = nullcontext,
+    ) -> AsyncIterator[Admission]:
+        ticket, heard = next(self._tickets), _Hearsay()
+        try:
+            with waiting():
+                queued = await self._line.ask("admit", ticket, endpoint)
+            yield Admission(heard, time.monotonic(), queued)
+        finally:
+            self._line.tell("leave", ticket, heard.faults)
+
+
+class _Hearsay(Gate):
+    """Keeps how a call went, for the real gate to learn."""
+
+    def __init__(self) -> None:
+        self.faults: list[Fault | None] = []
+
+    def learn(self, admitted_at: float, fault: Fault | None) -> None:
+        # Without the provider's words, which may repeat the key.
+        self.faults.append(fault and Fault(fault.kind, "", wait=fault.wait))
+
+
+def _undo_rays_process_settings() -> None:
+    """Commands would inherit its blocked SIGINT, and each trial needs some open files."""
+    with suppress(OSError):  # Ctrl-C at a terminal is for the driver alone
+        os.setpgid(0, 0)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    with suppress(ValueError):
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

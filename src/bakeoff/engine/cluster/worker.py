@@ -1,0 +1,85 @@
+"""A node as the driver sees it: the other end of its line, and what the node may ask for."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from typing import Any
+
+from bakeoff.core.agent import Endpoint
+from bakeoff.core.errors import WorkerLost
+from bakeoff.core.events import Emit, Event, Frozen
+from bakeoff.core.text import one_line
+from bakeoff.core.trial import Trial
+from bakeoff.engine.cluster.connection import Machine, start_actor, stop_actor
+from bakeoff.engine.cluster.courier import Courier
+from bakeoff.models import Fault, ModelHub
+from bakeoff.models.gate import Admission
+from bakeoff.workspace import Store
+
+
+class Worker(Courier):
+    def __init__(
+        self, machine: Machine, store: Store, hub: ModelHub, notify: Callable[[str], None]
+    ) -> None:
+        super().__init__()
+        self.machine = machine
+        self.store = store
+        self._hub = hub
+        self._notify = notify
+        self._emits: dict[str, Emit] = {}
+        self._admitted: dict[int, tuple[AsyncExitStack, Admission]] = {}
+
+    @property
+    def load(self) -> float:
+        """With one more trial, so that the first go to the largest machines."""
+        return (len(self._emits) + 1) / self.machine.cores
+
+    async def serve(self) -> None:
+        """Start the actor and carry messages until it dies. A cancellation ends it."""
+        actor, why = start_actor(self.machine), ""
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._send(actor))
+                while True:
+                    self.line.give(await actor.take.remote())
+        except* Exception as errors:
+            why = one_line(str(errors.exceptions[0]).strip().rpartition("\n")[2])
+        finally:
+            stop_actor(actor)
+            self.line.cut(WorkerLost(f"the worker on {self.machine.name} died", detail=why))
+            for ticket in list(self._admitted):
+                await self.leave(ticket, ())
+
+    async def run(self, trial: Trial, emit: Emit) -> None:
+        self._emits[trial.id] = emit
+        try:
+            await self.line.ask("run", trial)
+        finally:
+            del self._emits[trial.id]
+
+    async def _send(self, actor: Any) -> None:
+        while True:
+            await actor.give.remote(await self.line.take())
+
+    # Called by the node
+
+    async def emit(self, trial_id: str, event: Event) -> bool:
+        if isinstance(event, Frozen):
+            await self.fetch_candidate(event.candidate, event.diff)
+        return await self._emits[trial_id](event)
+
+    async def admit(self, ticket: int, endpoint: Endpoint) -> bool:
+        stack = AsyncExitStack()
+        admission = await stack.enter_async_context(self._hub.admit(endpoint))
+        self._admitted[ticket] = stack, admission
+        return admission.queued
+
+    async def leave(self, ticket: int, faults: Sequence[Fault | None]) -> None:
+        if ticket in self._admitted:
+            stack, admission = self._admitted.pop(ticket)
+            for fault in faults:
+                admission.report(fault)
+            await stack.aclose()
+
+    async def warn(self, text: str) -> None:
+        self._notify(f"{self.machine.name}: {text}")
