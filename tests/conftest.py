@@ -1,6 +1,7 @@
 """Every test gets its own home, folder and environment, so none sees the user's keys or logins."""
 
 import os
+import pwd
 import sys
 from pathlib import Path
 
@@ -14,6 +15,12 @@ KEPT = ("PATH", "LANG", "TERM", "TMPDIR", "PYENV_ROOT", "RUSTUP_HOME", "CARGO_HO
 KEPT_PREFIXES = ("PYTEST_", "BAKEOFF_TEST_", "HF_HUB_", "SSL_CERT_", "PIP_", "NODE_EXTRA_")
 for variable, folder in (("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo")):
     os.environ.setdefault(variable, str(Path.home() / folder))
+
+
+@pytest.fixture(scope="session")
+def users_home():
+    """Only for installing packages. Bakeoff itself never runs with it."""
+    return Path(pwd.getpwuid(os.getuid()).pw_dir)
 
 
 @pytest.fixture(autouse=True)
