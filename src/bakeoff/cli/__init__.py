@@ -1,7 +1,13 @@
 """The command line: it reads arguments, calls one workflow and shows what happens."""
 
+import atexit
+import gc
+
 
 def main() -> None:
+    # Nearly all that start-up makes lives to the end, so collecting it early or at exit is waste.
+    gc.set_threshold(50_000, 20)
+    atexit.register(gc.freeze)
     from bakeoff.cli.app import run
 
     run()

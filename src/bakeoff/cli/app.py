@@ -3,7 +3,6 @@
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -12,10 +11,14 @@ from bakeoff.cli.output import Output, fail
 from bakeoff.core.errors import UsageError, as_bakeoff_error
 from bakeoff.core.version import VERSION
 
-COMMANDS = (
-    *("demo", "bench", "report", "race", "operators", "chat", "history", "shell", "tasks"),
-    *("init", "doctor", "mcp"),
-)
+MODULES = {
+    **{name: name for name in ("demo", "bench", "report")},
+    **dict.fromkeys(("auto", "run", "verify", "apply"), "race"),
+    **dict.fromkeys(("spec", "message", "reduce"), "operators"),
+    **dict.fromkeys(("list", "show", "prune"), "history"),
+    **{name: name for name in ("chat", "shell", "tasks", "init", "doctor", "mcp")},
+}
+"""Where each command is, in the order of the help."""
 
 
 def home(
@@ -48,7 +51,8 @@ def home(
         raise UsageError("a command's flags go after its name", f"try `bakeoff {name} --help`")
 
 
-def build() -> typer.Typer:
+def build(wanted: str = "") -> typer.Typer:
+    """Building every command takes longer than some of them run, so one may be `wanted`."""
     app = typer.Typer(
         name="bakeoff",
         rich_markup_mode=None,
@@ -56,9 +60,8 @@ def build() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80},
     )
     app.callback(invoke_without_command=True)(home)
-    for name in COMMANDS:
-        if find_spec(f"bakeoff.cli.commands.{name}"):
-            import_module(f"bakeoff.cli.commands.{name}").register(app)
+    for name in [MODULES[wanted]] if wanted in MODULES else dict.fromkeys(MODULES.values()):
+        import_module(f"bakeoff.cli.commands.{name}").register(app)
     return app
 
 
@@ -68,7 +71,7 @@ def run() -> None:
     command = next((word for word in words if not word.startswith("-")), "bakeoff")
     output = Output(json="--json" in words)
     try:
-        sys.exit(build()(prog_name="bakeoff", standalone_mode=False))
+        sys.exit(build(words[0] if words else "")(prog_name="bakeoff", standalone_mode=False))
     except (KeyboardInterrupt, typer.Abort):
         sys.exit(128 + signal.SIGINT)
     except typer.TyperException as error:

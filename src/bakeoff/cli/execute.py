@@ -1,7 +1,6 @@
 """Running one workflow for a terminal: its display, its signals and its ending."""
 
 import asyncio
-import gc
 import os
 import signal
 import sys
@@ -29,7 +28,6 @@ def execute(
     show: "Callable[[Console, R], None] | None" = None,
 ) -> NoReturn:
     """Run it, `show` its result unless JSON was asked for, and exit with its status."""
-    gc.freeze()  # what was imported stays, so the collector need not walk it again and again
     progress = _display(output)
     signals: list[int] = []
     try:
