@@ -58,7 +58,13 @@ async def _judge(workshop: Workshop, task: Task, candidate: Candidate, name: str
         outcome = await VerifierRun(workshop, task, candidate, name).outcome()
     if isinstance(outcome, Fault):
         return await _blame(workshop, task, outcome)
-    return _scored(await _graded(workshop, task, task.verifier, outcome), task.verifier)
+    verdict = _scored(await _graded(workshop, task, task.verifier, outcome), task.verifier)
+    # Among the many tests to be kept, one may flake or watch the clock on a busy machine.
+    if task.verifier.pass_to_pass and verdict.score == 100 and not verdict.passed:
+        outcome = await VerifierRun(workshop, task, candidate, name).outcome()
+        if isinstance(outcome, Reading):
+            return _scored(await _graded(workshop, task, task.verifier, outcome), task.verifier)
+    return verdict
 
 
 async def _graded(workshop: Workshop, task: Task, verifier: Verifier, reading: Reading) -> Reading:

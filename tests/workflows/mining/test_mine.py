@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -20,7 +21,8 @@ from support.mining import (
     reasons,
     scores,
 )
-from support.programs import need_tool
+from support.programs import need, need_tool
+from support.races import settings
 from support.tasks import backend_named, command_agents
 
 from bakeoff.core.errors import UsageError
@@ -102,6 +104,16 @@ async def test_a_flaky_test_never_counts(home, tmp_path, failing_run):
         "fail_to_pass": ["tests/new.sh::new"],
         "pass_to_pass": ["tests/old.sh::old"],
     }
+
+
+async def test_a_kept_test_that_fails_once_is_not_held_against_a_candidate(home, tmp_path):
+    busy = open_to_sandboxes(home, tmp_path / "state") / "busy"
+    history = History({**START, "tests/clock.sh": f"t clock '! rm {busy}'"})
+    history.add("new")
+    await history.mine()
+    busy.touch()
+    assert scores(await history.bench("reference")) == {("reference", 100, True)}
+    assert not busy.exists()
 
 
 async def test_a_change_that_passes_only_once_is_dropped(home, tmp_path):
@@ -233,9 +245,9 @@ async def test_a_suite_holds_each_file_once_and_outlives_the_repository():
 async def test_the_agent_reaches_no_later_work_by_history_venv_or_build(sandbox):
     await backend_named(sandbox)
     ignored = {".gitignore": ".venv\ndist\nnode_modules\n", "keys/one": "later-secret"}
-    settings = "[workspace]\nshare = ['.venv', 'dist', 'node_modules']\n"
-    settings += "[sandbox]\ndeny_read = ['keys']"
-    files = {**START, **ignored, "src/pkg/__init__.py": "word = 'early'", "bakeoff.toml": settings}
+    toml = "[workspace]\nshare = ['.venv', 'dist', 'node_modules']\n"
+    toml += "[sandbox]\ndeny_read = ['keys']"
+    files = {**START, **ignored, "src/pkg/__init__.py": "word = 'early'", "bakeoff.toml": toml}
     history = History(files, name="pro[j]ect")
     root, later = history.root, "word = 'later-' + 'secret'  # later-secret"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", root / ".venv"], check=True)
@@ -279,6 +291,39 @@ async def test_bad_input_is_refused_and_leaves_nothing(request_, message):
     with pytest.raises(UsageError, match=message):
         await history.mine(**request_)
     assert not history.suite.exists()
+
+
+def test_the_guide_leads_from_a_repository_to_a_race_profile_and_back():
+    agents = {"left": "echo one > src/one", "right": "echo two > src/two; echo three > src/three"}
+    history = History({**START, "bakeoff.toml": settings(agents, {"tests": "sh run.sh"})})
+    history.add("one")
+    history.add("two")
+
+    def run(*arguments):
+        return bakeoff(*arguments, cwd=history.root).stdout
+
+    run("tasks", "mine", "--out", "../suite")
+    profile = re.search(
+        r"\[profiles.lineup]\n.*\n", run("bench", "../suite", "--agent", "left,right")
+    )
+    with (history.root / "bakeoff.toml").open("a") as file:
+        file.write(profile[0])
+    history.commit("Ask for three", {"tests/three.sh": "t three '[ -e src/three ]'"})
+    run("auto", "--profile", "lineup", "--description", "Add three", "--apply")
+    run("tasks", "from-run", "last", "--out", "../suite")
+    assert project(history.task("add-three"))["metadata"]["agent"] == "right"
+
+
+@pytest.mark.slow
+async def test_nodes_own_runner_is_found():
+    need("node")
+    test = "require('node:test')('{}', () => require('node:assert').ok({}));"
+    manifest = json.dumps({"scripts": {"test": "node --test"}})
+    history = History({"package.json": manifest, "a.test.js": test.format("old", 1)})
+    new = test.format("two", "require('./two.js').two")
+    history.commit("Add two", {"two.js": "exports.two = 2;", "b.test.js": new})
+    await history.mine(test_command=None)
+    assert listed(history.task()) == {"fail_to_pass": ["test::two"], "pass_to_pass": ["test::old"]}
 
 
 @pytest.mark.slow

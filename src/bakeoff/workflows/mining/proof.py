@@ -12,8 +12,8 @@ from bakeoff.core.errors import InfrastructureError, UsageError
 from bakeoff.core.outcomes import Owner
 from bakeoff.core.text import count, duration, one_line
 from bakeoff.environment import Workshop
+from bakeoff.environment.bench import on_disk
 from bakeoff.environment.scratch import Scratch, scratch_root
-from bakeoff.environment.workbench import on_disk
 from bakeoff.tasks.leaks import leaks
 from bakeoff.verify.reading import Fault, Reading
 from bakeoff.verify.running import VerifierRun

@@ -61,7 +61,9 @@ class Recipe:
         return matches(path, (*self.test_globs, *RUNNER_HOOKS))
 
     def running(self, files: Sequence[str] = ()) -> str:
-        return self.command.replace("{tests}", shlex.join(files)).strip()
+        root = '"$BAKEOFF_CANDIDATE"/' if re.search(r"\bcd ", self.command) else ""
+        names = " ".join(root + shlex.quote(file) for file in files)
+        return self.command.replace("{tests}", names).strip()
 
 
 def recipe_for(
