@@ -11,7 +11,7 @@ from support.files import write
 from support.sandboxes import holding, is_held, python
 
 from bakeoff.core.errors import InfrastructureError, UsageError
-from bakeoff.core.isolation import Policy
+from bakeoff.core.isolation import Keep, Policy
 from bakeoff.sandbox import choose_backend
 
 pytestmark = pytest.mark.backends("container")
@@ -56,13 +56,16 @@ async def test_a_network_that_we_cannot_enter_is_reached_through_a_second_contai
             assert (await sandbox.run("cat </dev/tcp/127.0.0.1/3000")).output == "from the driver"
 
 
-async def test_a_file_system_is_committed_once_its_processes_are_dead(rig):
+async def test_a_file_system_is_committed_once_its_processes_are_dead(rig, tmp_path):
     engine, write_all = rig.backend.engine, "echo a >/opt/made && echo b >/tmp/made"
     assert (await rig.run(write_all)).exit_code == 1
-    async with rig.backend.open(replace(rig.spec(env={"TOKEN": "SECRET"}), owns_image=True)) as box:
+    keep = Keep(f"localhost/bakeoff-kept:{secrets.token_hex(8)}", tmp_path / "image")
+    spec = replace(rig.spec(env={"TOKEN": "SECRET"}), owns_image=True, keep=keep)
+    async with rig.backend.open(spec) as box:
         assert (await box.run(f"{write_all} && {holding('lock')}")).exit_code == 0
-        image = await rig.backend.commit(box)
-        assert not is_held(rig.work / "lock")
+        assert keep.record.read_text() == ""
+    assert not is_held(rig.work / "lock")
+    image = await engine.inspect(keep.record.read_text().strip())
     try:
         async with rig.backend.open(
             replace(rig.spec(), image=image.digest, owns_image=True)

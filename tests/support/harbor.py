@@ -1,7 +1,11 @@
-"""Checking trajectories with Harbor's own validator."""
+"""Tasks in Harbor's format, and checks by Harbor's own loader and validator."""
 
+import json
 import subprocess
+from pathlib import Path
 
+from support.containers import IMAGE
+from support.files import write
 from support.offline import enclosed
 from support.programs import need_tool
 
@@ -23,3 +27,38 @@ def harbor_objections(*paths):
     ran = subprocess.run(enclosed(command), capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     return ran.stdout.splitlines()
+
+
+_LOADER = """
+import json, sys
+from harbor.models.task.task import Task
+task = Task(sys.argv[1])
+print(json.dumps({"instruction": task.instruction, **task.config.model_dump(mode="json")}))
+"""
+TEST = """#!/bin/bash
+if [ "$(cat answer.txt)" = 42 ] && [ -x /usr/local/bin/answer ]; then r=1; else r=0; fi
+echo $r > /logs/verifier/reward.txt
+exit 3
+"""
+SOLVE = "echo 42 > answer.txt && install -m 755 /dev/null /usr/local/bin/answer"
+
+
+def harbor_reading(folder):
+    """What Harbor's own loader makes of a task folder."""
+    command = [need_tool("harbor/bin/python"), "-c", _LOADER, folder.absolute()]
+    ran = subprocess.run(enclosed(command), capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    return json.loads(ran.stdout)
+
+
+def make_harbor_task(name="answer", toml="", more=None):
+    """It wants one change in the work directory and one outside. `None` leaves a file out."""
+    files = {
+        "task.toml": toml,
+        "instruction.md": "<!-- a canary -->\n# harbor-canary GUID 1\n\nWrite 42 to answer.txt.\n",
+        "environment/Dockerfile": f"FROM {IMAGE}\nWORKDIR /app\nRUN echo 0 > answer.txt\n",
+        "tests/test.sh": TEST,
+        "solution/solve.sh": f"#!/bin/bash\n{SOLVE}\n",
+        **(more or {}),
+    }
+    return write(Path("tasks", name), {path: it for path, it in files.items() if it is not None})

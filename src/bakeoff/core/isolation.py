@@ -55,6 +55,15 @@ class Needs:
 
 
 @dataclass(frozen=True)
+class Keep:
+    """A container's file system becomes an image when it ends, even if Bakeoff was killed."""
+
+    tag: str
+    record: Path
+    """Emptied as the container starts. It gets the image's digest, once every process is dead."""
+
+
+@dataclass(frozen=True)
 class SandboxSpec:
     """System folders are always readable, and there is always a private temp folder."""
 
@@ -69,6 +78,9 @@ class SandboxSpec:
     image: str | None = None
     owns_image: bool = False
     """The image's own user runs the commands, and may change its whole file system."""
+    user: str = ""
+    """In place of the image's own."""
+    keep: Keep | None = None
     cpus: float = 0
     """A container's share of the cores. 0 is all of them."""
 

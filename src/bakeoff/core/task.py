@@ -22,11 +22,20 @@ class Service:
 
 
 @dataclass(frozen=True)
+class Role:
+    """Who runs one part of a container task, and with what."""
+
+    user: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    hosts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Verifier:
     """A command that scores a candidate. A race's check is a verifier too."""
 
     command: str
-    format: Literal["json", "junit", "exit"] = "json"
+    format: Literal["json", "junit", "exit", "reward"] = "json"
     files: Digest | None = None
     """For `json`, the task folder without its solution. Otherwise a tree laid over the copy."""
     timeout_seconds: float = 3600
@@ -43,6 +52,29 @@ class Verifier:
     """If there are any, these tests alone make the score."""
     pass_to_pass: tuple[str, ...] = ()
     """Breaking one of these is a hard failure."""
+    role: Role | None = None
+    """For `reward`, whose command runs among its files in the candidate's image."""
+
+
+@dataclass(frozen=True)
+class HealthCheck:
+    command: str
+    timeout_seconds: float
+    patience_seconds: float
+
+
+@dataclass(frozen=True)
+class Container:
+    """The agent has the image's whole file system. The task's base is what the image is made of."""
+
+    is_built: bool = False
+    """From the base's Dockerfile, and not pulled."""
+    build_seconds: float = 0
+    cpus: float = 0
+    memory_mb: int = 0
+    health: HealthCheck | None = None
+    agent: Role = Role()
+    solution: Role = Role()
 
 
 @dataclass(frozen=True)
@@ -58,6 +90,7 @@ class Environment:
     """The workspace's path inside the sandbox."""
     allow_hosts: tuple[str, ...] = ()
     image: str | None = None
+    container: Container | None = None
 
 
 @dataclass(frozen=True)

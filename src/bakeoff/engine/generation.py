@@ -1,8 +1,8 @@
 """The first half of a trial: an agent works in a sandbox, and what it leaves is frozen."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
 
 from bakeoff.core.agent import CONTROLS, AgentSpec
@@ -15,7 +15,7 @@ from bakeoff.core.outcomes import ExitStatus, Stop, gave_up
 from bakeoff.core.protocols import Agent, Attempt, Sandbox
 from bakeoff.core.trial import Trial, scratch_name
 from bakeoff.core.usage import UNKNOWN_USAGE, Usage
-from bakeoff.environment import Workbench, Workshop, solve
+from bakeoff.environment import Bench, Workshop, solve
 from bakeoff.sandbox.waiting import uninterrupted
 from bakeoff.verify import port_turn
 from bakeoff.workspace import Store, diff
@@ -73,7 +73,7 @@ class Generation:
             raise
         await uninterrupted(self._close(bench, allowance, ending))
 
-    async def _earlier_files(self) -> Workbench | None:
+    async def _earlier_files(self) -> Bench | None:
         """The workspace as the transcript left it: a dead attempt's scratch, or else a freeze."""
         trial, workshop = self._trial, self._workshop
         starts = [event.attempt for event in trial.history if isinstance(event, Started)]
@@ -83,6 +83,8 @@ class Generation:
         if trial.candidate is None:
             return None
         frozen = await asyncio.to_thread(workshop.store.candidate, trial.candidate)
+        if not await workshop.has_image(trial.task, frozen):
+            return None
         return await workshop.bench(trial.task, frozen, name=self._scratch())
 
     async def _start(self, *, afresh: bool) -> Allowance:
@@ -95,12 +97,12 @@ class Generation:
             trial.attempt,
             restarted=afresh and trial.attempt > 1,
             renewed=trial.renewed,
-            image=trial.task.environment.image,
+            image=await self._workshop.image_of(trial.task),
         )
         await allowance.emit(started)
         return allowance
 
-    def _attempt(self, bench: Workbench, allowance: Allowance) -> Attempt:
+    def _attempt(self, bench: Bench, allowance: Allowance) -> Attempt:
         trial = self._trial
         prompt = trial.task.prompt + _context_note(self._workshop.store, trial, bench)
         staged = bench.stage("prompt", "read")
@@ -111,11 +113,17 @@ class Generation:
             "BAKEOFF_REPEAT": str(trial.repeat),
         }
 
-        def sandbox(needs: Needs = _NOTHING_MORE, /) -> AbstractAsyncContextManager[Sandbox]:
-            return bench.sandbox(
-                replace(needs, mounts=(staged, *needs.mounts), env={**env, **needs.env}),
-                on_refused=lambda host: allowance.emit(Noted("refused_host", host)),
-            )
+        @asynccontextmanager
+        async def sandbox(needs: Needs = _NOTHING_MORE, /) -> AsyncIterator[Sandbox]:
+            with ExitStack() as closing:
+                async with bench.sandbox(
+                    replace(needs, mounts=(staged, *needs.mounts), env={**env, **needs.env}),
+                    on_refused=lambda host: allowance.emit(Noted("refused_host", host)),
+                ) as opened:
+                    try:
+                        yield opened
+                    finally:  # keeping an image can take long, and that time is not the agent's
+                        closing.enter_context(allowance.paused())
 
         return Attempt(
             trial, prompt, allowance, sandbox, bench.workspace, bench.home, bench.host_home
@@ -144,7 +152,7 @@ class Generation:
                 raise
             return Ended(ExitStatus.AGENT_ERROR, f"{type(error).__name__}: {error}")
 
-    async def _close(self, bench: Workbench, allowance: Allowance, ending: Ended) -> None:
+    async def _close(self, bench: Bench, allowance: Allowance, ending: Ended) -> None:
         if self._trial.agent.endpoint is None and allowance.used.usage == Usage():
             await allowance.emit(Metered(UNKNOWN_USAGE))  # whatever it used, we could not see
         await self._end(allowance, ending)
@@ -156,7 +164,7 @@ class Generation:
         self._status = ending.exit_status
         await allowance.emit(ending)
 
-    async def _freeze(self, bench: Workbench, *, keep: bool = False) -> None:
+    async def _freeze(self, bench: Bench, *, keep: bool = False) -> None:
         """If this fails the scratch stays, as it holds the only copy of the work."""
         try:
             await self._store(await bench.freeze())
@@ -178,7 +186,7 @@ class Generation:
         return scratch_name(self._trial.id, attempt or self._trial.attempt)
 
 
-def _context_note(store: Store, trial: Trial, bench: Workbench) -> str:
+def _context_note(store: Store, trial: Trial, bench: Bench) -> str:
     if trial.task.context is None:
         return ""
     names = sorted(store.tree(trial.task.context))

@@ -15,6 +15,7 @@ from bakeoff.core.isolation import Needs
 from bakeoff.core.outcomes import Stop
 from bakeoff.core.task import Task
 from bakeoff.core.text import one_line
+from bakeoff.environment.bench import Bench
 from bakeoff.environment.loans import fingerprint, lend, move_out
 from bakeoff.environment.plan import Plan
 from bakeoff.environment.scratch import key_of
@@ -37,7 +38,7 @@ def setup_key(task: Task, plan: Plan) -> str:
     return key_of("setup", plan.seed.name, described, shared, list(map(str, plan.readable)))
 
 
-async def run_script(bench: Workbench, what: str, command: str, needs: Needs) -> None:
+async def run_script(bench: Bench, what: str, command: str, needs: Needs) -> None:
     """Run one of the task's own scripts. Its failure is never an agent's."""
     refused: dict[str, None] = {}
 

@@ -1,45 +1,27 @@
 """One private workspace and home, and the sandboxes that open on them."""
 
-import asyncio
 import itertools
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Self, TypeVar
 
 from bakeoff.core.candidate import Candidate
-from bakeoff.core.errors import InfrastructureError
 from bakeoff.core.isolation import Mount, Needs, Policy, SandboxSpec
-from bakeoff.core.protocols import Backend, OnRefused, Sandbox
+from bakeoff.core.protocols import Backend
 from bakeoff.core.task import Task
+from bakeoff.environment.bench import Bench, on_disk
 from bakeoff.environment.loans import Loan, is_cache, is_installed
 from bakeoff.environment.plan import Plan
 from bakeoff.environment.scratch import key_of
 from bakeoff.environment.seed import OBJECTS_INSIDE, ignored, in_git
 from bakeoff.sandbox.view import is_within
-from bakeoff.sandbox.waiting import uninterrupted
 from bakeoff.workspace import Store, remove
 from bakeoff.workspace.changes import freeze, rebuild
 from bakeoff.workspace.folders import copy, make_way, parents
 
-T = TypeVar("T")
-INSIDE = Path("/bakeoff")
 
-
-async def on_disk(work: Callable[[], T], doing: str) -> T:
-    """Do file work off the loop, and to its end: a clean-up must not race with it."""
-    task = asyncio.ensure_future(asyncio.to_thread(work))
-    try:
-        await uninterrupted(task)
-    except OSError as error:
-        hint = "check the free space, and the modes of the files named"
-        raise InfrastructureError(f"cannot {doing}: {error}", hint) from error
-    return task.result()
-
-
-class Workbench:
-    """`workspace`, `home` and `context` are paths inside the sandbox; the rest are the host's."""
+class Workbench(Bench):
+    """The workspace is a folder on the host."""
 
     def __init__(
         self,
@@ -53,31 +35,14 @@ class Workbench:
         *,
         overlay: bool,
     ) -> None:
-        self._store, self._backend, self._policy = store, backend, policy
-        self._task, self._plan, self._delete = task, plan, delete
+        super().__init__(backend, task, folder, delete)
+        self._store, self._policy, self._plan = store, policy, plan
         self._overlay = overlay
         self._upper = overlay and task.drop_ignored and plan.suits_overlay
-        self._remap = backend.abilities.remap
         self._sandboxes = itertools.count()
-        self.folder = folder
-        self.host_workspace, self.host_home = folder / "workspace", folder / "home"
+        self.host_workspace = folder / "workspace"
         mount = Path(task.environment.mount or "/workspace")
         self.workspace = mount if self._remap else self.host_workspace
-        self.home = self._inside("home")
-        self.context = self._inside("context") if task.context else None
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *error: object) -> None:
-        await self.discard()
-
-    def stage(self, name: str, mode: Literal["read", "write"] = "write") -> Mount:
-        """A fresh, empty host folder, and where a sandbox that needs it will find it."""
-        source = self.folder / "staged" / name
-        remove(source)
-        source.mkdir(parents=True)
-        return Mount(source, self._inside(f"staged/{name}"), mode)
 
     def spec(self, needs: Needs = Needs(), cwd: Path | None = None) -> SandboxSpec:  # noqa: B008
         environment, policy = self._task.environment, self._policy
@@ -93,23 +58,8 @@ class Workbench:
         env |= {**environment.env, **needs.env}
         return SandboxSpec(state, cwd or self.workspace, mounts, env, policy, environment.image)
 
-    def sandbox(
-        self,
-        needs: Needs = Needs(),  # noqa: B008
-        *,
-        cwd: Path | None = None,
-        network_of: Sandbox | None = None,
-        on_refused: OnRefused | None = None,
-    ) -> AbstractAsyncContextManager[Sandbox]:
-        spec = self.spec(needs, cwd)
-        return self._backend.open(spec, network_of=network_of, on_refused=on_refused)
-
     async def freeze(self) -> Candidate:
-        """What the workspace has become. Call it once every sandbox on it has ended."""
         return await on_disk(self._freeze, "freeze the workspace")
-
-    async def discard(self) -> None:
-        await on_disk(self._delete, "delete the workspace")
 
     @property
     def layout(self) -> str:
@@ -194,9 +144,6 @@ class Workbench:
         generated = set(dropped([path for path in candidate.changed if path not in base]))
         changed = {path: it for path, it in candidate.changed.items() if path not in generated}
         return Candidate(task.base, changed, tuple(it for it in candidate.deleted if it in base))
-
-    def _inside(self, name: str) -> Path:
-        return (INSIDE if self._remap else self.folder) / name
 
 
 def _is_in_the_way(path: Path) -> bool:

@@ -15,6 +15,7 @@ from bakeoff.core.isolation import Needs, Policy
 from bakeoff.core.protocols import Backend
 from bakeoff.core.task import Environment, Task
 from bakeoff.environment import scratch as disk
+from bakeoff.environment.bench import INSIDE, Bench, on_disk
 from bakeoff.environment.ecosystems import Ecosystem, used_by
 from bakeoff.environment.imports import check_imports, packages
 from bakeoff.environment.installing import installed, pack_up, run_script, setup_key
@@ -31,7 +32,9 @@ from bakeoff.environment.toolchains import (
     outermost,
     place_of,
 )
-from bakeoff.environment.workbench import INSIDE, Workbench, on_disk
+from bakeoff.environment.whole import ImageBench, Starts, check_container
+from bakeoff.environment.workbench import Workbench
+from bakeoff.sandbox.container import Containers
 from bakeoff.sandbox.processes import locked
 from bakeoff.sandbox.view import is_within, system_folders
 from bakeoff.workspace import Store
@@ -64,10 +67,16 @@ class Workshop:
         self._checked: list[Environment] = []
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._registries: tuple[str, ...] | None = None
+        self._starts = Starts(store, lambda: self._machine().scratch)
 
     async def check(self, task: Task) -> None:
         """Refuse, before anything is spent, a task that would not be served truly."""
         environment = task.environment
+        if environment.image:
+            self._containers(task)
+        if environment.container:
+            check_container(task, self.policy)
+            return
         mount = Path(environment.mount or "/workspace")
         needed = () if environment.image else system_folders()
         if self.backend.abilities.remap and any(is_within(it, mount) for it in (*needed, INSIDE)):
@@ -86,7 +95,22 @@ class Workshop:
 
     async def prepare(self, task: Task) -> None:
         """Seed the workspace and run `setup`, unless that is cached. A failure is not repeated."""
-        await self._plan(task)
+        await self.image_of(task)
+        if not task.environment.container:
+            await self._plan(task)
+
+    async def image_of(self, task: Task) -> str | None:
+        """The digest of the task's image, which is pulled or built if need be."""
+        if not task.environment.image:
+            return None
+        engine = self._containers(task).engine
+        if task.environment.container:
+            return (await self._starts.of(task, engine)).source.digest
+        return (await engine.image(task.environment.image)).digest
+
+    async def has_image(self, task: Task, candidate: Candidate) -> bool:
+        """False for a candidate whose image was deleted, or is on another machine."""
+        return not candidate.image or await self._containers(task).engine.has(candidate.image)
 
     async def registry_hosts(self) -> tuple[str, ...]:
         """The hosts that a `setup` may reach: the user's mirrors and the installers' defaults."""
@@ -113,25 +137,49 @@ class Workshop:
 
     async def bench(
         self, task: Task, candidate: Candidate | None = None, *, name: str | None = None
-    ) -> Workbench:
+    ) -> Bench:
         """A fresh copy of the base, with the candidate's changes if there is one.
 
         Where paths cannot be remapped, workbenches that use one name in turn have the same path.
         """
+        if task.environment.container:
+            return await self.image_bench(task, candidate, name=name)
         plan = await self._plan(task)
         return await self._fresh(task, plan, candidate, name, self.backend.abilities.overlay)
 
-    async def adopt(self, task: Task, earlier: str, name: str) -> Workbench | None:
+    async def image_bench(
+        self, task: Task, candidate: Candidate | None = None, *, name: str | None = None
+    ) -> ImageBench:
+        chosen = candidate or Candidate(task.base)
+        if not await self.has_image(task, chosen):
+            raise InfrastructureError(
+                f"the candidate's image {chosen.image} is not in this machine's engine",
+                "go on where it was made; if it was deleted, choose another --bench-root",
+            )
+        await self.prepare(task)
+        folder = await on_disk(lambda: self._machine().scratch.new(name), "make the workspace")
+        bench = await self._image_bench(task, folder, name)
+        await on_disk(lambda: bench.fill(chosen), "make the workspace")
+        return bench
+
+    async def adopt(self, task: Task, earlier: str, name: str) -> Bench | None:
         """Go on in the folder that a dead attempt left, if it is whole and still fits the task."""
-        plan = await self._plan(task)
+        await self.prepare(task)
         if not (folder := self._machine().scratch.take(earlier, name)):
             return None
         for state in folder.glob("sandbox-*"):
             async with locked(state):
                 pass
-        bench = self._workbench(task, plan, folder, name, self.backend.abilities.overlay)
-        if (folder / "layout").is_symlink() and os.readlink(folder / "layout") == bench.layout:
-            return bench
+        bench: Bench
+        if task.environment.container:
+            bench = await self._image_bench(task, folder, name)
+            if bench.image and await self._containers(task).engine.has(bench.image):
+                return bench
+        else:
+            plan = await self._plan(task)
+            bench = self._workbench(task, plan, folder, name, self.backend.abilities.overlay)
+            if (folder / "layout").is_symlink() and os.readlink(folder / "layout") == bench.layout:
+                return bench
         await bench.discard()
         return None
 
@@ -142,6 +190,22 @@ class Workshop:
                 scratch.delete(folder, name)
 
         await on_disk(delete, "delete the workspace")
+
+    def _containers(self, task: Task) -> Containers:
+        if not isinstance(self.backend, Containers):
+            raise UsageError(
+                f"{task.id} needs a container, and the sandbox is {self.backend.name}",
+                "use --sandbox container, or leave out the task",
+            )
+        return self.backend
+
+    async def _image_bench(self, task: Task, folder: Path, name: str | None) -> ImageBench:
+        def delete() -> None:
+            self._machine().scratch.delete(folder, name)
+
+        backend = self._containers(task)
+        start = (await self._starts.of(task, backend.engine)).image
+        return ImageBench(self.store, backend, self.policy, task, start, folder, name, delete)
 
     def _free(self) -> tuple[int, Path]:
         return min((disk.free_bytes(path), path) for path in (self._root, self.store.root))

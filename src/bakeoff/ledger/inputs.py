@@ -63,7 +63,7 @@ def refuse_mixing(
             raise UsageError(
                 f"task {record.task}@{record.task_version}: its {changed} changed since the "
                 "results in this root were made",
-                "raise `version` in its project.toml, or choose another --bench-root",
+                "raise `version` in its project.toml (if any), or choose another --bench-root",
             )
         if changed := _changed(record.inputs, agent, ["agent", "actions"]):
             what = "--actions" if changed == "actions" else "kind, model, command or arguments"
@@ -83,10 +83,13 @@ def refuse_mixing(
 
 def task_inputs(task: Task) -> dict[str, Digest]:
     around = task.environment
+    described = [around.setup, around.share, dict(around.env), around.image]
+    if around.container:
+        described += [around.mount, around.container.agent.user, around.container.agent.hosts]
     return {
         "prompt": _hash([task.prompt, task.context]),
         "workspace": task.base,
-        "environment": _hash([around.setup, around.share, dict(around.env), around.image]),
+        "environment": _hash(described),
         "verifier": _hash(task.verifier and encode(task.verifier)),
     }
 

@@ -107,6 +107,10 @@ def warn(agents: Sequence[Standing], records: Sequence[TrialRecord]) -> Iterator
         yield f"Trials ran in different sandboxes: {_listed(sorted(sandboxes))}."
     if "none" in sandboxes:
         yield "Trials ran with no sandbox, so an agent could have read the verifier or solution."
+    images = {(r.task, r.task_version, r.image) for r in started if r.image}
+    counts = Counter((task, version) for task, version, _ in images)
+    if mixed := sorted({task for (task, _), number in counts.items() if number > 1}):
+        yield f"Trials of {_listed(mixed)} ran on different images."
     if limits := _mixed_limits(started):
         yield f"Trials of one task ran under different limits: {_listed(limits)}."
     for agent in agents:

@@ -20,7 +20,7 @@ from bakeoff.sandbox.bubblewrap import Bubblewrap
 from bakeoff.sandbox.container import Containers
 from bakeoff.sandbox.host import Unconfined
 from bakeoff.sandbox.hosts import patterns
-from bakeoff.sandbox.images import Engine
+from bakeoff.sandbox.images import Engine, engine_names, engines
 from bakeoff.sandbox.landlock import WITH_SCOPES, WITH_TRUNCATE, Landlock, landlock_version
 
 BACKENDS = ("auto", "bubblewrap", "landlock", "container", "none")
@@ -127,11 +127,10 @@ def _landlock_notice(policy: Policy) -> str:
 
 
 async def _containers(policy: Policy, notify: Notify) -> BaseBackend:
-    named = os.environ.get("BAKEOFF_CONTAINER_ENGINE")
-    names, reasons = [named] if named else ["podman", "docker"], []
-    for program in filter(None, map(shutil.which, names)):
+    names, reasons = engine_names(), []
+    for engine in engines():
         try:
-            return await _on_engine(Engine(program), policy, notify)
+            return await _on_engine(engine, policy, notify)
         except InfrastructureError as error:
             reasons.append(error.message)
     if not reasons:

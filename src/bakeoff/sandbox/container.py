@@ -13,11 +13,10 @@ from pathlib import Path
 
 from bakeoff.core.errors import InfrastructureError
 from bakeoff.core.isolation import Abilities, Mount
-from bakeoff.core.protocols import Sandbox
 from bakeoff.sandbox.backend import OWN_FOLDER, BaseBackend, Launch
 from bakeoff.sandbox.caps import THREADS_A_PROCESS
 from bakeoff.sandbox.egress import PROXY_VARIABLES
-from bakeoff.sandbox.images import EMPTY, Engine, Image
+from bakeoff.sandbox.images import EMPTY, Engine
 from bakeoff.sandbox.processes import (
     HELPER,
     Processes,
@@ -25,16 +24,21 @@ from bakeoff.sandbox.processes import (
     socket_in_network_of,
     spawn,
 )
-from bakeoff.sandbox.shell import Shell
 from bakeoff.sandbox.view import NO_FOLDER, granted, masked, mount_points, system_folders
 from bakeoff.sandbox.waiting import uninterrupted, until
 
 # A container belongs to its engine and would outlive us. This waits for the end of a pipe that
 # only the driver can write to, and holds the sandbox's lock until the container is gone. It tries
-# again because Podman keeps a container whose network another is still using.
+# again because Podman keeps a container whose network another is still using. Given a tag, it
+# first keeps the file system, so that paid work outlives a killed driver.
 REAPER = """
 trap '' HUP INT TERM
 read -r _
+if [ "$2" ]; then
+  exec 2>"$3.log"
+  "$0" stop -t 0 "$1"
+  image=$("$0" commit "$1" "$2") && echo "$image" >"$3"
+fi
 for _ in 1 2 3 4 5 6 7 8 9 10; do
   "$0" rm --force --volumes "$1" && exit
   "$0" container inspect "$1" || exit
@@ -70,10 +74,12 @@ class Containers(BaseBackend):
         flags = [*self._flags(launch), f"--name={name}", f"--entrypoint={program}"]
         if str(launch.spec.cwd) != image.workdir:  # Podman makes that folder, unless it is named
             flags.append(f"--workdir={launch.spec.cwd}")
+        keep = launch.spec.keep
+        keeping = [keep.tag, str(keep.record)] if keep else []
         ended, alive = os.pipe()
         with open(ended, "rb") as stdin:
             reaper = subprocess.Popen(
-                ["/bin/sh", "-c", REAPER, self.engine.program, name],
+                ["/bin/sh", "-c", REAPER, self.engine.program, name, *keeping],
                 stdin=stdin,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -85,6 +91,8 @@ class Containers(BaseBackend):
             await uninterrupted(
                 self.engine.call("create", *flags, image.digest, *arguments, keep_open=[alive])
             )
+            if keep:
+                keep.record.write_text("")
             attach = [self.engine.program, "start", "--attach", "--interactive", name]
             box = _Container(spawn(attach, launch.streams, None), self, name, reaper, alive)
         except BaseException:
@@ -95,14 +103,6 @@ class Containers(BaseBackend):
         # With each command, so that neither `inspect` nor a committed image shows it.
         box.env = {**launch.spec.env, "TMPDIR": "/tmp"}
         return box
-
-    async def commit(self, sandbox: Sandbox) -> Image:
-        """Kill an open sandbox's processes, and keep its file system, without the mounts."""
-        assert isinstance(sandbox, Shell) and isinstance(sandbox.box, _Container)
-        sandbox.check()
-        await self.engine.call("kill", sandbox.box.name)
-        await self.engine.call("wait", sandbox.box.name)
-        return await self.engine.inspect(await self.engine.call("commit", sandbox.box.name))
 
     async def socket_from_sidecar(self, container: str) -> socket.socket:
         """Only root can enter the network of root's engine, but a second container may."""
@@ -136,6 +136,9 @@ class Containers(BaseBackend):
         )
         if not spec.owns_image:
             yield from (*UNPRIVILEGED, self._user)
+        elif self._podman:
+            yield "--image-volume=ignore"  # a volume would be no part of what is kept
+        yield from [f"--user={spec.user}"] if spec.user else []
         if not launch.streams.control:
             yield from (f"--env={name}={value}" for name, value in spec.env.items())
             yield from ["--tty"] if os.isatty(0) and os.isatty(1) else []

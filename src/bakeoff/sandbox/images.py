@@ -4,11 +4,12 @@ import asyncio
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bakeoff.core.errors import InfrastructureError
@@ -16,6 +17,12 @@ from bakeoff.sandbox.waiting import uninterrupted, until
 
 EMPTY = "localhost/bakeoff-empty"
 """An image with no files, for sandboxes that borrow the host's system folders."""
+# One process, so that the container goes even if we are killed. A missing folder gives no files.
+_EXPORT = """
+id=$("$0" create --pull=never --network=none --label=bakeoff --entrypoint=true "$1") || exit
+"$0" cp "$id:$2/." - >"$3"
+"$0" rm --volumes "$id"
+"""
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,20 @@ class Image:
     digest: str
     """The SHA-256 of its configuration and layers. It serves as the image's name too."""
     workdir: str
+    user: str
+    entrypoint: tuple[str, ...]
+    name: str = field(compare=False)
+    """What it was asked for by."""
+
+
+def engine_names() -> list[str]:
+    named = os.environ.get("BAKEOFF_CONTAINER_ENGINE")
+    return [named] if named else ["podman", "docker"]
+
+
+def engines() -> list["Engine"]:
+    """Those that are installed, the preferred first."""
+    return [Engine(program) for program in map(shutil.which, engine_names()) if program]
 
 
 class Engine:
@@ -85,8 +106,26 @@ class Engine:
 
     async def inspect(self, name: str) -> Image:
         facts = json.loads(await self.call("image", "inspect", "--", name))[0]
-        workdir = (facts.get("Config") or {}).get("WorkingDir") or "/"
-        return Image("sha256:" + facts["Id"].removeprefix("sha256:"), workdir)
+        config, digest = facts.get("Config") or {}, "sha256:" + facts["Id"].removeprefix("sha256:")
+        workdir, user = config.get("WorkingDir") or "/", config.get("User") or "0"
+        return Image(digest, workdir, user, tuple(config.get("Entrypoint") or ()), name)
+
+    async def has(self, name: str) -> bool:
+        return await self._found(name) is not None
+
+    async def tags(self, repository: str) -> dict[str, str]:
+        """Each tag's digest. An engine that does not answer has none."""
+        form = "--format={{.Repository}} {{.Tag}} {{.ID}}"
+        try:
+            rows = map(str.split, (await self.call("images", "--no-trunc", form)).splitlines())
+        except InfrastructureError:
+            return {}
+        return {tag: digest for name, tag, digest in rows if name == repository}
+
+    async def export(self, image: str, folder: Path, archive: Path) -> None:
+        """One folder of an image as a tar file. Nothing of the image is run."""
+        arguments = (self.program, image, str(folder), str(archive))
+        await uninterrupted(Engine("/bin/sh").call("-c", _EXPORT, *arguments))
 
     async def _found(self, name: str) -> Image | None:
         with suppress(InfrastructureError):

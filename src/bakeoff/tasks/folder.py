@@ -11,6 +11,7 @@ from bakeoff.core.files import MAX_INSTRUCTION_BYTES, decode_text, read_text
 from bakeoff.workspace import Store
 
 PROJECT_FILES = ("project.toml", ".astra/project.toml")
+HARBOR_FILE = "task.toml"
 HIDDEN = ("verifier", "solution")
 _LITTER = frozenset(
     {".git", ".bakeoff", ".DS_Store", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
@@ -22,21 +23,27 @@ def project_file(folder: Path) -> Path | None:
     found = [folder / name for name in PROJECT_FILES if os.path.lexists(f"{folder}/{name}")]
     if len(found) > 1 and found[0].resolve() != found[1].resolve():
         raise UsageError(f"{folder} has both {' and '.join(PROJECT_FILES)}", "delete one")
-    return found[0] if found else None
+    return found[0] if found else folder / HARBOR_FILE if is_harbor(folder) else None
+
+
+def is_harbor(folder: Path) -> bool:
+    """Our own file comes first, where a folder has both."""
+    ours = any(os.path.lexists(f"{folder}/{name}") for name in PROJECT_FILES)
+    return not ours and os.path.lexists(f"{folder}/{HARBOR_FILE}")
 
 
 def find_tasks(paths: Iterable[Path]) -> list[Path]:
     """The task folders at or under some paths, in name order and each once."""
     found: dict[Path, Path] = {}
     for path in map(Path, paths):
-        if path.name == "project.toml" and path.is_file():
+        if path.name in ("project.toml", HARBOR_FILE) and path.is_file():
             path = path.parent.parent if path.parent.name == ".astra" else path.parent
         if not path.is_dir():
             problem = "is not a folder" if path.exists() else "does not exist"
             raise UsageError(f"{path} {problem}", "name a task folder, or a folder of them")
         if not (folders := list(_tasks_under(path, set()))):
             raise UsageError(
-                f"{path}: no task here, as no folder has a project.toml",
+                f"{path}: no task here, as no folder has a project.toml or a {HARBOR_FILE}",
                 "make one with `bakeoff tasks new DIR`",
             )
         for folder in folders:

@@ -13,7 +13,15 @@ from bakeoff.core.candidate import Digest, canonical_json, digest_of
 from bakeoff.core.errors import UsageError
 from bakeoff.core.files import MAX_INSTRUCTION_BYTES, MB, read_text
 from bakeoff.core.task import Environment, Task, substitute
-from bakeoff.tasks.folder import HIDDEN, TaskFolder, project_file, read_instruction, snapshot
+from bakeoff.tasks.folder import (
+    HIDDEN,
+    TaskFolder,
+    is_harbor,
+    project_file,
+    read_instruction,
+    snapshot,
+)
+from bakeoff.tasks.harbor import load_harbor
 from bakeoff.tasks.schema import BenchTable, EnvironmentTable, ProjectFile, ProjectTable, safe_name
 from bakeoff.tasks.snapshots import load_snapshot, snapshots_of
 from bakeoff.tasks.verifier import load_verifier
@@ -57,7 +65,7 @@ def inline_task(
         tree = {}
     elif not workspace.is_dir():
         raise UsageError(f"{workspace} is not a folder", "-p names the agent's starting workspace")
-    elif project_file(workspace) and any((workspace / name).exists() for name in HIDDEN):
+    elif project_file(workspace) and any((workspace / it).exists() for it in _hidden(workspace)):
         raise UsageError(
             f"{workspace} is a task folder, so -p would show the agent its verifier or solution",
             f"run `bakeoff bench {workspace}`, or give -p the task's workspace",
@@ -71,8 +79,15 @@ def inline_task(
     return LoadedTask(Task(safe_name(name), version, instruction, base))
 
 
+def _hidden(folder: Path) -> tuple[str, ...]:
+    return ("tests/test.sh", "solution") if is_harbor(folder) else HIDDEN
+
+
 def _load(folder: TaskFolder) -> LoadedTask:
     folder.path(folder.file.absolute(), "task file")
+    if is_harbor(folder.root):
+        task, limits, asked = load_harbor(folder)
+        return LoadedTask(task, folder.root, limits, asked, (folder.root,))
     file = read_toml(folder.file, ProjectFile, "task file")
     project, bench = file.project, file.bench
     environment = _environment(folder, file.environment)

@@ -16,11 +16,12 @@ from bakeoff.core.outcomes import Owner, Stop
 from bakeoff.core.protocols import Sandbox
 from bakeoff.core.task import Service, Task, Verifier
 from bakeoff.core.text import duration, one_line
-from bakeoff.environment import Workbench, Workshop
+from bakeoff.environment import Bench, Workshop
 from bakeoff.verify import service as services
 from bakeoff.verify.json_report import EXPECTED, read_json
 from bakeoff.verify.reading import Fault, Reading, invalid
 from bakeoff.verify.restore import covered, restored
+from bakeoff.verify.reward import reward
 from bakeoff.verify.runners import read_junit
 
 _NO_RUNNER = re.compile(r"^\S*python[\d.]*: (No module named|can't open file)", re.MULTILINE)
@@ -64,6 +65,9 @@ class VerifierRun:
 
     async def _read(self, benches: AsyncExitStack) -> Reading:
         store, verifier = self.workshop.store, self.verifier
+        if verifier.format == "reward":
+            image = await self.workshop.image_bench(self.task, self.candidate)
+            return await reward(await benches.enter_async_context(image), verifier)
         files = await asyncio.to_thread(store.tree, verifier.files) if verifier.files else {}
         copy = await asyncio.to_thread(restored, store, self.candidate, verifier)
         tested = await asyncio.to_thread(covered, store, copy, {} if self.is_json else files)
@@ -90,18 +94,18 @@ class VerifierRun:
             raise replace(fault, log=log) from None
         return replace(reading, log=log)
 
-    async def _bench(self, benches: AsyncExitStack, copy: Candidate, name: str | None) -> Workbench:
+    async def _bench(self, benches: AsyncExitStack, copy: Candidate, name: str | None) -> Bench:
         bench = await self.workshop.bench(self.task, copy, name=name)
         return await benches.enter_async_context(bench)
 
-    async def _set_up(self, bench: Workbench, command: str) -> None:
+    async def _set_up(self, bench: Bench, command: str) -> None:
         async with bench.sandbox(Needs(hosts=await self.workshop.registry_hosts())) as box:
             done = await box.run(command, timeout=self.verifier.timeout_seconds)
         if done.exit_code:
             message = f"the setup in [verification] {self._ending(done)}"
             raise Fault(Owner.INFRASTRUCTURE, message, log=done.output)
 
-    def _variables(self, bench: Workbench, report: Path) -> dict[str, str]:
+    def _variables(self, bench: Bench, report: Path) -> dict[str, str]:
         return self.shared_env | {
             "BAKEOFF_CANDIDATE": str(bench.workspace),
             "BAKEOFF_REPORT": str(report),
@@ -111,9 +115,7 @@ class VerifierRun:
             "BAKEOFF_CANDIDATE_SHA256": self.candidate.digest,
         }
 
-    async def _run(
-        self, bench: Workbench, served: Workbench, needs: Needs, cwd: Path | None
-    ) -> Completed:
+    async def _run(self, bench: Bench, served: Bench, needs: Needs, cwd: Path | None) -> Completed:
         """When this returns, every process is dead."""
         async with AsyncExitStack() as stack:
             enter, server = stack.enter_async_context, None

@@ -161,7 +161,7 @@ def _warn_of_other_conditions(
     session: Session, earlier: Sequence[TrialRecord], generating: Sequence[Trial]
 ) -> None:
     limits = {(trial.task.id, trial.task.version): trial.limits for trial in generating}
-    differences = set()
+    differences: set[str] = set()
     for record in filter(has_work, earlier):
         if now := limits.get((record.task, record.task_version)):
             differences.update(

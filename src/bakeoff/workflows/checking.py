@@ -17,7 +17,8 @@ from bakeoff.core.result import Result
 from bakeoff.core.task import Task
 from bakeoff.core.text import count
 from bakeoff.core.verdict import Verdict
-from bakeoff.environment import Workshop, solve
+from bakeoff.environment import Workshop, prune_images, solve
+from bakeoff.sandbox.waiting import uninterrupted
 from bakeoff.tasks import project_file
 from bakeoff.tasks.leaks import leaks
 from bakeoff.verify import verify
@@ -63,8 +64,11 @@ async def check_tasks(request: BenchRequest, options: Options, observer: Observe
                     observer.working(f"checking {task.id}")
                     return await check_task(session.host.workshop, task, request.repeat or 2)
 
-            async with asyncio.TaskGroup() as group:
-                checks = [group.create_task(check(each.task)) for each in loaded]
+            try:
+                async with asyncio.TaskGroup() as group:
+                    checks = [group.create_task(check(each.task)) for each in loaded]
+            finally:
+                await uninterrupted(prune_images(session.store))
     tasks = [check.result() for check in checks]
     faulty = sum(bool(task.problems) for task in tasks)
     error = BakeoffError(f"{faulty:,} of {count(len(tasks), 'task')} failed the check")

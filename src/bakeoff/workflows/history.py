@@ -108,8 +108,10 @@ def check_out(found: Found, folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not empty", "name a new folder")
     candidate = store.candidate(record.candidate)
-    if candidate.image:
-        raise UsageError(f"this candidate is the image {candidate.image}", "use `bakeoff shell`")
+    with Ledger(found.root) as ledger:
+        if ledger.task_of(record.id).environment.container:
+            image = candidate.image or record.image
+            raise UsageError(f"this candidate is the image {image}", "use `bakeoff shell`")
     tree = candidate.applied_to(store.tree(candidate.base))
     if not all(entry.type == "dir" or store.has(entry.sha256) for entry in tree.values()):
         raise UsageError("its starting tree was pruned", "--diff still shows what it changed")

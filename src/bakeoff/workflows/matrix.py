@@ -12,7 +12,7 @@ from bakeoff.core.agent import AgentSpec, Limits
 from bakeoff.core.errors import UsageError, did_you_mean
 from bakeoff.core.task import Task
 from bakeoff.core.trial import Trial
-from bakeoff.tasks import BenchTable, LoadedTask, find_tasks, inline_task, load_task
+from bakeoff.tasks import BenchTable, LoadedTask, find_tasks, inline_task, is_harbor, load_task
 from bakeoff.verify import service_of, with_external_service
 from bakeoff.workflows.session import Session
 
@@ -66,7 +66,7 @@ def load_tasks(request: BenchRequest, session: Session) -> list[LoadedTask]:
         if other != each.folder:
             raise UsageError(
                 f'{other} and {each.folder} are both the task "{each.task.id}"',
-                "give one another id in its project.toml",
+                "give one another id in its project.toml, or for Harbor's another folder name",
             )
     return [_served_externally(each) for each in loaded] if request.external_service else loaded
 
@@ -113,12 +113,13 @@ def matrix(request: BenchRequest, session: Session, loaded: Sequence[LoadedTask]
 def _chosen(folders: Sequence[Path], globs: list[str], session: Session) -> Iterator[LoadedTask]:
     passed_over = []
     for folder in folders:
-        loaded = load_task(folder, session.store)
-        names = (loaded.task.id, folder.name)
+        # Harbor's are named by their folder, so one that we would refuse need not be loaded.
+        loaded = None if is_harbor(folder) else load_task(folder, session.store)
+        names = (loaded.task.id if loaded else folder.resolve().name, folder.name)
         if not globs or any(fnmatchcase(name, glob) for name in names for glob in globs):
-            yield loaded
+            yield loaded or load_task(folder, session.store)
         else:
-            passed_over.append(loaded.task.id)
+            passed_over.append(names[0])
     if len(passed_over) == len(folders):
         raise UsageError(
             f'no task matches "{", ".join(globs)}"', did_you_mean(globs[0], passed_over)

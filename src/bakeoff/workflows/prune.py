@@ -1,5 +1,6 @@
 """Freeing disk. The ledger, the trials' folders and every candidate's changes always stay."""
 
+import asyncio
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from bakeoff.core.records import TrialRecord
 from bakeoff.core.result import Result
 from bakeoff.core.task import Task
 from bakeoff.core.trial import scratch_name
-from bakeoff.environment import prune_scratch
+from bakeoff.environment import prune_images, prune_scratch
 from bakeoff.ledger import Ledger
 from bakeoff.workflows.history import locate, roots
 from bakeoff.workspace import Store
@@ -20,16 +21,18 @@ def prune(
     *,
     run: str | None = None,
     every_run: bool = False,
+    images: bool = False,
     dry_run: bool = False,
     bench_root: Path | None = None,
 ) -> Result:
     """Delete dead scratch, caches and blobs that nothing names. This blocks.
 
     For the race `run`, or `every_run`, also the starting files that no candidate touched.
+    With `images`, also the candidates that are images, but for those of unfinished trials.
     """
     policy = load_settings(cwd, here=True).policy
     named = {locate(cwd, run, ["run"]).run.id} if run else set()
-    scratch, stored, busy = 0, 0, []
+    scratch, stored, removed, busy = 0, 0, 0, []
     for root in roots(cwd, bench_root) or [cwd / ".bakeoff"]:
         store, resumable = Store(root / "store"), []
         if Ledger.exists(root):
@@ -43,10 +46,12 @@ def prune(
                         {it.id for it in runs if it.command != "bench"} if every_run else named
                     )
                     stored += _sweep(store, set(_needed(ledger, store, thinned)), dry_run)
+                    kept = set(_images(ledger, store, finished=not images))
+                    removed += asyncio.run(prune_images(store, kept, resumable, dry_run=dry_run))
         if not (dry_run and scratch):  # a dry run would count the shared caches again
             scratch += prune_scratch(policy, store, keep=resumable, dry_run=dry_run)
     freed = {"scratch_bytes": scratch, "stored_bytes": stored, "dry_run": dry_run, "busy": busy}
-    return Result("prune", extra=freed)
+    return Result("prune", extra={**freed, "images": removed})
 
 
 def _scratch_of(ledger: Ledger, record: TrialRecord) -> list[str]:
@@ -54,6 +59,12 @@ def _scratch_of(ledger: Ledger, record: TrialRecord) -> list[str]:
     if record.candidate or not record.outcome.retried:
         return []
     return [scratch_name(record.id, attempt + 1) for attempt in range(ledger.attempts(record.id))]
+
+
+def _images(ledger: Ledger, store: Store, *, finished: bool) -> Iterator[str]:
+    for record in ledger.records():
+        if record.image and record.candidate and (finished or record.outcome.retried):
+            yield store.candidate(record.candidate).image or record.image
 
 
 def _needed(ledger: Ledger, store: Store, thinned: Collection[str]) -> Iterator[Digest]:
@@ -65,7 +76,8 @@ def _needed(ledger: Ledger, store: Store, thinned: Collection[str]) -> Iterator[
         whole.update(_trees(task), [] if record.id in thin else [task.base])
         if record.candidate:
             yield record.candidate
-            candidate, base = store.candidate(record.candidate), store.tree(task.base)
+            candidate = store.candidate(record.candidate)
+            base = store.tree(candidate.base)
             yield candidate.base
             yield from (entry.sha256 for entry in candidate.changed.values())
             yield from (base[path].sha256 for path in candidate.paths if path in base)

@@ -49,6 +49,14 @@ def _unlock(path: str, status: os.stat_result) -> None:
         os.chmod(path, stat.S_IMODE(status.st_mode) | wanted)
 
 
+def open_to_all(root: Path, *, writable: bool = False) -> None:
+    """Let any user read a folder of our own, whatever the umask: an image may run as anyone."""
+    for path, status in [("", root.lstat()), *walk(root)]:
+        if not stat.S_ISLNK(status.st_mode):
+            mode = 0o777 if status.st_mode & 0o100 else 0o666
+            os.chmod(root / path, mode if writable else mode & 0o755)
+
+
 def parents(path: str) -> Iterator[str]:
     """The folders above a relative path, outermost first."""
     end = path.find("/")

@@ -48,7 +48,7 @@ class VendorAgent:
         needs = Needs(mounts, login.env, login.hosts) if login else Needs(mounts)
         async with AsyncExitStack() as stack:
             sandbox = await stack.enter_async_context(attempt.sandbox(needs))
-            if (which := (image, *command)) not in _versions:
+            if (which := (image, image and attempt.trial.task.base, *command)) not in _versions:
                 _versions[which] = await version_in(sandbox, command)
             await allowance.emit(Identified(_versions[which]))
             gateway = None

@@ -108,6 +108,9 @@ def prune(
         str | None, typer.Option(metavar="ID", help="Also this race's untouched starting files.")
     ] = None,
     every_run: Annotated[bool, typer.Option("--all", help="Also those of every race.")] = False,
+    images: Annotated[
+        bool, typer.Option("--images", help="Also finished trials' images, which --regrade needs.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say how much.")] = False,
     bench_root: BenchRoot = None,
     _ignored: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
@@ -125,12 +128,20 @@ def prune(
     from bakeoff.core.files import MB
     from bakeoff.workflows.prune import prune
 
-    result = prune(Path.cwd(), run=run, every_run=every_run, dry_run=dry_run, bench_root=bench_root)
+    result = prune(
+        Path.cwd(),
+        run=run,
+        every_run=every_run,
+        images=images,
+        dry_run=dry_run,
+        bench_root=bench_root,
+    )
     if not output.json:
         scratch, stored = (result.extra[key] / MB for key in ("scratch_bytes", "stored_bytes"))
         console().print(
             f"{'Would free' if dry_run else 'Freed'} {scratch:,.1f} MB of scratch and caches, "
             f"and {stored:,.1f} MB of stored files.",
+            *([f"Container images: {removed:,}."] if (removed := result.extra["images"]) else []),
             *(f"\nA run is going on in {root}, so it was left." for root in result.extra["busy"]),
         )
     leave(result, output)

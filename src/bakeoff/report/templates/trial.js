@@ -82,7 +82,8 @@ function transcriptView({ events }) {
   const views = {
     started: (e) => {
       if (e.restarted) step = 0;
-      return note(`${e.restarted ? "Started afresh" : "Started"} in the sandbox “${e.sandbox}”.`);
+      const image = e.image ? `, on the image ${e.image}` : "";
+      return note(`${e.restarted ? "Started afresh" : "Started"} in the sandbox “${e.sandbox}”${image}.`);
     },
     prompted: (e) => block(e.role === "system" ? "System prompt" : "Prompt", e.text, "prose", step > 0),
     replied: (e) => {

@@ -1,0 +1,66 @@
+"""The `reward` format, which is Harbor's: a script in the candidate's image writes a number."""
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+from bakeoff.core.errors import InfrastructureError
+from bakeoff.core.files import MAX_REPORT_BYTES, read_untrusted
+from bakeoff.core.isolation import Completed
+from bakeoff.core.outcomes import Owner, Stop
+from bakeoff.core.task import Verifier
+from bakeoff.core.text import duration, one_line
+from bakeoff.core.verdict import Check
+from bakeoff.environment import ImageBench
+from bakeoff.verify.reading import Fault, Reading, invalid
+
+FOLDER = Path("/logs/verifier")
+_HINT = f"write a number from 0 to 1 to {FOLDER}/reward.txt, or a map of them to reward.json"
+
+
+async def reward(bench: ImageBench, verifier: Verifier) -> Reading:
+    assert verifier.files and verifier.role
+    results = replace(bench.stage("results"), target=FOLDER)
+    try:
+        done = await bench.run_hidden(
+            verifier.command, verifier.files, verifier.role, verifier.timeout_seconds, results
+        )
+    except (Stop, InfrastructureError) as error:  # a candidate can break its own container
+        raise Fault(Owner.INFRASTRUCTURE, error.message, error.hint) from None
+    try:
+        return replace(_read(done, results.source, verifier), log=done.output)
+    except Fault as fault:
+        raise replace(fault, log=done.output) from None
+
+
+def _read(done: Completed, folder: Path, verifier: Verifier) -> Reading:
+    if done.timed_out:
+        message = f"the verifier timed out after {duration(verifier.timeout_seconds)}"
+        raise Fault(Owner.VERIFIER, message)
+    for name in ("reward.json", "reward.txt"):
+        if (data := read_untrusted(folder, name, MAX_REPORT_BYTES)) is not None:
+            return read_reward(data, name)
+    message = f"the verifier exited with status {done.exit_code} and wrote no reward"
+    raise Fault(Owner.INFRASTRUCTURE, message, _HINT)
+
+
+def read_reward(data: bytes, name: str) -> Reading:
+    """Of several rewards, the one named `reward` makes the score, or else their mean."""
+    try:
+        found = json.loads(data) if name.endswith(".json") else float(data.decode("utf-8-sig"))
+        rewards = found if isinstance(found, dict) else {"reward": found}
+        if not rewards or not all(map(math.isfinite, rewards.values())):
+            raise ValueError
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        shown = one_line(data[:200].decode(errors="replace"), 80)
+        raise invalid(f'{name} holds no reward, but "{shown}"', _HINT) from None
+    counted = [rewards["reward"]] if "reward" in rewards else list(rewards.values())
+    if max(counted) > 1:  # on a scale that we do not know, so no fault of the candidate's
+        raise InfrastructureError(f"{name} holds the reward {max(counted):g}, over 1", _HINT)
+    checks = [Check(one_line(key), value >= 1, f"{value:g}") for key, value in rewards.items()]
+    return Reading(
+        100 * fmean(max(value, 0) for value in counted),
+        checks=tuple(checks) if len(checks) > 1 else (),
+    )
