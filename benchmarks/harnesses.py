@@ -1,0 +1,107 @@
+"""Running one workload in one harness, from a cold start to its exit, and what that took."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bakeoff.core.outcomes import Status
+from bakeoff.ledger import Ledger
+from bakeoff.sandbox.helper import children
+from benchmarks.model import MODEL, Model
+
+ROOT = Path(__file__).parents[1]
+BAKEOFF = Path(sys.executable).with_name("bakeoff")
+PEERS = {
+    "mini-swe-agent": ("tests/tools/mini-swe-agent.sh", "mini.py"),
+    "inspect-ai": ("benchmarks/inspect-ai.sh", "inspect_react.py"),
+}
+"""By its folder under .tools/: what installs it, and what drives it."""
+
+
+@dataclass
+class Took:
+    seconds: float
+    driver_cpu: float
+    all_cpu: float
+    driver_mb: float
+    """Its peak resident size."""
+    model_cpu: float = 0
+    trial_mb: float = 0
+    """The proportional set size of all its processes halfway, for each trial then at work."""
+    trial_disk_kb: float = 0
+
+
+def timed(command, cwd=None, meanwhile=None):
+    env = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    with tempfile.TemporaryFile("w+") as log:
+        began = time.monotonic()
+        process = subprocess.Popen(
+            [*map(str, command)], cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+        if meanwhile:
+            threading.Thread(target=meanwhile, args=[process.pid], daemon=True).start()
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        seconds = time.monotonic() - began
+        # Until it is reaped, its own CPU time can be told from its children's.
+        ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        _, process.returncode, used = os.wait4(process.pid, 0)
+        log.seek(0)
+        assert process.returncode == 0, f"{command} failed:\n{log.read()[-3000:]}"
+    own = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return Took(seconds, own, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+
+
+def run(harness, work, *, weigh=False):
+    """Fails unless every trial did all of its steps."""
+    weights = []
+
+    def halfway(pid):
+        model.halfway.wait()
+        at_work = model.begun - model.submitted
+        weights.append(_pss_mb(pid) / at_work)
+
+    model = Model(work, submit_tool=harness == "inspect-ai")
+    with tempfile.TemporaryDirectory() as folder, model:
+        Path(folder, "workspace").mkdir()
+        Path(folder, "workspace/README").write_text("A workspace.\n")
+        cpu = time.process_time()
+        took = timed(_command(harness, work, model.url), folder, halfway if weigh else None)
+        took.model_cpu = time.process_time() - cpu
+        model.check()
+        if harness == "bakeoff":
+            _check_ledger(Path(folder, "root"), work)
+            blocks = sum(it.lstat().st_blocks for it in Path(folder, "root").rglob("*"))
+            took.trial_disk_kb = blocks / 2 / work.trials
+    if weigh:
+        (took.trial_mb,) = weights
+    return took
+
+
+def _command(harness, work, url):
+    if harness in PEERS:
+        python, script = ROOT / ".tools" / harness / "bin/python", PEERS[harness][1]
+        return [python, ROOT / "benchmarks/peers" / script, url, MODEL, work.trials, work.parallel]
+    return [
+        *(BAKEOFF, "bench", "-p", "workspace", "-t", "Run the commands.", "--bench-root", "root"),
+        *("--model", MODEL, "--base-url", url, "--actions", "tools", "--sandbox", "bubblewrap"),
+        *("--repeat", work.trials, "--max-parallel", work.parallel, "--steps", 0),
+    ]
+
+
+def _check_ledger(root, work):
+    with Ledger(root) as ledger:
+        found = [(it.status, it.steps, it.sandbox) for it in ledger.records()]
+    assert found == [(Status.COMPLETED, work.steps + 1, "bubblewrap")] * work.trials, set(found)
+
+
+def _pss_mb(pid):
+    with suppress(OSError, IndexError):  # it has just ended
+        own = Path(f"/proc/{pid}/smaps_rollup").read_text().partition("\nPss:")[2].split()[0]
+        return int(own) / 1024 + sum(map(_pss_mb, children(pid)))
+    return 0
