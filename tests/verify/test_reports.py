@@ -116,7 +116,7 @@ def test_junit_entities_cannot_blow_up():
     ],
 )
 def test_a_required_test_must_be_there_and_pass(name, met):
-    assert grade(read_junit(JUNIT.encode(), 1), [name], None).hard_pass is met
+    assert grade(read_junit(JUNIT.encode(), 1), [name]).hard_pass is met
 
 
 @pytest.mark.parametrize(
@@ -131,20 +131,7 @@ def test_a_required_test_must_be_there_and_pass(name, met):
 )
 def test_the_references_run_says_which_tests_count(results, score):
     reference = suite(a="pass", windows="skip", **{"b[0x55e1]" if score == 100 else "b": "pass"})
-    assert grade(suite(**results), (), reference).score == score
-
-
-@pytest.mark.parametrize(
-    ("start", "score"),
-    [
-        ({"a": "fail", "b": "skip"}, 100),
-        ({"a": "fail", "b": "fail"}, 50),
-        ({"a": "pass", "b": "skip"}, 50),
-    ],
-)
-def test_with_no_reference_a_skip_is_excused_by_a_start_that_fails_otherwise(start, score):
-    reading = suite(a="pass", b="skip")
-    assert grade(reading, (), suite(**start), is_reference=False).score == score
+    assert grade(suite(**results), (), reference.skipped, reference).score == score
 
 
 def test_an_empty_or_interrupted_run_is_no_pass():

@@ -32,7 +32,7 @@ def test_protected_files_go_back_and_new_ones_stay(seen):
     before = {"tests/a.py": "a", "tests/b.py": "b", "code.py": "old"}
     after = {"tests/a.py": "skip", "tests/new.py": "n", "code.py": "new"}
     expected = {"tests/a.py": "a", "tests/b.py": "b", "tests/new.py": "n", "code.py": "new"}
-    assert seen(before, after, ("tests/**",)) == seen(before, after, None) == expected
+    assert seen(before, after, ("tests/**",)) == expected
     assert seen(before, after, ()) == after
 
 

@@ -163,6 +163,14 @@ def test_a_verifier_may_start_the_service_itself(tmp_path, port):
     assert [row["solved"] for row in rows] == [True, False]
 
 
+def test_a_verifier_that_starts_the_service_needs_none_in_the_workspace(tmp_path, port):
+    start = f"import os, subprocess\nsubprocess.Popen(['python3', 'server.py', '{port}'], "
+    start += "cwd=os.environ['BAKEOFF_CANDIDATE'])\n"
+    files = dict.fromkeys(["workspace/server.py", "solution/answer", "solution/calc.py"])
+    task = service_task(tmp_path / "t", port, files | {"verifier/call.py": start}, start=None)
+    assert bakeoff("bench", task, "--agent", "idle", "--json", expect=1).rows
+
+
 @pytest.mark.parametrize("files", [{}, {"solution/answer": None, "solution/calc.py": None}])
 def test_a_service_that_nothing_starts_is_refused_before_spending(tmp_path, port, files):
     task = service_task(tmp_path / "t", port, files, start=None)

@@ -42,7 +42,7 @@ class Verifier:
     report: str | None = None
     pass_score: float = 100
     protect: tuple[str, ...] | None = ()
-    """None stands for the usual test globs."""
+    """None stands for the usual test globs, unless honest work may have to edit those."""
     required: tuple[str, ...] = ()
     setup: str | None = None
     service: Service | None = None

@@ -100,9 +100,9 @@ PYTHON = Ecosystem(
     registries=("python3", "-I", "-c", _PIP_DEFAULTS),
     tests=("**/tests", "**/test", "**/test_*.py", "**/*_test.py", "**/conftest.py"),
     runner_hooks=(
-        *("**/conftest.py", "**/sitecustomize.py", "**/usercustomize.py", "**/*.pth"),
+        *("**/conftest.py", "**/sitecustomize.py", "**/usercustomize.py"),
         *("**/sitecustomize", "**/usercustomize", "**/pytest.ini", "**/.pytest.ini"),
-        *("**/pytest.toml", "**/.pytest.toml"),
+        *("**/pytest.toml", "**/.pytest.toml", "**/site-packages/*.pth"),
     ),
     runners=(
         Runner(

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from bakeoff.core.candidate import Candidate, Digest, digest_of
@@ -13,11 +14,13 @@ from bakeoff.core.task import Task, Verifier
 from bakeoff.core.text import count
 from bakeoff.core.verdict import Verdict
 from bakeoff.environment import Workshop, solve
+from bakeoff.verify.clues import Clues
 from bakeoff.verify.reading import Fault, Reading
-from bakeoff.verify.runners import grade, grade_listed, tests_run
+from bakeoff.verify.runners import fails_some, grade, grade_listed, tests_run
 from bakeoff.verify.running import VerifierRun
 from bakeoff.verify.service import port_turn, ports_of, refuse_taken_ports, service_of
-from bakeoff.workspace import Store
+
+_STARTS_A_PROCESS = r"Popen\(|spawn\(|(?m:[^&]&\s*$)"
 
 
 @dataclass
@@ -26,11 +29,16 @@ class _Control:
 
     outcome: Reading | Fault | None = None
     is_reference: bool = False
+    has_own_tests: bool = False
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def name(self) -> str:
         return "the reference solution" if self.is_reference else "the starting workspace"
+
+    @property
+    def reading(self) -> Reading | None:
+        return self.outcome if isinstance(self.outcome, Reading) else None
 
 
 _controls: WeakKeyDictionary[Workshop, dict[Digest, _Control]] = WeakKeyDictionary()
@@ -71,14 +79,26 @@ async def _graded(workshop: Workshop, task: Task, verifier: Verifier, reading: R
     if verifier.fail_to_pass:
         return grade_listed(reading, verifier.fail_to_pass, verifier.pass_to_pass)
     if verifier.format == "junit":
-        if not (task.solution or reading.skipped):
-            return grade(reading, verifier.required)
-        control = await _control(workshop, task)
-        usual = control.outcome if isinstance(control.outcome, Reading) else None
-        return grade(reading, verifier.required, usual, is_reference=control.is_reference)
+        return await _counted(workshop, task, verifier, reading)
     if verifier.format == "exit" and verifier.undo_hooks and reading.score:
         return await _doubted(workshop, task, reading)
     return reading
+
+
+async def _counted(workshop: Workshop, task: Task, verifier: Verifier, reading: Reading) -> Reading:
+    """The control says which skips are the task's and, if it can, which tests ought to run."""
+    if not (task.solution or reading.skipped):
+        return grade(reading, verifier.required)
+    control = await _control(workshop, task)
+    usual, clues = control.reading or Reading(0), Clues(workshop.store, task)
+    is_solved = bool(control.is_reference and usual.checks) and not fails_some(usual)
+    # Where the starting workspace fails nothing, its skips may be all the work there is to do.
+    excused = usual.skipped if is_solved or fails_some(usual) else frozenset()
+    unseen = reading.skipped - {check.name for check in usual.checks}
+    if unseen and not is_solved and await asyncio.to_thread(clues.mentions, "(?i)skip|xfail"):
+        excused |= unseen
+    yardstick = usual if is_solved and not control.has_own_tests else None
+    return grade(reading, verifier.required, excused, yardstick)
 
 
 async def _doubted(workshop: Workshop, task: Task, reading: Reading) -> Reading:
@@ -86,9 +106,11 @@ async def _doubted(workshop: Workshop, task: Task, reading: Reading) -> Reading:
     ran = tests_run(reading.log)
     if ran and not re.search("skipped|xfailed", reading.log):
         return reading
+    if not await asyncio.to_thread(Clues(workshop.store, task).runs_python_tests):
+        return reading
     control = await _control(workshop, task)
-    expected = tests_run(control.outcome.log) if isinstance(control.outcome, Reading) else None
-    if expected is None or (ran and ran >= expected):
+    expected = tests_run(control.reading.log) if control.reading else None
+    if expected is None or (ran and (ran >= expected or control.has_own_tests)):
         return reading
     problem = "never finished" if ran is None else f"ran only {count(ran, 'test')}"
     return replace(reading, score=0, message=f"the status was 0, but the test runner {problem}")
@@ -117,7 +139,7 @@ async def _blame(workshop: Workshop, task: Task, fault: Fault) -> Verdict:
     # The starting workspace may well hang or die, so only a reference can excuse that.
     if task.solution or fault.owner is not Owner.CANDIDATE:
         control = await _control(workshop, task)
-        if isinstance(control.outcome, Reading):
+        if control.reading:
             message += f", though {control.name} is verified without fault"
         elif control.is_reference or fault.owner is not Owner.CANDIDATE:
             owner = Owner.INFRASTRUCTURE if fault.owner is Owner.CANDIDATE else fault.owner
@@ -139,6 +161,9 @@ async def _control(workshop: Workshop, task: Task) -> _Control:
             outcome = await run.outcome()
             if isinstance(outcome, Fault) and workshop.low_on_disk():
                 raise InfrastructureError("the disk is nearly full", "free some space")
+            if reference:
+                tests_among = Clues(workshop.store, task).tests_among
+                control.has_own_tests = await asyncio.to_thread(tests_among, reference.paths)
             control.outcome, control.is_reference = outcome, reference is not None
     return control
 
@@ -165,17 +190,12 @@ async def _why_unserved(workshop: Workshop, task: Task, verifier: Verifier) -> s
     if task.solution:
         verdict = await verify(workshop, task, await solve(workshop, task))
         return "" if verdict.passed else f"the reference fails: {verdict.message or 'low score'}"
-    if verifier.format == "json" and not await asyncio.to_thread(_knows_copy, workshop.store, task):
+    mentions = partial(asyncio.to_thread, Clues(workshop.store, task).mentions)
+    places = filter(None, (r"BAKEOFF_CANDIDATE\b", re.escape(task.environment.mount or "")))
+    if verifier.format == "json" and not await mentions("|".join(places)):
         return "the verifier never looks at $BAKEOFF_CANDIDATE"
+    if await mentions(_STARTS_A_PROCESS):  # the starting workspace may have no service to start
+        return ""
     outcome = (await _control(workshop, task)).outcome
     ours = isinstance(outcome, Fault) and outcome.owner is not Owner.CANDIDATE
     return outcome.message if outcome and ours else ""
-
-
-def _knows_copy(store: Store, task: Task) -> bool:
-    assert task.verifier
-    words = [word.encode() for word in ("BAKEOFF_CANDIDATE", task.environment.mount) if word]
-    files = store.tree(task.verifier.files).values() if task.verifier.files else ()
-    texts = (store.get(entry.sha256) for entry in files if entry.type == "file")
-    command = task.verifier.command.encode()
-    return any(word in text for text in (command, *texts) for word in words)

@@ -66,7 +66,7 @@ def _same(found: object, expected: str) -> bool:
 
 def _percentage(value: object) -> float | None:
     try:
-        number = float(str(value).strip().removesuffix("%"))
+        number = round(float(str(value).strip().removesuffix("%")), 10)  # a sum of weights
     except ValueError:
         return None
     return number if 0 <= number <= 100 else None

@@ -10,7 +10,7 @@ from bakeoff.core.candidate import Candidate, Entry
 from bakeoff.core.errors import UsageError
 from bakeoff.core.files import MAX_SETTINGS_BYTES, decode_text
 from bakeoff.core.task import Verifier
-from bakeoff.environment.ecosystems import RUNNER_HOOKS, TEST_GLOBS
+from bakeoff.environment.ecosystems import RUNNER_HOOKS
 from bakeoff.workspace import Store, laid_over, matches
 
 _RUNNERS = ("pytest", "_pytest", "pluggy", "unittest")
@@ -26,11 +26,10 @@ _TEST_SCRIPT = re.compile(r"(pre|post)?test\b")
 def restored(store: Store, candidate: Candidate, verifier: Verifier) -> Candidate:
     """The candidate with protected files put back, and its runner hooks undone."""
     base = store.tree(candidate.base)
-    protect = TEST_GLOBS if verifier.protect is None else verifier.protect
     forced: dict[str, Entry | None] = {}
     for path in candidate.paths:
         old, new = base.get(path), candidate.changed.get(path)
-        if old and old.type != "dir" and matches(path, protect):
+        if old and old.type != "dir" and matches(path, verifier.protect or ()):
             forced[path] = old
         elif not verifier.undo_hooks:
             continue

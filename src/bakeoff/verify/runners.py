@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -36,7 +36,7 @@ def read_junit(data: bytes, exit_code: int) -> Reading:
         raise Fault(Owner.CANDIDATE, "no test ran")
     reading = Reading(0, checks=tuple(checks), skipped=frozenset(skipped))
     # A runner that is interrupted lists only the tests that it got through.
-    if exit_code and not _fails_some(reading):
+    if exit_code and not fails_some(reading):
         raise Fault(Owner.CANDIDATE, f"the tests exited with status {exit_code}, yet none failed")
     return reading
 
@@ -53,19 +53,14 @@ def _parse(data: bytes) -> ElementTree.Element:
 def grade(
     reading: Reading,
     required: Sequence[str],
-    control: Reading | None = None,
-    *,
-    is_reference: bool = True,
+    excused: Set[str] = frozenset(),
+    yardstick: Reading | None = None,
 ) -> Reading:
     """The share of tests that pass. Adding, hiding or skipping tests gains nothing."""
-    checks = list(reading.checks)
-    unmet = list(_unmet(required, checks))
-    # Where the starting workspace fails nothing, its skips may be all the work there is to do.
-    if control and (is_reference or _fails_some(control)):
-        excused = reading.skipped & control.skipped
-        checks = [check for check in checks if check.name not in excused]
-    if control and is_reference:
-        expected = {_stem(it.name) for it in control.checks if it.name not in control.skipped}
+    unmet, excused = list(_unmet(required, reading.checks)), reading.skipped & excused
+    checks = [check for check in reading.checks if check.name not in excused]
+    if yardstick:
+        expected = {_stem(it.name) for it in yardstick.checks if it.passed}
         absent = () if required else expected - {_stem(check.name) for check in reading.checks}
         checks = [
             check
@@ -101,7 +96,7 @@ def grade_listed(reading: Reading, mended: Sequence[str], kept: Sequence[str]) -
     return replace(reading, score=score, hard_pass=not broken, message=message, checks=(*checks,))
 
 
-def _fails_some(reading: Reading) -> bool:
+def fails_some(reading: Reading) -> bool:
     return any(not check.passed and check.name not in reading.skipped for check in reading.checks)
 
 

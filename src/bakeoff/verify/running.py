@@ -3,6 +3,7 @@
 import asyncio
 import re
 import shlex
+import signal
 from collections import deque
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -18,6 +19,7 @@ from bakeoff.core.task import Service, Task, Verifier
 from bakeoff.core.text import duration, one_line
 from bakeoff.environment import Bench, Workshop
 from bakeoff.verify import service as services
+from bakeoff.verify.clues import Clues
 from bakeoff.verify.json_report import EXPECTED, read_json
 from bakeoff.verify.reading import Fault, Reading, invalid
 from bakeoff.verify.restore import covered, restored
@@ -25,6 +27,7 @@ from bakeoff.verify.reward import reward
 from bakeoff.verify.runners import read_junit
 
 _NO_RUNNER = re.compile(r"^\S*python[\d.]*: (No module named|can't open file)", re.MULTILINE)
+_MISSING = re.compile(r"No module named '?(\w+)|(?:can't open file '|: \./)([^\s':]+)")
 
 
 class VerifierRun:
@@ -38,6 +41,7 @@ class VerifierRun:
         self.is_json = self.verifier.format == "json"
         self.shared_env = services.service_variables(self.verifier)
         self.service_log: deque[str] = deque()
+        self.clues = Clues(workshop.store, task)
         usual = "verifier-report.json" if self.is_json else "junit.xml"
         self.report_name = Path(self.verifier.report or usual).name
 
@@ -69,6 +73,7 @@ class VerifierRun:
             image = await self.workshop.image_bench(self.task, self.candidate)
             return await reward(await benches.enter_async_context(image), verifier)
         files = await asyncio.to_thread(store.tree, verifier.files) if verifier.files else {}
+        verifier = replace(verifier, protect=await asyncio.to_thread(self.clues.protected))
         copy = await asyncio.to_thread(restored, store, self.candidate, verifier)
         tested = await asyncio.to_thread(covered, store, copy, {} if self.is_json else files)
         if self.service.start:  # it shares no file with the verifier, not even a home
@@ -160,7 +165,7 @@ class VerifierRun:
                 (Owner.VERIFIER, "verifier") if self.is_json else (Owner.CANDIDATE, "tests")
             )
             raise Fault(owner, f"the {who} {self._ending(done)}")
-        if data is None and _could_not_start(done):
+        if data is None and _could_not_start(done) and not self._was_to_write(done):
             message = f"the command could not start: {one_line(done.output[-200:])}"
             raise Fault(Owner.INFRASTRUCTURE, message, "install what it needs, or correct it")
         if self.verifier.format == "exit":
@@ -172,18 +177,28 @@ class VerifierRun:
             raise self._no_report(done)
         if not self.is_json:
             return read_junit(data, done.exit_code)
-        if 128 < done.exit_code < 128 + 32:
+        # A script may end its service, and so itself, with `kill 0`.
+        is_own_doing = done.exit_code == 128 + signal.SIGTERM and self.clues.mentions(r"\bkill")
+        if 128 < done.exit_code < 128 + 32 and not is_own_doing:
             raise invalid(f"is void, as signal {done.exit_code - 128} killed the verifier")
         task, digest = self.task, self.candidate.digest
         identity = {"taskId": task.id, "taskVersion": task.version, "candidateSha256": digest}
         return read_json(data, identity)
+
+    def _was_to_write(self, done: Completed) -> bool:
+        """Whether what the command misses is a program that a benchmark's task asks for."""
+        if self.task.history or not (found := _MISSING.search(done.output)):
+            return False
+        names = [f"{found[1]}.py", f"{found[1]}/"] if found[1] else [Path(found[2]).name]
+        return any(name in self.task.prompt for name in names)
 
     def _no_report(self, done: Completed) -> Fault:
         if self.is_json:
             message = f"the verifier {self._ending(done)} and wrote no report"
             return Fault(Owner.INFRASTRUCTURE, message, f"write {EXPECTED} to $BAKEOFF_REPORT")
         # Tests that die say so in their status. Status 0 may as well be a forgotten flag.
-        owner = Owner.CANDIDATE if done.exit_code else Owner.INFRASTRUCTURE
+        died = done.exit_code or "_REPORT" in self.verifier.command
+        owner = Owner.CANDIDATE if died else Owner.INFRASTRUCTURE
         message = f"the tests {self._ending(done)} and wrote no report"
         return Fault(owner, message, "have the runner write JUnit XML to $BAKEOFF_REPORT")
 

@@ -57,7 +57,7 @@ class Change:
             recipe.format,
             self.files,
             recipe.timeout_seconds,
-            protect=recipe.tests,
+            protect=recipe.test_globs,
             undo_hooks=True,
         )
         base, environment = self.source.base, recipe.environment
