@@ -92,6 +92,33 @@ async def test_null_content_is_billed_and_the_next_request_is_valid():
     assert all(message["content"] for message in worked.requests[1].messages)
 
 
+@pytest.mark.parametrize("ending", ["insufficient_system_resource", "aborted", "error"])
+async def test_a_reply_that_the_provider_broke_off_is_retried_and_not_run(ending):
+    choice = {"message": {"content": "```bash\ntouch half\n```"}, "finish_reason": ending}
+    worked = await play(Reply(body={"choices": [choice], "usage": USAGE}))
+    assert len(worked.commands) == len(worked.notes("retry")) == len(worked.of(Metered)) == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(body={"choices": [{"finish_reason": "length"}], "usage": USAGE}),
+        Reply(body={"choices": [{"finish_reason": "content_filter: RECITATION"}], "usage": USAGE}),
+        Reply(status=400, body={"error": "max_tokens or model output limit was reached"}),
+    ],
+)
+async def test_a_reply_cut_off_before_any_text_is_a_step_and_the_limit_stays(reply):
+    worked = await play(reply)
+    assert worked.of(Replied)[0].cut_off and not worked.of(Noted)
+    assert worked.requests[1].body["max_tokens"] == 8192
+
+
+async def test_a_refusal_of_tools_with_reasoning_names_the_other_kind_of_action():
+    error = {"error": "Function tools with reasoning_effort are not supported"}
+    worked = await play(Reply(status=400, body=error), actions="tools", reasoning="low")
+    assert "--actions fences" in worked.stop.hint
+
+
 async def test_content_may_be_a_list_of_parts():
     parts = [
         {"type": "thinking", "thinking": [{"type": "text", "text": "```sh\nrm x\n```\n"}]},

@@ -5,7 +5,8 @@ import pytest
 from bakeoff.config import endpoint_for
 from bakeoff.core.agent import AgentSpec
 from bakeoff.core.usage import UNKNOWN_USAGE, Price, Usage
-from bakeoff.models import Meter, has_price, priced, read_usage
+from bakeoff.models import Meter, has_price, priced
+from bakeoff.models.usage import billed
 from bakeoff.scripted import Tokens
 from bakeoff.scripted.wires import WIRES, Answer
 
@@ -13,6 +14,10 @@ from bakeoff.scripted.wires import WIRES, Answer
 def agent(model, base_url=None, price=None):
     endpoint = endpoint_for("builtin", model, {}, base_url)
     return AgentSpec(model, "builtin", model, endpoint=endpoint, price=price)
+
+
+def read_usage(wire, payload):
+    return billed(wire, payload, agent("unpriced"))
 
 
 def chat(**usage):

@@ -5,7 +5,7 @@ from bakeoff.models.conversation import Conversation
 from bakeoff.models.faults import Fault, classify, fault_in, unreachable
 from bakeoff.models.hub import ModelHub
 from bakeoff.models.prices import context_window, has_price, priced
-from bakeoff.models.usage import Meter, read_usage
+from bakeoff.models.usage import Meter
 
 __all__ = [
     "Conversation",
@@ -18,6 +18,5 @@ __all__ = [
     "fault_in",
     "has_price",
     "priced",
-    "read_usage",
     "unreachable",
 ]

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     import aiohttp
 
 OnText: TypeAlias = Callable[[str], None]
+_OUT_OF_TOKENS = "model output limit was reached"
+"""OpenAI's 400 for a reply that was cut off. It names `max_tokens`, but does not refuse it."""
 
 
 class ModelClient:
@@ -68,17 +70,17 @@ class ModelClient:
                     admission.report(None)
                     hub.health[self._endpoint].served(admission.at)
                     return reply
+            if _OUT_OF_TOKENS in fault.message:
+                return Replied("", usage=UNKNOWN_USAGE, cut_off=True)
             if not (await self._adapt(fault, sent, conversation) or await patience.bear(fault)):
                 raise fault.stop(self._endpoint, hub.redact)
 
     async def warn_if_unpriced(self, usage: Usage | None) -> None:
-        if self._allowance.limits.max_cost_usd and usage and usage.cost_usd is None:
-            if not self._warned:
-                text = (
-                    f"the cost of a call to {self._spec.model} is unknown, so --max-cost misses it"
-                )
-                await self._allowance.emit(Noted("warning", text))
+        is_unknown = usage and usage.cost_usd is None
+        if is_unknown and self._allowance.limits.max_cost_usd and not self._warned:
             self._warned = True
+            text = f"the cost of a call to {self._spec.model} is unknown, so --max-cost misses it"
+            await self._allowance.emit(Noted("warning", text))
 
     def _describe(self, fault: Fault) -> str:
         return f"{self._endpoint.base_url}: {fault.describe(self._hub.redact)}"

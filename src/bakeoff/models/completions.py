@@ -11,6 +11,7 @@ from bakeoff.models.faults import Fault
 from bakeoff.models.payloads import Json, dump, present, string, table, tables
 
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+_BROKEN_OFF = ("error", "aborted", "insufficient_system_resource")
 _SENT_BACK = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 _GROWING = ("content", "reasoning_content", "reasoning", "refusal", "arguments", "text", "summary")
 
@@ -71,8 +72,10 @@ class Completions(Dialect):
 
     def read(self, whole: Json) -> Replied | None:
         choice = _choice(whole)
-        message = choice.get("message")
-        if not isinstance(message, dict) or choice.get("finish_reason") == "error":
+        # Gemini adds a cause after a colon, and leaves out a message that has nothing in it.
+        ending = string(choice.get("finish_reason")).partition(":")[0]
+        message = table(choice.get("message")) if ending else choice.get("message")
+        if not isinstance(message, dict) or ending in _BROKEN_OFF:
             return None
         raw = tables(message.get("tool_calls"))
         functions = [(call.get("id"), table(call.get("function"))) for call in raw]
@@ -82,7 +85,7 @@ class Completions(Dialect):
             _text(message.get("content")) or string(message.get("refusal")),
             string(message.get("reasoning_content") or message.get("reasoning")),
             calls,
-            cut_off=choice.get("finish_reason") in ("length", "content_filter"),
+            cut_off=ending in ("length", "content_filter"),
             echo=self.echo(
                 message=_sent_back(message), calls={key: x for key, x in extras.items() if x}
             ),

@@ -82,10 +82,10 @@ class Fault(Exception):
             return (
                 f"set {endpoint.key_env or _key_place(endpoint)} to a key that this endpoint takes"
             )
-        if re.search(r"reasoning|thinking|effort", self.message, re.I):
-            return "choose a --reasoning level that this model has, or none"
         if re.search(r"\btools?\b|tool.choice", self.message, re.I):
             return "this model may not call tools: use --actions fences"
+        if re.search(r"reasoning|thinking|effort", self.message, re.I):
+            return "choose a --reasoning level that this model has, or none"
         return "check the model's name, and the base URL, which usually ends in /v1"
 
 

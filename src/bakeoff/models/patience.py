@@ -101,7 +101,8 @@ class Patience:
             return True
         if others_served and (fault.kind != "quota" or now - self._first_failed_at > self._wait):
             return False  # the fault lies with this request
-        health.went_down(fault)
+        if self._wait:  # with no wait for an outage, the next call has its own retries
+            health.went_down(fault)
         return self._wait > 0
 
     async def _back_off(self, fault: Fault) -> None:

@@ -12,13 +12,8 @@ from bakeoff.models.prices import priced
 _LARGEST = 10**12
 
 
-def read_usage(wire: Wire, payload: object) -> Usage:
-    """What a whole reply says that it took. The cost is unknown unless the reply gives it."""
-    return _read(wire, _counts(payload))
-
-
 def billed(wire: Wire, payload: object, spec: AgentSpec, model: str | None = None) -> Usage:
-    """`read_usage`, with the cost filled in."""
+    """What a whole reply says that it took, with its cost if that can be known."""
     counts = _counts(payload)
     hour_writes = _count(counts, "cache_creation.ephemeral_1h_input_tokens") or 0
     return priced(_read(wire, counts), spec, model, hour_writes=hour_writes)
