@@ -13,6 +13,7 @@ from support.containers import IMAGE, use_podman
 from support.files import write
 from support.harbor import SOLVE, TEST, harbor_reading, make_harbor_task
 from support.offline import offline
+from support.programs import need
 from support.vendors import KEY, keyed, make_path
 
 from bakeoff.scripted import Reply, ScriptedServer, steps
@@ -26,8 +27,8 @@ PULLED = f'[environment]\ndocker_image = "{IMAGE}"\nworkdir = "/app"\nallow_inte
 def podman(monkeypatch, tmp_path):
     use_podman(monkeypatch, tmp_path)
     yield
-    if (ROOT / "store/images").exists():
-        bakeoff("prune", "--images")
+    for tag in our_images():
+        engine("rmi", f"localhost/bakeoff-candidate:{tag}")
 
 
 def engine(*arguments):
@@ -178,11 +179,16 @@ def test_tasks_check_takes_a_mixed_suite_and_shows_a_failed_build():
     make_harbor_task(toml=PULLED), make_task("native")
     broken = {"environment/Dockerfile": f"FROM {IMAGE}\nRUN echo it broke; false\n"}
     make_harbor_task("broken", more=broken)
+    wait = f"sleep 90.{os.getpid()}"
+    endless = {"environment/Dockerfile": f"FROM {IMAGE}\nRUN {wait}\n"}
+    make_harbor_task("slow", "[environment]\nbuild_timeout_sec = 8", endless)
     ran = bakeoff("tasks", "check", "tasks", "--trust", "--json", "--repeat", 1, expect=1)
-    answer, broken, native = ran.json["tasks"]
+    answer, broken, native, slow = ran.json["tasks"]
     assert [(it["reference_score"], it["idle_score"]) for it in (answer, native)] == [(100, 0)] * 2
     assert answer["ok"] and native["ok"]
     assert "it broke" in broken["problems"][0]["log"]
+    assert "took over 8 s" in slow["problems"][0]["message"]
+    assert subprocess.run([need("pgrep"), "-fx", wait]).returncode == 1
 
 
 def test_a_native_task_runs_on_its_image_and_records_the_digest():

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bakeoff.core.errors import InfrastructureError
-from bakeoff.sandbox.waiting import uninterrupted, until
+from bakeoff.sandbox.waiting import uninterrupted
 
 EMPTY = "localhost/bakeoff-empty"
 """An image with no files, for sandboxes that borrow the host's system folders."""
@@ -32,6 +33,7 @@ class Image:
     workdir: str
     user: str
     entrypoint: tuple[str, ...]
+    volumes: tuple[str, ...]
     name: str = field(compare=False)
     """What it was asked for by."""
 
@@ -66,9 +68,7 @@ class Engine:
             try:
                 await process.wait()
             except asyncio.CancelledError:
-                with suppress(ProcessLookupError):
-                    process.terminate()
-                await uninterrupted(until(lambda: process.returncode is not None))
+                await uninterrupted(_stop(process))
                 raise
             said, complaint = _tail(output.fileno()), _tail(errors.fileno())
         if process.returncode:
@@ -108,7 +108,8 @@ class Engine:
         facts = json.loads(await self.call("image", "inspect", "--", name))[0]
         config, digest = facts.get("Config") or {}, "sha256:" + facts["Id"].removeprefix("sha256:")
         workdir, user = config.get("WorkingDir") or "/", config.get("User") or "0"
-        return Image(digest, workdir, user, tuple(config.get("Entrypoint") or ()), name)
+        entrypoint, volumes = (tuple(config.get(key) or ()) for key in ("Entrypoint", "Volumes"))
+        return Image(digest, workdir, user, entrypoint, volumes, name)
 
     async def has(self, name: str) -> bool:
         return await self._found(name) is not None
@@ -140,6 +141,15 @@ class Engine:
         else:
             await self.call("pull", "--", name)
         return await self.inspect(name)
+
+
+async def _stop(process: asyncio.subprocess.Process) -> None:
+    """Podman passes a hang-up on to a build's command. On SIGTERM it leaves that running."""
+    for ending in (signal.SIGHUP, signal.SIGTERM, signal.SIGKILL):
+        with suppress(ProcessLookupError, TimeoutError):
+            process.send_signal(ending)
+            await asyncio.wait_for(process.wait(), 10)
+    await process.wait()
 
 
 def _tail(descriptor: int, most: int = 1_000_000) -> str:

@@ -7,8 +7,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from bakeoff.core.candidate import Tree
 from bakeoff.core.errors import InfrastructureError, UsageError
 from bakeoff.core.isolation import Policy
 from bakeoff.core.task import Task
@@ -53,37 +55,41 @@ class Starts:
         return made
 
     async def _make(self, task: Task, engine: Engine) -> Start:
-        environment, store = task.environment, self._store
+        environment, files = task.environment, self._store.tree(task.base)
         assert environment.container and environment.image
-        files, seconds = store.tree(task.base), environment.container.build_seconds
+        seconds = environment.container.build_seconds
         if environment.container.is_built:
-            folder = await self._context([task.base], lambda it: store.lay(files, it))
+            folder = await self._context([task.base], partial(self._lay, files))
             source = await engine.build(folder, network=True, timeout=seconds)
         else:
             source = await engine.image(environment.image)
         workdir = environment.mount or source.workdir
-        copied = {} if "Dockerfile" in files else files
-
-        def fill(folder: Path) -> None:
-            store.lay(copied, folder / "files")
-            for name in ("agent", "artifacts", "verifier"):
-                (folder / "logs" / name).mkdir(parents=True)
-            open_to_all(folder / "logs", writable=True)
-            lines = [f"# {source.digest}", f"FROM {source.name}", "COPY logs /logs"]
-            lines += [f"WORKDIR {json.dumps(workdir, ensure_ascii=False)}", "COPY files ./"]
-            (folder / "Dockerfile").write_text("\n".join(lines if copied else lines[:-1]))
-
+        fill = partial(self._complete, source, workdir, {} if "Dockerfile" in files else files)
         folder = await self._context([task.base, source.digest, source.name, workdir], fill)
         return Start(source, await engine.build(folder, network=False, timeout=seconds))
 
     async def _context(self, inputs: list[str], fill: Callable[[Path], None]) -> Path:
-        def make(folder: Path) -> None:
-            fill(folder / "context")
-            open_to_all(folder / "context")
+        def cached() -> Path:
+            return self._scratch().cached(key_of("context", inputs), lambda it: fill(it / "build"))
 
-        key = key_of("context", inputs)
-        folder = await on_disk(lambda: self._scratch().cached(key, make), "prepare the build")
-        return folder / "context"
+        return await on_disk(cached, "prepare the build") / "build"
+
+    def _lay(self, files: Tree, folder: Path) -> None:
+        self._store.lay(files, folder)
+        open_to_all(folder)
+
+    def _complete(self, source: Image, workdir: str, files: Tree, folder: Path) -> None:
+        """A build that only copies, so it runs nothing of the task's and needs no trust."""
+        self._lay(files, folder / "files")
+        for name in ("agent", "artifacts", "verifier"):
+            (folder / "logs" / name).mkdir(parents=True)
+        open_to_all(folder / "logs", writable=True)
+        (folder / "empty").mkdir(mode=0o755)
+        copies = [("logs", "/logs"), *(("empty", volume) for volume in source.volumes)]
+        copies += [("files", workdir)] if files else []
+        lines = [f"# {source.digest}", f"FROM {source.name}", f'WORKDIR "{workdir}"']
+        lines += [f"COPY {json.dumps(pair)}" for pair in copies]
+        (folder / "Dockerfile").write_text("\n".join(lines))
 
 
 def check_container(task: Task, policy: Policy) -> None:
