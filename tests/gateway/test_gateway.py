@@ -16,6 +16,7 @@ from bakeoff.core.events import Asking, Metered, Noted, Observed, Replied
 from bakeoff.core.outcomes import Stop
 from bakeoff.core.usage import Price, Usage
 from bakeoff.gateway import Gateway
+from bakeoff.gateway.calls import call_of
 from bakeoff.models import ModelHub, patience
 from bakeoff.scripted import Call, Reply, ScriptedServer, Tokens
 
@@ -173,6 +174,13 @@ async def test_only_model_calls_are_relayed(method, path):
         status, text = await line.ask(path, method)
     assert (status, line.gateway.calls) == (404, 0)
     assert "model calls and nothing else" in text
+
+
+def test_the_endpoints_own_query_is_kept_and_the_agents_is_not():
+    endpoint = Endpoint("https://example.org/v1?api-version=1", "m")
+    query = {"beta": "true", "api-version": "2"}
+    call = call_of(endpoint, "/v1/messages", query, {}, json.dumps(ASK).encode())
+    assert call.url == "https://example.org/v1/messages?api-version=1&beta=true"
 
 
 async def test_a_token_serves_its_own_trial_and_dies_with_it():

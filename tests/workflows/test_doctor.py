@@ -43,6 +43,15 @@ def test_each_named_agent_that_is_not_ready_fails_with_its_remedy(bare, tmp_path
     assert 'did you mean "mine"' in hints["agent mien"]
 
 
+def test_a_wrong_key_is_found_without_a_model_call(bare, tmp_path):
+    write(tmp_path, {"bakeoff.toml": 'agents.fast.model = "gpt-5"'})
+    with ScriptedServer(steps(), KEY) as server:
+        assert doctor(env=keyed(server))["agent fast"]["status"] == "ok"
+        check = doctor(env=keyed(server, "wrong"), expect=1)["agent fast"]
+    assert "refuses the key" in check["message"] and "OPENAI_API_KEY" in check["hint"]
+    assert not server.requests
+
+
 def test_broken_settings_and_missing_programs_do_not_hide_each_other(bare, tmp_path):
     write(tmp_path, {"bakeoff.toml": "[agent]\n"})
     for name in ("git", "bwrap"):

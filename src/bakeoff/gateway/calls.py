@@ -51,8 +51,10 @@ def call_of(
     options = table(request.get("stream_options"))
     if added := bool(wire == "chat" and request.get("stream") and not options.get("include_usage")):
         body = dump({**request, "stream_options": {**options, "include_usage": True}})
-    base = endpoint.base_url.removesuffix("/openai") if wire == "gemini" else endpoint.base_url
-    asked = "&".join(f"{name}={value}" for name, value in _QUERIES if query.get(name) == value)
+    base, _, own_query = endpoint.base_url.partition("?")  # such as Azure's api-version
+    base = base.rstrip("/").removesuffix("/openai" if wire == "gemini" else "")
+    pairs = [f"{name}={value}" for name, value in _QUERIES if query.get(name) == value]
+    asked = "&".join(filter(None, [own_query, *pairs]))
     kept = {name.lower(): value for name, value in headers.items()}
     kept = {n: v for n, v in kept.items() if n not in KEY_HEADERS and not _DROPPED.fullmatch(n)}
     named = found.groupdict()

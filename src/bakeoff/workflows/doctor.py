@@ -157,14 +157,17 @@ async def _agents(settings: Settings, workshop: Workshop | None) -> list[Finding
 async def _agent(spec: AgentSpec, workshop: Workshop | None) -> str:
     async with ModelHub(load_keys([spec])) as hub:
         await preflight(spec, hub, Limits())
-        if spec.kind not in VENDORS:
-            endpoint = spec.endpoint
-            return f"{endpoint.model} at {endpoint.base_url}" if endpoint else spec.kind
-        source = access_for(spec, hub, Limits()).source
+        access = access_for(spec, hub, Limits()) if spec.kind in VENDORS else None
+        endpoint = (access.spec if access else spec).endpoint
+        if endpoint and not (access and access.login) and await hub.models(endpoint) is None:
+            hint = f"set {endpoint.key_env or 'its key'} to a key that this endpoint takes"
+            raise BakeoffError(f"{endpoint.base_url} refuses the key", hint)
+    if not access:
+        return f"{endpoint.model} at {endpoint.base_url}" if endpoint else spec.kind
     program, version = find_program(spec), None
     if workshop:
         command, mounts = program.placed(in_image=False)
         empty = Task("doctor", "1", "", workshop.store.put_tree({}))
         async with await workshop.bench(empty) as bench, bench.sandbox(Needs(mounts)) as sandbox:
             version = await version_in(sandbox, command)
-    return f"{version or 'installed'} at {program.path}, using {source}"
+    return f"{version or 'installed'} at {program.path}, using {access.source}"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bakeoff.cli.options import shared
-from bakeoff.cli.output import Output
+from bakeoff.cli.output import Output, print_wrapped
 from bakeoff.core.text import one_line
 from bakeoff.workflows.options import Options
 
@@ -40,17 +40,13 @@ def doctor(
 
 
 def _show(console: "Console", result: "Result") -> None:
-    """Lines are left whole, so that a remedy can be copied."""
-    from rich.text import Text
-
     checks = result.extra["checks"]
     width = max(len(check["name"]) for check in checks)
     for check in checks:
-        said = f" {one_line(check['name']):{width}}  {one_line(check['message'], 1000)}"
-        line = Text.assemble((f"{check['status']:8}", _STYLES[check["status"]]), said)
+        head = f"{check['status']:8} {one_line(check['name']):{width}}  "
+        print_wrapped(console, head, check["message"], _STYLES[check["status"]])
         if check["hint"]:
-            line.append(f"\n{'':{width + 11}}{one_line(check['hint'], 1000)}", "cyan")
-        console.print(line, soft_wrap=True)
+            print_wrapped(console, " " * len(head), check["hint"], "cyan")
 
 
 def register(app: typer.Typer) -> None:
