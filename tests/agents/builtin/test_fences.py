@@ -116,3 +116,9 @@ def test_any_text_yields_only_its_own_lines(text):
     for command in shell_blocks(text).commands:
         assert "\r" not in command
         assert all(line in text for line in command.split("\n"))
+
+
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_reasoning_may_end_on_the_line_of_its_last_fence(gap):
+    reply = f"```bash\nrm -r src\n```</think>{gap}```bash\nls\n```"
+    assert shell_blocks(reply) == (["ls"], False)

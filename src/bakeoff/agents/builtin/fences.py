@@ -45,7 +45,7 @@ def shell_blocks(text: str) -> Blocks:
         body = "\n".join(line.removeprefix(indent) for line in lines[number:closing])
         if is_shell and body.strip():
             commands.append(body)
-        number = closing + 1
+        number = closing if "</" in lines[closing] else closing + 1  # it may end the reasoning too
     return Blocks(commands)
 
 
@@ -60,6 +60,8 @@ def _closing(
         if heredocs:
             if line.strip() == heredocs[0]:
                 del heredocs[0]
+        elif line.lstrip().startswith(f"{fence}</think"):
+            return number
         elif (inner := _FENCE.fullmatch(line)) and inner[2].startswith(fence):
             if line.strip() != inner[2]:
                 depth += 1
