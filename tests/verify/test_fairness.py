@@ -27,8 +27,9 @@ async def test_the_references_own_tests_are_not_owed(verdict, command, kind):
     assert (await verdict(SOLVED, files, command=command, format=kind)).passed
 
 
-async def test_a_reference_that_fails_is_no_yardstick(verdict):
-    files = {**HIDDEN, "solution/calc.py": "# to be written"}
+@pytest.mark.parametrize("broken", ["calc.py", "solve.sh"])
+async def test_a_reference_that_fails_is_no_yardstick(verdict, broken):
+    files = {**HIDDEN, f"solution/{broken}": "to be written"}
     assert (await verdict(SOLVED, files, command=PYTEST, format="junit")).passed
 
 

@@ -3,45 +3,21 @@
 import asyncio
 import re
 import time
-from dataclasses import dataclass, field, replace
-from functools import partial
-from weakref import WeakKeyDictionary
+from dataclasses import replace
 
-from bakeoff.core.candidate import Candidate, Digest, digest_of
-from bakeoff.core.errors import BakeoffError, InfrastructureError, UsageError
-from bakeoff.core.outcomes import Owner, Stop, VerificationStatus
+from bakeoff.core.candidate import Candidate
+from bakeoff.core.errors import BakeoffError, InfrastructureError
+from bakeoff.core.outcomes import Owner, VerificationStatus
 from bakeoff.core.task import Task, Verifier
 from bakeoff.core.text import count
 from bakeoff.core.verdict import Verdict
-from bakeoff.environment import Workshop, solve
+from bakeoff.environment import Workshop
 from bakeoff.verify.clues import Clues
+from bakeoff.verify.control import control_of
 from bakeoff.verify.reading import Fault, Reading
 from bakeoff.verify.runners import fails_some, grade, grade_listed, tests_run
 from bakeoff.verify.running import VerifierRun
-from bakeoff.verify.service import port_turn, ports_of, refuse_taken_ports, service_of
-
-_STARTS_A_PROCESS = r"Popen\(|spawn\(|(?m:[^&]&\s*$)"
-
-
-@dataclass
-class _Control:
-    """What the verifier makes of the reference solution or, with none, the starting workspace."""
-
-    outcome: Reading | Fault | None = None
-    is_reference: bool = False
-    has_own_tests: bool = False
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-    @property
-    def name(self) -> str:
-        return "the reference solution" if self.is_reference else "the starting workspace"
-
-    @property
-    def reading(self) -> Reading | None:
-        return self.outcome if isinstance(self.outcome, Reading) else None
-
-
-_controls: WeakKeyDictionary[Workshop, dict[Digest, _Control]] = WeakKeyDictionary()
+from bakeoff.verify.service import service_of
 
 
 async def verify(
@@ -89,7 +65,7 @@ async def _counted(workshop: Workshop, task: Task, verifier: Verifier, reading: 
     """The control says which skips are the task's and, if it can, which tests ought to run."""
     if not (task.solution or reading.skipped):
         return grade(reading, verifier.required)
-    control = await _control(workshop, task)
+    control = await control_of(workshop, task)
     usual, clues = control.reading or Reading(0), Clues(workshop.store, task)
     is_solved = bool(control.is_reference and usual.checks) and not fails_some(usual)
     # Where the starting workspace fails nothing, its skips may be all the work there is to do.
@@ -108,7 +84,7 @@ async def _doubted(workshop: Workshop, task: Task, reading: Reading) -> Reading:
         return reading
     if not await asyncio.to_thread(Clues(workshop.store, task).runs_python_tests):
         return reading
-    control = await _control(workshop, task)
+    control = await control_of(workshop, task)
     expected = tests_run(control.reading.log) if control.reading else None
     if expected is None or (ran and (ran >= expected or control.has_own_tests)):
         return reading
@@ -138,7 +114,7 @@ async def _blame(workshop: Workshop, task: Task, fault: Fault) -> Verdict:
     message = fault.message
     # The starting workspace may well hang or die, so only a reference can excuse that.
     if task.solution or fault.owner is not Owner.CANDIDATE:
-        control = await _control(workshop, task)
+        control = await control_of(workshop, task)
         if control.reading:
             message += f", though {control.name} is verified without fault"
         elif control.is_reference or fault.owner is not Owner.CANDIDATE:
@@ -146,56 +122,3 @@ async def _blame(workshop: Workshop, task: Task, fault: Fault) -> Verdict:
             hint = fault.hint or f"{control.name} fares no better; try `bakeoff tasks check`"
             return Verdict.error(owner, message, hint, fault.log)
     return Verdict(VerificationStatus.FAILED, 0, False, Owner.CANDIDATE, message, log=fault.log)
-
-
-async def _control(workshop: Workshop, task: Task) -> _Control:
-    key = digest_of(ascii(task).encode())
-    control = _controls.setdefault(workshop, {}).setdefault(key, _Control())
-    async with control.lock:
-        if control.outcome is None:
-            try:
-                reference = await solve(workshop, task) if task.solution else None
-            except Stop:  # a broken solve.sh excuses nobody
-                reference = None
-            run = VerifierRun(workshop, task, reference or Candidate(task.base))
-            outcome = await run.outcome()
-            if isinstance(outcome, Fault) and workshop.low_on_disk():
-                raise InfrastructureError("the disk is nearly full", "free some space")
-            if reference:
-                tests_among = Clues(workshop.store, task).tests_among
-                control.has_own_tests = await asyncio.to_thread(tests_among, reference.paths)
-            control.outcome, control.is_reference = outcome, reference is not None
-    return control
-
-
-async def check_verifiable(workshop: Workshop, task: Task) -> None:
-    """Before anything is spent: refuse a task whose service could never be scored."""
-    service = service_of(task)
-    if not task.verifier or not ports_of(service) or service.external:
-        return
-    try:
-        async with port_turn(workshop, task):
-            refuse_taken_ports(workshop, service)
-    except InfrastructureError as error:
-        raise UsageError(f"task {task.id}: {error.message}", error.hint) from None
-    if not service.start and (problem := await _why_unserved(workshop, task, task.verifier)):
-        raise UsageError(
-            f"task {task.id}: nothing starts the service that its verifier calls ({problem})",
-            'give the command as "start" under [verification], or run the service yourself '
-            "and add --external-service",
-        )
-
-
-async def _why_unserved(workshop: Workshop, task: Task, verifier: Verifier) -> str:
-    if task.solution:
-        verdict = await verify(workshop, task, await solve(workshop, task))
-        return "" if verdict.passed else f"the reference fails: {verdict.message or 'low score'}"
-    mentions = partial(asyncio.to_thread, Clues(workshop.store, task).mentions)
-    places = filter(None, (r"BAKEOFF_CANDIDATE\b", re.escape(task.environment.mount or "")))
-    if verifier.format == "json" and not await mentions("|".join(places)):
-        return "the verifier never looks at $BAKEOFF_CANDIDATE"
-    if await mentions(_STARTS_A_PROCESS):  # the starting workspace may have no service to start
-        return ""
-    outcome = (await _control(workshop, task)).outcome
-    ours = isinstance(outcome, Fault) and outcome.owner is not Owner.CANDIDATE
-    return outcome.message if outcome and ours else ""

@@ -11,9 +11,10 @@ from bakeoff.core.files import MAX_REPORT_BYTES, read_untrusted
 from bakeoff.core.isolation import Completed
 from bakeoff.core.outcomes import Owner, Stop
 from bakeoff.core.task import Verifier
-from bakeoff.core.text import duration, one_line
+from bakeoff.core.text import one_line
 from bakeoff.core.verdict import Check
 from bakeoff.environment import ImageBench
+from bakeoff.verify.endings import ending
 from bakeoff.verify.reading import Fault, Reading, invalid
 
 FOLDER = Path("/logs/verifier")
@@ -37,12 +38,11 @@ async def reward(bench: ImageBench, verifier: Verifier) -> Reading:
 
 def _read(done: Completed, folder: Path, verifier: Verifier) -> Reading:
     if done.timed_out:
-        message = f"the verifier timed out after {duration(verifier.timeout_seconds)}"
-        raise Fault(Owner.VERIFIER, message)
+        raise Fault(Owner.VERIFIER, f"the verifier {ending(done, verifier)}")
     for name in ("reward.json", "reward.txt"):
         if (data := read_untrusted(folder, name, MAX_REPORT_BYTES)) is not None:
             return read_reward(data, name)
-    message = f"the verifier exited with status {done.exit_code} and wrote no reward"
+    message = f"the verifier {ending(done, verifier)} and wrote no reward"
     raise Fault(Owner.INFRASTRUCTURE, message, _HINT)
 
 

@@ -1,9 +1,7 @@
 """One run of a verifier, on a throwaway copy and into a fresh folder."""
 
 import asyncio
-import re
 import shlex
-import signal
 from collections import deque
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -11,23 +9,19 @@ from pathlib import Path
 
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.errors import InfrastructureError
-from bakeoff.core.files import MAX_REPORT_BYTES, MB, read_untrusted
+from bakeoff.core.files import MAX_REPORT_BYTES
 from bakeoff.core.isolation import Completed, Needs
 from bakeoff.core.outcomes import Owner, Stop
 from bakeoff.core.protocols import Sandbox
 from bakeoff.core.task import Service, Task, Verifier
-from bakeoff.core.text import duration, one_line
+from bakeoff.core.text import one_line
 from bakeoff.environment import Bench, Workshop
 from bakeoff.verify import service as services
 from bakeoff.verify.clues import Clues
-from bakeoff.verify.json_report import EXPECTED, read_json
-from bakeoff.verify.reading import Fault, Reading, invalid
+from bakeoff.verify.endings import ending, interpret
+from bakeoff.verify.reading import Fault, Reading
 from bakeoff.verify.restore import covered, restored
 from bakeoff.verify.reward import reward
-from bakeoff.verify.runners import read_junit
-
-_NO_RUNNER = re.compile(r"^\S*python[\d.]*: (No module named|can't open file)", re.MULTILINE)
-_MISSING = re.compile(r"No module named '?(\w+)|(?:can't open file '|: \./)([^\s':]+)")
 
 
 class VerifierRun:
@@ -93,8 +87,9 @@ class VerifierRun:
         env = self._variables(bench, reports.target / self.report_name)
         done = await self._run(bench, served, Needs(tuple(mounts), env), cwd)
         log = services.with_service_log(done.output, self.service_log)
+        report = reports.source / self.report_name
         try:
-            reading = await asyncio.to_thread(self._interpret, done, reports.source)
+            reading = await asyncio.to_thread(interpret, self.clues, self.candidate, done, report)
         except Fault as fault:
             raise replace(fault, log=log) from None
         return replace(reading, log=log)
@@ -107,7 +102,7 @@ class VerifierRun:
         async with bench.sandbox(Needs(hosts=await self.workshop.registry_hosts())) as box:
             done = await box.run(command, timeout=self.verifier.timeout_seconds)
         if done.exit_code:
-            message = f"the setup in [verification] {self._ending(done)}"
+            message = f"the setup in [verification] {ending(done, self.verifier)}"
             raise Fault(Owner.INFRASTRUCTURE, message, log=done.output)
 
     def _variables(self, bench: Bench, report: Path) -> dict[str, str]:
@@ -157,59 +152,6 @@ class VerifierRun:
             fetch = f'head -c {MAX_REPORT_BYTES + 1} {path} >"$BAKEOFF_REPORT"'
             await box.run(f'[ ! -e "$BAKEOFF_REPORT" ] && [ -f {path} ] && {fetch}', timeout=60)
         return done
-
-    def _interpret(self, done: Completed, reports: Path) -> Reading:
-        data = read_untrusted(reports, self.report_name, MAX_REPORT_BYTES + 1)
-        if done.timed_out:
-            owner, who = (
-                (Owner.VERIFIER, "verifier") if self.is_json else (Owner.CANDIDATE, "tests")
-            )
-            raise Fault(owner, f"the {who} {self._ending(done)}")
-        if data is None and _could_not_start(done) and not self._was_to_write(done):
-            message = f"the command could not start: {one_line(done.output[-200:])}"
-            raise Fault(Owner.INFRASTRUCTURE, message, "install what it needs, or correct it")
-        if self.verifier.format == "exit":
-            return Reading(0 if done.exit_code else 100, message=f"it {self._ending(done)}")
-        if data and len(data) > MAX_REPORT_BYTES:
-            size = (reports / self.report_name).lstat().st_size
-            raise invalid(f"is {size:,} bytes; the limit is {MAX_REPORT_BYTES // MB} MB")
-        if not data:
-            raise self._no_report(done)
-        if not self.is_json:
-            return read_junit(data, done.exit_code)
-        # A script may end its service, and so itself, with `kill 0`.
-        is_own_doing = done.exit_code == 128 + signal.SIGTERM and self.clues.mentions(r"\bkill")
-        if 128 < done.exit_code < 128 + 32 and not is_own_doing:
-            raise invalid(f"is void, as signal {done.exit_code - 128} killed the verifier")
-        task, digest = self.task, self.candidate.digest
-        identity = {"taskId": task.id, "taskVersion": task.version, "candidateSha256": digest}
-        return read_json(data, identity)
-
-    def _was_to_write(self, done: Completed) -> bool:
-        """Whether what the command misses is a program that a benchmark's task asks for."""
-        if self.task.history or not (found := _MISSING.search(done.output)):
-            return False
-        names = [f"{found[1]}.py", f"{found[1]}/"] if found[1] else [Path(found[2]).name]
-        return any(name in self.task.prompt for name in names)
-
-    def _no_report(self, done: Completed) -> Fault:
-        if self.is_json:
-            message = f"the verifier {self._ending(done)} and wrote no report"
-            return Fault(Owner.INFRASTRUCTURE, message, f"write {EXPECTED} to $BAKEOFF_REPORT")
-        # Tests that die say so in their status. Status 0 may as well be a forgotten flag.
-        died = done.exit_code or "_REPORT" in self.verifier.command
-        owner = Owner.CANDIDATE if died else Owner.INFRASTRUCTURE
-        message = f"the tests {self._ending(done)} and wrote no report"
-        return Fault(owner, message, "have the runner write JUnit XML to $BAKEOFF_REPORT")
-
-    def _ending(self, done: Completed) -> str:
-        if done.timed_out:
-            return f"timed out after {duration(self.verifier.timeout_seconds)}"
-        return f"exited with status {done.exit_code}"
-
-
-def _could_not_start(done: Completed) -> bool:
-    return done.exit_code in (126, 127) or bool(done.exit_code and _NO_RUNNER.match(done.output))
 
 
 def _has_failures(reading: Reading) -> bool:

@@ -1,0 +1,76 @@
+"""What a verifier's command came to: its status, its output and its report."""
+
+import re
+import signal
+from pathlib import Path
+
+from bakeoff.core.candidate import Candidate
+from bakeoff.core.files import MAX_REPORT_BYTES, MB, read_untrusted
+from bakeoff.core.isolation import Completed
+from bakeoff.core.outcomes import Owner
+from bakeoff.core.task import Task, Verifier
+from bakeoff.core.text import duration, one_line
+from bakeoff.verify.clues import Clues
+from bakeoff.verify.json_report import EXPECTED, read_json
+from bakeoff.verify.reading import Fault, Reading, invalid
+from bakeoff.verify.runners import read_junit
+
+_NO_RUNNER = re.compile(r"^\S*python[\d.]*: (No module named|can't open file)", re.MULTILINE)
+_MISSING = re.compile(r"No module named '?(\w+)|(?:can't open file '|: \./)([^\s':]+)")
+
+
+def interpret(clues: Clues, candidate: Candidate, done: Completed, report: Path) -> Reading:
+    """Raises `Fault` when there is no valid result. This blocks."""
+    task, verifier = clues.task, clues.verifier
+    data = read_untrusted(report.parent, report.name, MAX_REPORT_BYTES + 1)
+    if done.timed_out and verifier.format == "json":
+        raise Fault(Owner.VERIFIER, f"the verifier {ending(done, verifier)}")
+    if done.timed_out:
+        raise Fault(Owner.CANDIDATE, f"the tests {ending(done, verifier)}")
+    if data is None and _could_not_start(done) and not _was_to_be_written(task, done.output):
+        message = f"the command could not start: {one_line(done.output[-200:])}"
+        raise Fault(Owner.INFRASTRUCTURE, message, "install what it needs, or correct it")
+    if verifier.format == "exit":
+        return Reading(0 if done.exit_code else 100, message=f"it {ending(done, verifier)}")
+    if not data:
+        raise _no_report(done, verifier)
+    if len(data) > MAX_REPORT_BYTES:
+        limit = f"the limit is {MAX_REPORT_BYTES // MB} MB"
+        raise invalid(f"is {report.lstat().st_size:,} bytes; {limit}")
+    if verifier.format == "junit":
+        return read_junit(data, done.exit_code)
+    # A script may end its service, and so itself, with `kill 0`.
+    is_own_doing = done.exit_code == 128 + signal.SIGTERM and clues.mentions(r"\bkill")
+    if 128 < done.exit_code < 128 + 32 and not is_own_doing:
+        raise invalid(f"is void, as signal {done.exit_code - 128} killed the verifier")
+    identity = {"taskId": task.id, "taskVersion": task.version, "candidateSha256": candidate.digest}
+    return read_json(data, identity)
+
+
+def ending(done: Completed, verifier: Verifier) -> str:
+    if done.timed_out:
+        return f"timed out after {duration(verifier.timeout_seconds)}"
+    return f"exited with status {done.exit_code}"
+
+
+def _could_not_start(done: Completed) -> bool:
+    return done.exit_code in (126, 127) or bool(done.exit_code and _NO_RUNNER.match(done.output))
+
+
+def _was_to_be_written(task: Task, output: str) -> bool:
+    """Whether what the command misses is a program that a benchmark's task asks for."""
+    if task.history or not (found := _MISSING.search(output)):
+        return False
+    names = [f"{found[1]}.py", f"{found[1]}/"] if found[1] else [Path(found[2]).name]
+    return any(name in task.prompt for name in names)
+
+
+def _no_report(done: Completed, verifier: Verifier) -> Fault:
+    what = f"{ending(done, verifier)} and wrote no report"
+    if verifier.format == "json":
+        hint = f"write {EXPECTED} to $BAKEOFF_REPORT"
+        return Fault(Owner.INFRASTRUCTURE, f"the verifier {what}", hint)
+    # Tests that die say so in their status. Status 0 may as well be a forgotten flag.
+    died = done.exit_code or "_REPORT" in verifier.command
+    owner = Owner.CANDIDATE if died else Owner.INFRASTRUCTURE
+    return Fault(owner, f"the tests {what}", "have the runner write JUnit XML to $BAKEOFF_REPORT")
