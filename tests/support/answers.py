@@ -1,8 +1,7 @@
 """A small benchmark, run for real with command agents."""
 
-import json
-
 from support.files import write
+from support.tasks import command_agents
 
 VERIFIER = """
 import json, os, pathlib
@@ -26,6 +25,5 @@ def suite(folder, tasks=("alpha", "beta"), **agents):
             "verifier/run_verifier.py": VERIFIER,
         }
         write(folder / "tasks" / task, files)
-    tables = (f"[agents.{name}]\ncommand = {json.dumps(run)}\n" for name, run in agents.items())
-    write(folder, {"bakeoff.toml": "".join(tables)})
+    command_agents(folder, agents)
     return folder / "tasks"

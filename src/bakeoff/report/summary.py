@@ -6,11 +6,12 @@ from typing import Any
 
 from bakeoff.core.outcomes import Status
 from bakeoff.core.records import STAGES, RunRecord, TrialRecord
-from bakeoff.core.text import count, dollars
+from bakeoff.core.text import count, spending
+from bakeoff.core.usage import Usage
 from bakeoff.report.advice import advise, warn
 from bakeoff.report.lineups import Lineup, line_up, profile, worth_racing
 from bakeoff.report.pairs import Pair, compare
-from bakeoff.report.standings import Standing, standings, task_of, total
+from bakeoff.report.standings import Standing, standings, task_of
 
 SCRIPTED = "The replies were scripted: these figures show Bakeoff at work and rate no real model."
 
@@ -36,12 +37,9 @@ class Summary:
 
     @property
     def title(self) -> str:
-        spent = total(agent.cost_usd for agent in self.agents)
+        spent = spending(sum((record.usage for record in self.records), Usage()))
         sizes = count(len(self.agents), "agent"), count(self.tasks, "task")
-        cost = f"{dollars(spent)} spent"
-        if spent is None:
-            known = sum(record.usage.priced_usd for record in self.records)
-            cost = f"at least {dollars(known)} spent" if known else "cost unknown"
+        cost = "cost unknown" if spent == "unknown" else f"{spent} spent"
         return f"{sizes[0]} on {sizes[1]}, {count(self.trials, 'trial')}, {cost}"
 
     @property

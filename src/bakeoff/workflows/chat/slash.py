@@ -10,7 +10,7 @@ from bakeoff.config import REASONING_LEVELS
 from bakeoff.core.errors import UsageError, did_you_mean
 from bakeoff.core.events import Event, Prompted, Replied, Running
 from bakeoff.core.tally import Tally, usage_of
-from bakeoff.core.text import count, dollars
+from bakeoff.core.text import count, spending
 from bakeoff.core.usage import Usage
 from bakeoff.models import context_window
 from bakeoff.workflows.chat.connect import Connector
@@ -162,9 +162,7 @@ def _total(usages: Sequence[Usage], kind: str) -> str:
 
 
 def _cost(usage: Usage) -> str:
-    if usage.cost_usd is not None:
-        return dollars(usage.cost_usd)
-    return f"at least {dollars(usage.priced_usd)}" if usage.priced_usd else "cost unknown"
+    return spending(usage).replace("unknown", "cost unknown")
 
 
 def _context(events: Sequence[Event]) -> int:

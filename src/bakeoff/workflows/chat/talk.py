@@ -36,7 +36,6 @@ class Talk:
         self._ui = ui
         self._limits = session.options.limits(Limits(outage_wait_seconds=0))
         self._sandboxed = self._always = yes
-        self._spent = 0.0
         self._shell: Sandbox | None = None
         self._shells = AsyncExitStack()
 
@@ -107,12 +106,12 @@ class Talk:
         if not isinstance(event, Asking):
             self.log.write(event)
         self.show(event)
-        budget = self._session.options.budget
-        if budget and (usage := usage_of(event)):
-            self._spent += usage.priced_usd
+        budget = self._session.budget
+        if budget.limit_usd and (usage := usage_of(event)):
+            budget.spent += usage
             if usage.cost_usd is None:
                 self._session.observer.warning("--budget misses calls whose cost is unknown")
-        return not budget or round(self._spent, 10) < budget
+        return not budget.used_up
 
     async def _refused(self, host: str) -> None:
         await self._emit(Noted("refused_host", host))
