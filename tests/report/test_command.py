@@ -33,7 +33,7 @@ def test_every_form_of_the_report_gives_the_same_figures(root):
     assert "| half-none | 50% | 1-99% |" in bakeoff("report", "--format", "markdown").stdout
     text = bakeoff("report").stdout
     assert "half-none 50% 1-99%" in " ".join(text.split())
-    assert text.endswith(f"Report: {root}/report.html\n")
+    assert text.endswith("Report: .bakeoff/bench/report.html\n")
 
 
 def test_a_moved_root_gets_all_its_report_files_back(root, tmp_path):

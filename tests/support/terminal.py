@@ -11,10 +11,10 @@ from support.command import BAKEOFF
 
 
 class Terminal:
-    def __init__(self, *arguments, env=None):
+    def __init__(self, *arguments, env=None, columns=200):
         self.text, self._seen = "", 0
         self._near, far = os.openpty()
-        termios.tcsetwinsize(far, (40, 200))
+        termios.tcsetwinsize(far, (40, columns))
         self.process = subprocess.Popen(
             [BAKEOFF, *arguments],
             env={**os.environ, "TERM": "xterm-256color", **(env or {})},

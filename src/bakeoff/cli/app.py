@@ -3,13 +3,17 @@
 import signal
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bakeoff.cli.output import Output, fail
-from bakeoff.core.errors import UsageError, as_bakeoff_error
+from bakeoff.cli.output import Output, aborted, leave
+from bakeoff.cli.usage import Command, as_usage_error
+from bakeoff.core.errors import BakeoffError, UsageError, as_bakeoff_error
 from bakeoff.core.version import VERSION
+
+if TYPE_CHECKING:
+    from bakeoff.core.result import Result
 
 MODULES = {
     **{name: name for name in ("demo", "bench", "report")},
@@ -28,6 +32,7 @@ def home(
     ] = None,
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="The agent to open.")] = None,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Run coding agents against each other in sandboxes, and verify what they make.
 
@@ -42,13 +47,14 @@ def home(
     if version:
         typer.echo(f"bakeoff {VERSION}")
         raise typer.Exit
-    if context.invoked_subcommand is None:
+    name = context.invoked_subcommand
+    if json or (name and (prompt or agent)):
+        hint = f"`bakeoff {name or 'COMMAND'} --help` shows them"
+        raise UsageError("a command's flags go after its name", hint)
+    if name is None:
         from bakeoff.cli.commands.launcher import launch
 
         raise typer.Exit(launch(prompt, agent))
-    if prompt or agent:
-        name = context.invoked_subcommand
-        raise UsageError("a command's flags go after its name", f"try `bakeoff {name} --help`")
 
 
 def build(wanted: str = "") -> typer.Typer:
@@ -62,21 +68,36 @@ def build(wanted: str = "") -> typer.Typer:
     app.callback(invoke_without_command=True)(home)
     for name in [MODULES[wanted]] if wanted in MODULES else dict.fromkeys(MODULES.values()):
         import_module(f"bakeoff.cli.commands.{name}").register(app)
+    for group in (app, *(it.typer_instance for it in app.registered_groups)):
+        for command in group.registered_commands if group else ():
+            command.cls = Command
     return app
 
 
 def run() -> None:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    words = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
-    command = next((word for word in words if not word.startswith("-")), "bakeoff")
-    output = Output(json="--json" in words)
+    typed = sys.argv[1:]
+    typed = [*typed[1:], "--help"] if typed[:1] == ["help"] else typed
+    words = typed[: typed.index("--")] if "--" in typed else typed
+    names = [word for word in words if not word.startswith("-")] or ["bakeoff"]
+    command, output = " ".join(names[: 1 + (names[0] == "tasks")]), Output(json="--json" in words)
+
+    def failed(error: BakeoffError | None = None) -> "Result":
+        from bakeoff.core.result import Result
+
+        return Result(command, "errored", error=error)
+
+    def stop(number: int, _frame: object) -> None:
+        leave(aborted(failed(), number), output, 128 + number)
+
+    signal.signal(signal.SIGTERM, stop)
+    if output.json:  # otherwise a prompt may want its KeyboardInterrupt
+        signal.signal(signal.SIGINT, stop)
     try:
-        sys.exit(build(words[0] if words else "")(prog_name="bakeoff", standalone_mode=False))
+        app = build(words[0] if words else "")
+        sys.exit(app(typed, prog_name="bakeoff", standalone_mode=False))
     except (KeyboardInterrupt, typer.Abort):
         sys.exit(128 + signal.SIGINT)
     except typer.TyperException as error:
-        path = getattr(getattr(error, "ctx", None), "command_path", "bakeoff")
-        message = getattr(error, "format_message", error.__str__)()
-        fail(command, UsageError(message, f"`{path} --help` shows how to use it"), output)
+        leave(failed(as_usage_error(error)), output)
     except Exception as error:
-        fail(command, as_bakeoff_error(error), output)
+        leave(failed(as_bakeoff_error(error)), output)

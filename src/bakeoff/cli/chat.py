@@ -18,7 +18,7 @@ from rich.text import Text
 
 from bakeoff.cli.chat_input import piped, typed
 from bakeoff.cli.output import console, print_error
-from bakeoff.cli.tables import table
+from bakeoff.cli.tables import print_table
 from bakeoff.core.errors import BakeoffError
 from bakeoff.core.events import Asking, Event, Noted, Observed, Replied, Running
 from bakeoff.core.text import one_line, printable
@@ -129,7 +129,7 @@ class Terminal:
         self._console.print(Text(printable(text)), soft_wrap=True)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        self._console.print(table(header, rows))
+        print_table(self._console, header, rows)
 
     def error(self, error: BakeoffError) -> None:
         print_error(error)

@@ -4,13 +4,14 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
-from bakeoff.cli.output import Output, console, leave
+from bakeoff.cli.output import Output, aborted, console, leave, print_json
 from bakeoff.cli.progress import Progress
-from bakeoff.core.errors import BakeoffError, as_bakeoff_error
+from bakeoff.core.errors import as_bakeoff_error
 from bakeoff.core.observer import Observer
 from bakeoff.core.result import Result
 
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 R = TypeVar("R", bound=Result)
-T = TypeVar("T")
+_ECHO_SECONDS = 0.2
+"""`timeout` and `uv run` pass on a signal that the process has just had itself."""
 
 
 def execute(
@@ -30,17 +32,22 @@ def execute(
     """Run it, `show` its result unless JSON was asked for, and exit with its status."""
     progress = _display(output)
     signals: list[int] = []
+
+    def abandon(number: int) -> None:
+        progress.abandon()
+        if output.json:
+            print_json(aborted(progress.so_far(command), number, _way_on(command, progress.last)))
+
     try:
         with progress:
-            result = asyncio.run(_stoppable(work, progress, signals))
+            result = asyncio.run(_stoppable(work, progress, signals, abandon))
     except (asyncio.CancelledError, KeyboardInterrupt):
         number = signals[0] if signals else signal.SIGINT
-        error = BakeoffError(f"stopped by {signal.Signals(number).name}", _way_on(progress.last))
-        ended = replace(progress.last or Result(command), command=command, error=error)
-        leave(replace(ended, status="aborted"), output, 128 + number)
+        ended = aborted(progress.so_far(command), number, _way_on(command, progress.last))
+        leave(ended, output, 128 + number)
     except Exception as failure:
-        ended = replace(progress.last or Result(command), command=command, status="errored")
-        leave(replace(ended, error=as_bakeoff_error(failure)), output)
+        error = as_bakeoff_error(failure)
+        leave(replace(progress.so_far(command), status="errored", error=error), output)
     if show and not output.json:
         show(console(), result)
     leave(replace(result, command=command), output)
@@ -55,19 +62,26 @@ def _display(output: Output) -> Progress:
 
 
 async def _stoppable(
-    work: Callable[[Observer], Awaitable[T]], progress: Progress, signals: list[int]
-) -> T:
+    work: Callable[[Observer], Awaitable[R]],
+    progress: Progress,
+    signals: list[int],
+    abandon: Callable[[int], None],
+) -> R:
     """The first signal cancels the work, so that it tears down. A second leaves at once."""
-    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    loop, task, first = asyncio.get_running_loop(), asyncio.current_task(), 0.0
     assert task
 
     # Not the loop's own handlers, which would wait for whatever blocks the loop.
     def stop(number: int, _frame: object) -> None:
-        signals.append(number)
-        if len(signals) > 1 or loop.is_closed():
-            progress.abandon()
+        nonlocal first
+        if signals and time.monotonic() - first < _ECHO_SECONDS:
+            return
+        if signals or loop.is_closed():
+            abandon(number)
             os._exit(128 + number)
-        loop.call_soon_threadsafe(progress.notice, "stopping; press Ctrl-C again to leave at once")
+        signals.append(number)
+        first = time.monotonic()
+        loop.call_soon_threadsafe(progress.stopping)
         loop.call_soon_threadsafe(task.cancel)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -76,9 +90,10 @@ async def _stoppable(
     return await work(progress)
 
 
-def _way_on(last: Result | None) -> str:
-    if last is None:
+def _way_on(command: str, last: Result | None) -> str:
+    if last is None or command == "demo":
         return ""
     if last.command in ("bench", "tasks mine"):
         return "nothing is lost: the same command goes on from here"
-    return f"nothing is lost: `bakeoff {last.command} --resume {last.id}` goes on from here"
+    command = command if last.command == "run" else last.command  # `auto` resumes its race
+    return f"nothing is lost: `bakeoff {command} --resume {last.id}` goes on from here"

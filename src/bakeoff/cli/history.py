@@ -8,8 +8,8 @@ from datetime import datetime
 from rich.console import Console
 from rich.text import Text
 
-from bakeoff.cli.output import labelled, write
-from bakeoff.cli.tables import table
+from bakeoff.cli.output import labelled, near, print_whole, print_wrapped, write
+from bakeoff.cli.tables import print_table
 from bakeoff.cli.trials import ending, label
 from bakeoff.core.events import Ended, Event, Noted, Observed, Prompted, Replied, Running, Verified
 from bakeoff.core.records import TrialRecord
@@ -29,7 +29,7 @@ def print_runs(console: Console, result: Result) -> None:
         for run in result.extra["runs"]
     ]
     if rows:
-        console.print(table(("Id", "Command", "Status", ">Spent", "About"), rows))
+        print_table(console, ("Id", "Command", "Status", ">Spent", "About"), rows)
     else:
         console.print("Nothing has been run here yet. `bakeoff demo` is a place to start.")
 
@@ -40,7 +40,7 @@ def print_found(console: Console, found: Found, result: Result) -> None:
     else:
         _print_run(console, found, result)
     for artifact in result.artifacts:
-        console.print(printable(f"Report: {artifact.path}"), soft_wrap=True)
+        print_whole(console, "Report: ", near(artifact.path))
 
 
 def print_diff(console: Console, folder: TrialFolder) -> None:
@@ -109,7 +109,7 @@ def _print_run(console: Console, found: Found, result: Result) -> None:
     ]
     if rows:
         console.print()
-        console.print(table(("Id", "Trial", "Result", ">Steps", ">Cost", ">Time"), rows))
+        print_table(console, ("Id", "Trial", "Result", ">Steps", ">Cost", ">Time"), rows)
 
 
 def _print_trial(console: Console, record: TrialRecord, folder: TrialFolder) -> None:
@@ -130,7 +130,7 @@ def _print_trial(console: Console, record: TrialRecord, folder: TrialFolder) -> 
             else "unknown",
             "Cost": dollars(usage.cost_usd),
             "Sandbox": record.sandbox,
-            "Refused": " ".join(f"--allow-host {host}" for host in record.refused_hosts),
+            "Refused": ", ".join(record.refused_hosts),
             "Verifier": verdict.message,
             "Remedy": verdict.hint,
             "Fault of": record.outcome.owner,
@@ -140,13 +140,13 @@ def _print_trial(console: Console, record: TrialRecord, folder: TrialFolder) -> 
     if failed:
         console.print(f"\n{len(failed):,} of {count(len(verdict.checks), 'check')} failed:")
         rows = [(check.name, check.message) for check in failed[:_MOST_CHECKS]]
-        console.print(table(("Check", "Message"), rows))
+        print_table(console, ("Check", "Message"), rows)
     elif verdict.log and not verdict.passed:
         console.print(Text("\n" + printable(verdict.log[-2000:]).rstrip(), "dim"))
-    console.print(printable(f"\nFiles: {folder.path}"), soft_wrap=True)
+    print_whole(console, "\nFiles: ", near(folder.path))
 
 
 def _print_facts(console: Console, facts: dict[str, object]) -> None:
-    grid = table(("", ""), ((name, value) for name, value in facts.items() if value), width=2000)
-    grid.show_header = False
-    console.print(grid)
+    for name, value in facts.items():
+        if value:
+            print_wrapped(console, f"{name:10}", str(value))

@@ -81,7 +81,8 @@ class LiveProgress(Progress):
             expand=True,
         )
         for record, doing in islice(running, _MOST_ROWS):
-            rows.add_row(Text(label(record)), f"step {record.steps}", Text(one_line(doing)))
+            step = f"step {record.steps}" if record.steps else ""
+            rows.add_row(Text(label(record)), step, Text(one_line(doing)))
         if len(running) > _MOST_ROWS:
             rows.add_row(f"and {len(running) - _MOST_ROWS:,} more")
         bar = Table.grid(padding=(0, 2))
@@ -91,6 +92,6 @@ class LiveProgress(Progress):
     def _totals(self) -> str:
         took = time.monotonic() - self._since
         facts = [f"{self.done:,}/{self.total:,}", duration(took), f"spent {spending(self._spent)}"]
-        if self.done:
+        if self.done and self.total - self.done > len(self._running):  # the last may take any time
             facts.append(f"about {duration(took / self.done * (self.total - self.done))} left")
         return "  ".join(facts)

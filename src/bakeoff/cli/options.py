@@ -9,7 +9,7 @@ The named flags arrive as `options`. A command that takes `output` gets --json a
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import typer
 
@@ -24,59 +24,63 @@ LIMITS = (
     "outage_wait",
 )
 SANDBOX = ("sandbox", "allow_hosts", "trust")
+_TOPICS = {"Agents": AGENTS, "Limits": LIMITS, "Sandbox": SANDBOX}
 _BUILT = ("options", "output")
 
 
-def _flag(kind: Any, flag: str, metavar: str | None, text: str) -> Any:
-    return Annotated[kind | None, typer.Option(flag, metavar=metavar, help=text)]
+class _Flag(NamedTuple):
+    kind: Any
+    flag: str
+    metavar: str | None
+    text: str
 
 
 _FLAGS = {
-    "agents": _flag(
+    "agents": _Flag(
         list[str],
         "--agent",
         "NAME",
         "One from the settings, or claude, codex, gemini, opencode, "
         "KIND:MODEL, reference or idle. Repeat it, or use commas.",
     ),
-    "models": _flag(list[str], "--model", "MODEL", "The built-in agent with this model."),
-    "reasoning": _flag(list[str], "--reasoning", "LEVEL", "off, minimal, low, medium, high, ..."),
-    "profile": _flag(str, "--profile", "NAME", "Take the agents from this profile."),
-    "base_url": _flag(str, "--base-url", "URL", "Send model calls here, with BAKEOFF_API_KEY."),
-    "actions": _flag(
+    "models": _Flag(list[str], "--model", "MODEL", "The built-in agent with this model."),
+    "reasoning": _Flag(list[str], "--reasoning", "LEVEL", "off, minimal, low, medium, high, ..."),
+    "profile": _Flag(str, "--profile", "NAME", "Take the agents from this profile."),
+    "base_url": _Flag(str, "--base-url", "URL", "Send model calls here, with BAKEOFF_API_KEY."),
+    "actions": _Flag(
         Literal["fences", "tools"], "--actions", "fences|tools", "How the built-in agent acts."
     ),
-    "max_parallel": _flag(int, "--max-parallel", "N", "Agents at work at once (8)."),
-    "budget": _flag(float, "--budget", "USD", "The most that this command spends."),
-    "max_cost": _flag(float, "--max-cost", "USD", "The most that one trial spends."),
-    "steps": _flag(int, "--steps", "N", "Model replies in one trial (60; 0 is no limit)."),
-    "wall": _flag(float, "--wall", "SECONDS", "Working time for one trial (3600)."),
-    "timeout": _flag(float, "--timeout", "SECONDS", "Time for one shell command (60)."),
-    "max_output_tokens": _flag(int, "--max-output-tokens", "N", "Tokens in one reply (8192)."),
-    "outage_wait": _flag(
+    "max_parallel": _Flag(int, "--max-parallel", "N", "Agents at work at once (8)."),
+    "budget": _Flag(float, "--budget", "USD", "The most that this command spends."),
+    "max_cost": _Flag(float, "--max-cost", "USD", "The most that one trial spends."),
+    "steps": _Flag(int, "--steps", "N", "Model replies in one trial (60; 0 is no limit)."),
+    "wall": _Flag(float, "--wall", "SECONDS", "Working time for one trial (3600)."),
+    "timeout": _Flag(float, "--timeout", "SECONDS", "Time for one shell command (60)."),
+    "max_output_tokens": _Flag(int, "--max-output-tokens", "N", "Tokens in one reply (8192)."),
+    "outage_wait": _Flag(
         float, "--outage-wait", "SECONDS", "How long to wait for a provider that is down (900)."
     ),
-    "extra_context": _flag(
+    "extra_context": _Flag(
         list[Path],
         "--extra-context",
         "FILE",
         "A file for the agents to read, beside the workspace.",
     ),
-    "sandbox": _flag(str, "--sandbox", "NAME", "auto, bubblewrap, landlock, container or none."),
-    "allow_hosts": _flag(list[str], "--allow-host", "HOST", "Let sandboxes reach this host."),
-    "trust": _flag(
+    "sandbox": _Flag(str, "--sandbox", "NAME", "auto, bubblewrap, landlock, container or none."),
+    "allow_hosts": _Flag(list[str], "--allow-host", "HOST", "Let sandboxes reach this host."),
+    "trust": _Flag(
         bool,
         "--trust",
         None,
         "Accept the hosts and paths that a task or the repository's settings ask for.",
     ),
-    "resume": _flag(str, "--resume", "ID", "Go on with a run, or one trial with fresh limits."),
-    "executor": _flag(Literal["local", "ray"], "--executor", "local|ray", "Where trials run."),
-    "ray_address": _flag(
-        str, "--ray-address", "A", "A Ray head's HOST:PORT, or auto. Without it, Ray is started."
+    "resume": _Flag(str, "--resume", "ID", "Go on with a run, or one trial with fresh limits."),
+    "executor": _Flag(Literal["local", "ray"], "--executor", "local|ray", "Where trials run."),
+    "ray_address": _Flag(
+        str, "--ray-address", "ADDR", "A Ray head's HOST:PORT, or auto. Without it, Ray is started."
     ),
-    "json": _flag(bool, "--json", None, "Print the result as one JSON object."),
-    "quiet": _flag(bool, "--quiet", None, "Show no progress."),
+    "json": _Flag(bool, "--json", None, "Print the result as one JSON object."),
+    "quiet": _Flag(bool, "--quiet", None, "Show no progress."),
 }
 
 
@@ -96,7 +100,7 @@ def shared(*names: str) -> Callable[[Command], Command]:
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters = [it.replace(kind=keyword) for it in own.values() if it.name not in _BUILT]
         parameters += [
-            inspect.Parameter(name, keyword, default=None, annotation=_FLAGS[name])
+            inspect.Parameter(name, keyword, default=None, annotation=_annotation(name))
             for name in added
         ]
         call.__name__, call.__doc__ = command.__name__, command.__doc__
@@ -105,3 +109,10 @@ def shared(*names: str) -> Callable[[Command], Command]:
         return call
 
     return decorate
+
+
+def _annotation(name: str) -> Any:
+    kind, flag, metavar, text = _FLAGS[name]
+    topic = next((topic for topic, names in _TOPICS.items() if name in names), None)
+    option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel=topic)
+    return Annotated[kind | None, option]

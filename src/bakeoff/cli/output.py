@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
+import signal
 import sys
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from bakeoff.core.errors import BakeoffError
-from bakeoff.core.text import printable
+from bakeoff.core.text import one_line, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -46,21 +49,46 @@ def console(*, stderr: bool = False) -> "Console":
     return Patient(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
+def near(path: str | Path) -> str:
+    """The shorter way to type a path from here."""
+    return min(os.path.relpath(path), str(path), key=len)
+
+
+def print_wrapped(console: "Console", head: str, text: str, style: str = "") -> None:
+    """A paragraph that hangs from its head, which is bold unless the whole has a style."""
+    from rich.text import Text
+
+    lines = Text(_wrapped(head, one_line(text, 2000), console.width), style)
+    lines.stylize("" if style else "bold", 0, len(head))
+    console.print(lines, soft_wrap=True)
+
+
+def print_whole(console: "Console", head: str, text: str) -> None:
+    """A path or a command, on one line however long it is."""
+    from rich.text import Text
+
+    console.print(Text.assemble((head, "bold"), printable(text)), soft_wrap=True)
+
+
 def labelled(label: str, text: str, indent: str = "") -> str:
     """A message for standard error. On a terminal it is wrapped, and its label coloured."""
     text, head = printable(text), f"{indent}{label}:"
     if not sys.stderr.isatty():
         return f"{head} {text}"
-    wrapper = textwrap.TextWrapper(
-        os.get_terminal_size(sys.stderr.fileno()).columns or 80,
-        subsequent_indent=" " * (len(head) + 1),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    text = "\n".join(wrapper.fill(line) for line in f"{head} {text}".split("\n"))
+    text = _wrapped(f"{head} ", text, os.get_terminal_size(sys.stderr.fileno()).columns or 80)
     if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         return text
     return f"\x1b[{_COLOURS[label]}m{head}\x1b[0m{text.removeprefix(head)}"
+
+
+def _wrapped(head: str, text: str, width: int) -> str:
+    """No line breaks inside a word or a `command`, so that either can be copied."""
+    glued = re.sub("`[^`]*`", lambda found: found[0].replace(" ", "\0"), text)
+    wrapper = textwrap.TextWrapper(
+        max(width - len(head), 20), break_long_words=False, break_on_hyphens=False
+    )
+    lines = (part for line in glued.split("\n") for part in wrapper.wrap(line))
+    return head + f"\n{' ' * len(head)}".join(lines).replace("\0", " ")
 
 
 def print_error(error: BakeoffError) -> None:
@@ -70,19 +98,24 @@ def print_error(error: BakeoffError) -> None:
     write(sys.stderr, "\n".join(lines) + "\n")
 
 
+def print_json(result: "Result") -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # their handlers would print a second object
+        signal.signal(number, signal.SIG_DFL)
+    write(sys.stdout, json.dumps(result.to_json()) + "\n")
+
+
 def leave(result: "Result", output: Output, status: int | None = None) -> NoReturn:
     """End the process with a result's error, its JSON and its exit status."""
     if result.error:
         print_error(result.error)
     if output.json:
-        write(sys.stdout, json.dumps(result.to_json()) + "\n")
+        print_json(result)
     sys.exit(result.exit_status if status is None else status)
 
 
-def fail(command: str, error: BakeoffError, output: Output) -> NoReturn:
-    from bakeoff.core.result import Result
-
-    leave(Result(command, "errored", error=error), output)
+def aborted(result: "Result", number: int, hint: str = "") -> "Result":
+    error = BakeoffError(f"stopped by {signal.Signals(number).name}", hint)
+    return replace(result, status="aborted", error=error)
 
 
 def _silence(stream: TextIO) -> None:

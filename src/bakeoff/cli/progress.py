@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -18,11 +19,11 @@ from bakeoff.core.text import count, dollars, duration, one_line, printable
 class Progress(Observer):
     def __init__(self, *, quiet: bool = False) -> None:
         self.last: Result | None = None
-        """The newest run, for when the workflow ends without a result."""
         self.total = 0
         self.done = 0
         self._quiet = quiet
         self._said: set[str] = set()
+        self._runs: dict[str | None, Result] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -32,6 +33,18 @@ class Progress(Observer):
 
     def abandon(self) -> None:
         """Put the terminal right, from a signal handler, just before the process ends."""
+
+    def stopping(self) -> None:
+        if sys.stderr.isatty():
+            self.say("")  # past the ^C
+        self.notice("stopping; press Ctrl-C again to leave at once")
+
+    def so_far(self, command: str) -> Result:
+        """What its runs made, for a command that ends without a result. `auto` has several."""
+        runs = [*self._runs.values()] or [Result(command)]
+        records = {record.id: record for run in runs for record in run.records}
+        main = next((run for run in runs if run.command == "run"), runs[-1])
+        return replace(runs[-1], command=command, id=main.id, records=[*records.values()])
 
     def say(self, line: str) -> None:
         write(sys.stderr, line + "\n")
@@ -54,14 +67,16 @@ class Progress(Observer):
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             return sys.stdin.readline().strip().lower() in ("y", "yes")
+        except KeyboardInterrupt:
+            write(sys.stderr, "\n")
+            raise
         finally:
             signal.signal(signal.SIGINT, handler)
 
     def began(self, result: Result) -> None:
-        self.last = result
+        self.last = self._runs[result.id] = result
 
-    def ended(self, result: Result) -> None:
-        self.last = result
+    ended = began
 
     def planned(self, missing: int, finished: int) -> None:
         self.total, self.done = missing, 0
@@ -73,7 +88,8 @@ class Progress(Observer):
         match event:
             case Noted(topic="refused_host", text=host):
                 host = one_line(host)
-                self.warning(f"a sandbox was refused {host}; --allow-host {host} would allow it")
+                remedy = f"--allow-host {host} allows it, unless deny_hosts forbids it"
+                self.warning(f"a sandbox was refused {host}; {remedy}")
             case Noted(topic="outage" | "warning"):
                 self.warning(f"{record.agent.name}: {one_line(event.text, 400)}")
 

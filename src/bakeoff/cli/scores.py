@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from bakeoff.cli.output import near, print_whole
 from bakeoff.cli.trials import ending, label
-from bakeoff.core.text import count, dollars, one_line, printable, spending
+from bakeoff.core.text import count, dollars, spending
 from bakeoff.workflows.bench import BenchResult
 from bakeoff.workflows.forecast import Forecast
 
@@ -26,11 +27,11 @@ def show_bench(console: "Console", result: BenchResult) -> None:
             console.print(f"{label(record)}: {ending(record)}; bakeoff show {record.id} --diff")
     run, total = spending(result.spent), spending(result.spent_in_root)
     console.print(f"Spent by this run: {run}. In this root: {total}.")
-    console.print(printable(f"Report: {result.artifacts[0].path}"), soft_wrap=True)
+    print_whole(console, "Report: ", near(result.artifacts[0].path))
 
 
 def _show_forecast(console: "Console", plan: Forecast) -> None:
-    from bakeoff.cli.tables import table
+    from bakeoff.cli.tables import print_table
 
     missing = sum(agent.missing for agent in plan.agents)
     done = sum(agent.done for agent in plan.agents)
@@ -41,10 +42,10 @@ def _show_forecast(console: "Console", plan: Forecast) -> None:
     )
     console.print(f"{' x '.join(sizes)}: {done:,} done, {missing:,} missing\n", style="bold")
     rows = [
-        (one_line(agent.key), agent.done, agent.missing, dollars(agent.likely_cost_usd))
+        (agent.key, agent.done, agent.missing, dollars(agent.likely_cost_usd))
         for agent in plan.agents
     ]
-    console.print(table(("Agent", ">Done", ">Missing", ">Likely cost"), rows))
+    print_table(console, ("Agent", ">Done", ">Missing", ">Likely cost"), rows)
     if plan.likely_cost_usd is None:
         console.print("\nThe likely cost is unknown: a first run with --limit 3 would show it.")
     else:

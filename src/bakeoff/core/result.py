@@ -42,6 +42,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         error = self.error
+        undecided = {"winner": None, "reason": error and error.message}
         return {
             "version": FORMAT_VERSION,
             "command": self.command,
@@ -53,5 +54,6 @@ class Result:
                 for artifact in self.artifacts
             ],
             "error": error and {"message": error.message, "hint": error.hint or None},
+            **(undecided if self.command in ("verify", "auto") else {}),
             **self.extra,
         }

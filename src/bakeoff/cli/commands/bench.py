@@ -17,7 +17,7 @@ def bench(
     options: Options,
     output: Output,
     tasks: Annotated[
-        list[Path] | None, Argument(metavar="TASK", help="A task folder, or a folder of them.")
+        list[Path] | None, Argument(metavar="[TASK...]", help="A task folder, or a folder of them.")
     ] = None,
     project: Annotated[list[Path] | None, Option(metavar="DIR", help="The same as TASK.")] = None,
     only: Annotated[

@@ -21,7 +21,7 @@ def _only(flag: str, what: str) -> Any:
 @shared()
 def list_(
     output: Output,
-    typed: Annotated[str | None, typer.Argument(metavar="ID", help="Show this one.")] = None,
+    typed: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this one.")] = None,
     bench: Annotated[bool, _only("--bench", "benchmarks")] = False,
     run: Annotated[bool, _only("--run", "races")] = False,
     spec: Annotated[bool, _only("--spec", "specs")] = False,
@@ -29,7 +29,7 @@ def list_(
     reduce: Annotated[bool, _only("--reduce", "reductions")] = False,
     verify: Annotated[bool, _only("--verify", "verifications")] = False,
     interactive: Annotated[bool, _only("--interactive", "launches of an agent")] = False,
-    limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many; 0 is all.")] = 20,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="How many (20; 0 is all).")] = 20,
     bench_root: BenchRoot = None,
     _ignored: Annotated[bool, typer.Option("--verbose", "--all-statuses", hidden=True)] = False,
 ) -> None:
@@ -62,7 +62,7 @@ def list_(
 def show(
     output: Output,
     typed: Annotated[
-        str, typer.Argument(metavar="ID", help="A run or a trial: its id, a prefix, or `last`.")
+        str, typer.Argument(metavar="[ID]", help="A run's or a trial's id, or a prefix (last).")
     ] = "last",
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="That agent's trial.")] = None,
     diff: Annotated[bool, typer.Option("--diff", help="Print its patch.")] = False,
@@ -118,7 +118,8 @@ def prune(
     """Free disk, keeping all that `apply` and the reports need.
 
     Deletes caches, dead scratch and stored files that nothing names. After --run or --all a race
-    can still be shown and applied, but no longer verified, resumed or checked out.
+    can still be shown and applied, but not checked out. To verify or resume it, its starting
+    files are taken from the repository again.
 
     \b
     Examples:

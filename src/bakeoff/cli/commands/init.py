@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bakeoff.cli.options import shared
-from bakeoff.cli.output import Output
-from bakeoff.core.text import printable
+from bakeoff.cli.output import Output, near, print_wrapped
 from bakeoff.workflows.options import Options
 
 if TYPE_CHECKING:
@@ -38,16 +37,17 @@ def init(
 
 
 def _show(console: "Console", result: "Result") -> None:
-    found, path = result.extra, result.artifacts[0].path
+    found, path = result.extra, near(result.artifacts[0].path)
     wrote = f"Wrote {path}" + ", from .voratiq/" * found["converted"]
-    lines = [
-        wrote if found["written"] else f"Kept {path}; --force writes it afresh",
-        f"  agents: {', '.join(found['agents']) or 'none; name them with --agent or --model'}",
-        f"  checks: {'; '.join(found['checks'].values()) or 'none; add one under [checks]'}",
-        f"  shared: {', '.join(found['share']) or 'nothing'}",
-        "Next: bakeoff auto --spec change.md --apply",
-    ]
-    console.print(printable("\n".join(lines)), soft_wrap=True)
+    lines = {
+        "": wrote if found["written"] else f"Kept {path}; --force writes it afresh",
+        "  agents: ": ", ".join(found["agents"]) or "none; name them with --agent or --model",
+        "  checks: ": "; ".join(found["checks"].values()) or "none; add one under [checks]",
+        "  shared: ": ", ".join(found["share"]) or "nothing",
+        "Next: ": "bakeoff auto --spec change.md --apply",
+    }
+    for head, text in lines.items():
+        print_wrapped(console, head, text)
 
 
 def register(app: typer.Typer) -> None:

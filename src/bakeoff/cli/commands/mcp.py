@@ -1,8 +1,11 @@
 """`bakeoff mcp`."""
 
+import sys
 from typing import Annotated
 
 import typer
+
+from bakeoff.cli.output import labelled, write
 
 
 def mcp(
@@ -20,6 +23,9 @@ def mcp(
 
     from bakeoff.mcp import serve
 
+    if sys.stdin.isatty():
+        said = "waiting for an MCP client on standard input; `bakeoff mcp --help` shows how"
+        write(sys.stderr, labelled("note", f"{said} to attach one") + "\n")
     asyncio.run(serve())
 
 

@@ -1,6 +1,5 @@
 """`bakeoff tasks mine` and `bakeoff tasks from-run`."""
 
-import os
 import shlex
 from collections import Counter
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bakeoff.cli.options import SANDBOX, shared
-from bakeoff.cli.output import Output
+from bakeoff.cli.output import Output, near
 from bakeoff.core.text import count, dollars, printable
 from bakeoff.workflows.options import Options
 
@@ -54,7 +53,7 @@ def mine(
     \b
     Examples:
       bakeoff tasks mine --out ../my-tasks --limit 20
-      bakeoff tasks mine --out ../my-tasks --limit 20 --model openai/gpt-5-mini --budget 1
+      bakeoff tasks mine --out ../my-tasks --model openai/gpt-5-mini --budget 1
     """
     from bakeoff.cli.execute import execute
     from bakeoff.workflows import mining
@@ -116,7 +115,7 @@ def _next(folder: Path) -> str:
 
 
 def _typed(path: Path) -> str:
-    return shlex.quote(min(os.path.relpath(path), str(path), key=len))
+    return shlex.quote(near(path))
 
 
 def register(tasks: typer.Typer) -> None:

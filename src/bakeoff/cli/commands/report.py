@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bakeoff.cli.options import shared
-from bakeoff.cli.output import Output, write
+from bakeoff.cli.output import Output, near, print_whole, write
 from bakeoff.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -28,11 +28,13 @@ class Format(StrEnum):
 def report(
     output: Output,
     root: Annotated[
-        Path, typer.Argument(metavar="ROOT", help="The benchmark's folder of results.")
+        Path, typer.Argument(metavar="[ROOT]", help="The folder of results (.bakeoff/bench).")
     ] = Path(".bakeoff/bench"),
     form: Annotated[
         Format | None,
-        typer.Option("--format", help="markdown suits a pull request or a CI summary."),
+        typer.Option(
+            "--format", metavar="FORM", help="text, json, or markdown for a pull request."
+        ),
     ] = None,
 ) -> None:
     """Rebuild and summarise a benchmark's report.
@@ -60,10 +62,9 @@ def report(
 
 def _show_text(console: "Console", result: "ReportResult") -> None:
     from bakeoff.cli.summary import print_summary
-    from bakeoff.core.text import printable
 
     print_summary(console, result.summary)
-    console.print(printable(f"\nReport: {result.artifacts[0].path.absolute()}"), soft_wrap=True)
+    print_whole(console, "\nReport: ", near(result.artifacts[0].path))
 
 
 def _show_markdown(_console: "Console", result: "ReportResult") -> None:

@@ -21,7 +21,7 @@ def shell(
         list[str] | None,
         Argument(
             metavar="[TASK or ID] [-- CMD]",
-            help="A task folder, or a trial with its changes. By default, this repository.",
+            help="A task folder, or a trial's ID for its changes. By default, this repository.",
         ),
     ] = None,
     agent: Annotated[str | None, Option(metavar="NAME", help="That agent's trial.")] = None,

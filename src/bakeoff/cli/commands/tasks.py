@@ -41,7 +41,7 @@ def new(
 @shared()
 def import_(
     output: Output,
-    _kind: Annotated[Literal["humaneval"], Argument(metavar="FORMAT", help="humaneval")],
+    _kind: Annotated[Literal["humaneval"], Argument(metavar="FORMAT", help="Only humaneval.")],
     file: Annotated[Path, Argument(metavar="FILE", help="The problems, as .jsonl or .jsonl.gz.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where the task folders go.")],
 ) -> None:
@@ -72,7 +72,7 @@ def check(
     tasks: Annotated[
         list[Path], Argument(metavar="TASK...", help="A task folder, or a folder of them.")
     ],
-    repeat: Annotated[int, Option(metavar="N", help="Verifications that must agree.")] = 2,
+    repeat: Annotated[int, Option(metavar="N", help="Verifications that must agree (2).")] = 2,
 ) -> None:
     """Check that tasks score fairly. Calls no model.
 
