@@ -70,6 +70,9 @@ def _named(settings: Settings, name: str) -> AgentSpec:
         kind = table.kind or ("command" if table.command else _ALWAYS.get(implied, "builtin"))
         if kind == "builtin" and not table.model:
             raise UsageError(f"[agents.{name}] has no model", 'add one, such as model = "gpt-5"')
+        if kind == "builtin" and (table.binary or table.extra_args):
+            hint = f"set its kind to one of {', '.join(VENDORS)}"
+            raise UsageError(f"[agents.{name}] has binary or extra_args, but no kind", hint)
         return AgentSpec(name, kind, **table.model_dump(exclude={"kind", "enabled"}))
     if name in _ALWAYS:
         return AgentSpec(name, _ALWAYS[name])

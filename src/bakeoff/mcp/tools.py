@@ -18,9 +18,9 @@ from bakeoff.workflows.bench import BenchRequest, bench
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.racing import operators
 from bakeoff.workflows.racing.apply import ApplyRequest, apply
+from bakeoff.workflows.racing.contests import Source, one_source
 from bakeoff.workflows.racing.judging import verify
 from bakeoff.workflows.racing.race import RaceRequest, run
-from bakeoff.workflows.racing.repository import Source, one_source
 
 
 def _about(text: str) -> Any:

@@ -21,12 +21,17 @@ class Found:
     root: Path
     run: RunRecord
     records: list[TrialRecord]
+    """For a verification, the candidates and then the judges."""
     is_trial: bool
+
+    def named(self, agent: str | None) -> list[TrialRecord]:
+        """An agent that both raced and judged is taken for the racer."""
+        records = [it for it in self.records if agent in (it.agent.name, it.agent.key)]
+        return [it for it in records if it.task != "verify"] or records
 
     def one(self) -> TrialRecord:
         """The trial that is meant: the only one, or else the winner."""
-        winners = [it for it in self.records if it.agent.name == self.run.details.get("winner")]
-        if len(chosen := winners or self.records) == 1:
+        if len(chosen := self.named(self.run.details.get("winner")) or self.records) == 1:
             return chosen[0]
         raise UsageError(
             f"the run {self.run.id} has {len(self.records)} trials",
@@ -76,7 +81,9 @@ def locate(
         with Ledger(root) as ledger:
             for item in matching(ledger, typed, *commands):
                 if isinstance(item, RunRecord):
-                    matches.append(Found(root, item, ledger.records(item.id), is_trial=False))
+                    runs = dict.fromkeys((_subject(item), item.id))
+                    records = [record for run in runs for record in ledger.records(run)]
+                    matches.append(Found(root, item, records, is_trial=False))
                 else:
                     matches.append(Found(root, ledger.first_run_of(item.id), [item], is_trial=True))
     if typed == "last":
@@ -119,8 +126,7 @@ def check_out(found: Found, folder: Path) -> None:
 
 
 def _of_agent(found: Found, agent: str) -> Found:
-    records = [it for it in found.records if agent in (it.agent.name, it.agent.key)]
-    if not records:
+    if not (records := found.named(agent)):
         hint = did_you_mean(agent, {record.agent.name for record in found.records})
         raise UsageError(f'the run {found.run.id} has no agent "{agent}"', hint)
     return Found(found.root, found.run, records, is_trial=len(records) == 1)
@@ -146,4 +152,9 @@ def _describe(ledger: Ledger, run: RunRecord) -> dict[str, Any]:
 
 
 def _pages(found: Found) -> list[Path]:
-    return [found.root / "runs" / found.run.id / "report.html", found.root / "report.html"]
+    return [found.root / "runs" / _subject(found.run) / "report.html", found.root / "report.html"]
+
+
+def _subject(run: RunRecord) -> str:
+    """The run whose candidates it is about: itself, unless it is a verification."""
+    return str(run.details["made_from"]["id"]) if run.command == "verify" else run.id

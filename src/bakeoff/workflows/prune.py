@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bakeoff.config import load_settings
 from bakeoff.core.candidate import Digest
-from bakeoff.core.records import TrialRecord
+from bakeoff.core.records import RunRecord, TrialRecord
 from bakeoff.core.result import Result
 from bakeoff.core.task import Task
 from bakeoff.core.trial import scratch_name
@@ -42,9 +42,7 @@ def prune(
                 if any(each.status == "running" for each in runs):
                     busy.append(str(root))
                 else:
-                    thinned = (
-                        {it.id for it in runs if it.command != "bench"} if every_run else named
-                    )
+                    thinned = [it.id for it in runs if _is_thinned(it, named, every_run)]
                     stored += _sweep(store, set(_needed(ledger, store, thinned)), dry_run)
                     kept = set(_images(ledger, store, finished=not images))
                     removed += asyncio.run(prune_images(store, kept, resumable, dry_run=dry_run))
@@ -52,6 +50,12 @@ def prune(
             scratch += prune_scratch(policy, store, keep=resumable, dry_run=dry_run)
     freed = {"scratch_bytes": scratch, "stored_bytes": stored, "dry_run": dry_run, "busy": busy}
     return Result("prune", extra={**freed, "images": removed})
+
+
+def _is_thinned(run: RunRecord, named: Collection[str], every_run: bool) -> bool:
+    """A race's judges and reducers started from the same files as it did."""
+    origin = run.details.get("made_from") or {}
+    return run.command != "bench" and (every_run or run.id in named or origin.get("id") in named)
 
 
 def _scratch_of(ledger: Ledger, record: TrialRecord) -> list[str]:

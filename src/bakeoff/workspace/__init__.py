@@ -5,7 +5,7 @@ Everything here blocks: call it with `asyncio.to_thread`.
 
 from bakeoff.workspace.changes import laid_over
 from bakeoff.workspace.folders import remove
-from bakeoff.workspace.git import commit_tree, run_git, working_tree
+from bakeoff.workspace.git import ask_git, commit_tree, run_git, working_tree
 from bakeoff.workspace.globs import matches
 from bakeoff.workspace.patch import diff
 from bakeoff.workspace.store import PendingStore, Store
@@ -13,6 +13,7 @@ from bakeoff.workspace.store import PendingStore, Store
 __all__ = [
     "PendingStore",
     "Store",
+    "ask_git",
     "commit_tree",
     "diff",
     "laid_over",

@@ -60,6 +60,12 @@ def run_git(
     return done
 
 
+def ask_git(repository: Path, *arguments: str) -> str:
+    """Git's one-line answer, or nothing if it has none."""
+    done = run_git(*arguments, cwd=repository, user_config=True, hooks=True, check=False)
+    return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+
 def split_paths(output: bytes) -> list[str]:
     """The paths that git printed under `-z`."""
     return [os.fsdecode(path) for path in output.split(b"\0") if path]

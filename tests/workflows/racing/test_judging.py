@@ -23,9 +23,9 @@ from support.races import (
 from bakeoff.core.observer import Observer
 from bakeoff.scripted import Reply, ScriptedServer, Tokens, steps
 from bakeoff.workflows.options import Options
+from bakeoff.workflows.racing.contests import Source
 from bakeoff.workflows.racing.judges import draw_aliases
 from bakeoff.workflows.racing.judging import verify
-from bakeoff.workflows.racing.repository import Source
 
 TWO = {"terse": FIX, "wordy": f"{FIX}; echo why > reasons"}
 

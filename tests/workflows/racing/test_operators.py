@@ -8,9 +8,9 @@ from support.races import FIX, Heard, by_agent, judge_preferring, make_repositor
 from bakeoff.core.observer import Observer
 from bakeoff.scripted import ScriptedServer, steps
 from bakeoff.workflows.options import Options
+from bakeoff.workflows.racing.contests import Source
 from bakeoff.workflows.racing.judging import verify
 from bakeoff.workflows.racing.operators import message, reduce, spec
-from bakeoff.workflows.racing.repository import Source
 
 DRAFTERS = {
     "vague": "echo '# Do it'",

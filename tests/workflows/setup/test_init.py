@@ -164,3 +164,18 @@ async def test_broken_yaml_is_named_and_nothing_is_written(text, said):
         await initialised({".voratiq/agents.yaml": text})
     assert re.search(said, f"{error.value} {error.value.hint}")
     assert not Path("bakeoff.toml").exists()
+
+
+@pytest.mark.parametrize(
+    ("environment", "share", "dropped"),
+    [
+        ("node:\n  dependencyRoots: false\npython:\n  path: false\n", [], 0),
+        ("node: false\npython:\n  path: {here}/.venv/\n", [".venv"], 0),
+        ("node:\n  dependencyRoots: web/lib\npython:\n  path: /opt/venv\n", ["web/lib"], 1),
+    ],
+)
+async def test_only_paths_inside_the_repository_are_shared(environment, share, dropped):
+    here = Path.cwd()
+    git(write(here, {".voratiq/environment.yaml": environment.format(here=here)}), "init", "-q")
+    found = (await init(False, Options(), Heard())).extra
+    assert (found["share"], len(found["dropped"])) == (share, dropped)

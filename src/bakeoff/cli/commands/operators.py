@@ -42,7 +42,7 @@ def message(
 
     \b
     Example:
-      bakeoff message --prompt "Is this design sound?" --extra-context design.md
+      bakeoff message --prompt "Is this sound?" --extra-context design.md
     """
     from bakeoff.cli.execute import execute
     from bakeoff.cli.races import show_candidates
@@ -74,7 +74,7 @@ def reduce(
     from bakeoff.cli.execute import execute
     from bakeoff.cli.races import show_candidates
     from bakeoff.workflows.racing import operators
-    from bakeoff.workflows.racing.repository import one_source
+    from bakeoff.workflows.racing.contests import one_source
 
     source = one_source(options, run=run, spec=spec, message=message, verify=verify, reduce=reduce)
     execute("reduce", lambda it: operators.reduce(source, options, it), output, show_candidates)

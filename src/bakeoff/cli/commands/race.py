@@ -70,8 +70,8 @@ def verify(
     """
     from bakeoff.cli.execute import execute
     from bakeoff.cli.races import show_candidates
+    from bakeoff.workflows.racing.contests import one_source
     from bakeoff.workflows.racing.judging import verify
-    from bakeoff.workflows.racing.repository import one_source
 
     source = one_source(options, run=run, spec=spec, message=message, reduce=reduce)
     execute("verify", lambda observer: verify(source, options, observer), output, show_candidates)

@@ -18,7 +18,8 @@ from bakeoff.workflows.mining.reasons import Dropped
 from bakeoff.workflows.mining.recipe import Recipe, recipe_for
 from bakeoff.workflows.mining.suite import checked_suite, shown, task_name, write_task
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.racing.repository import Source, contest_of, repository_session
+from bakeoff.workflows.racing.contests import Source, contest_of, restore_start
+from bakeoff.workflows.racing.repository import repository_session
 from bakeoff.workflows.session import Session
 from bakeoff.workspace import Store
 
@@ -47,6 +48,7 @@ async def from_run(request: FromRunRequest, options: Options, observer: Observer
         result = Result("tasks from-run", id=run_id, artifacts=[Artifact("task", folder)])
         if folder.exists():
             return result
+        await asyncio.to_thread(restore_start, session, race)
 
         checks = details["checks"]
         given = (race.environment, checks, request.test_command, request.tests)

@@ -11,8 +11,7 @@ from bakeoff.core.candidate import digest_of
 from bakeoff.core.errors import UsageError
 from bakeoff.core.text import count, one_line, printable
 from bakeoff.workflows.mining.recipe import Recipe
-from bakeoff.workflows.racing.committing import ask_git
-from bakeoff.workspace import matches, run_git
+from bakeoff.workspace import ask_git, matches, run_git
 
 MOST_SOURCE_FILES = 50
 MOST_BRANCH_COMMITS = 30

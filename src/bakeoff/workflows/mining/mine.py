@@ -27,10 +27,9 @@ from bakeoff.workflows.mining.reasons import Dropped, explained
 from bakeoff.workflows.mining.recipe import Recipe, recipe_for
 from bakeoff.workflows.mining.suite import checked_suite, shown, task_name, write_task
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.racing.committing import ask_git
 from bakeoff.workflows.racing.repository import environment_of, repository_session
 from bakeoff.workflows.session import Session
-from bakeoff.workspace import commit_tree
+from bakeoff.workspace import ask_git, commit_tree
 
 COMMAND = "tasks mine"
 

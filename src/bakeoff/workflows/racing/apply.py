@@ -13,15 +13,10 @@ from bakeoff.core.result import Artifact, Result
 from bakeoff.sandbox.waiting import uninterrupted
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.racing import committing
+from bakeoff.workflows.racing.contests import Contest, Source, annotate, contest_of
 from bakeoff.workflows.racing.landing import entry_at, landed, plan
 from bakeoff.workflows.racing.outputs import outputs_of
-from bakeoff.workflows.racing.repository import (
-    Contest,
-    Source,
-    annotate,
-    contest_of,
-    repository_session,
-)
+from bakeoff.workflows.racing.repository import repository_session
 from bakeoff.workflows.session import Session
 
 

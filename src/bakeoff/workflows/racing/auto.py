@@ -6,24 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bakeoff.core.agent import AgentSpec
-from bakeoff.core.errors import BakeoffError, UsageError
+from bakeoff.core.errors import BakeoffError, InfrastructureError, UsageError
 from bakeoff.core.observer import Observer
+from bakeoff.core.records import RunStatus
 from bakeoff.core.result import Artifact, Result
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.racing.apply import ApplyRequest, land
 from bakeoff.workflows.racing.committing import check_ready
+from bakeoff.workflows.racing.contests import Source, contest_of
 from bakeoff.workflows.racing.evidence import check_base
 from bakeoff.workflows.racing.judges import rubric_for
 from bakeoff.workflows.racing.judging import judge
 from bakeoff.workflows.racing.operators import draft
 from bakeoff.workflows.racing.race import RaceRequest, race
-from bakeoff.workflows.racing.repository import (
-    Source,
-    agents_for,
-    contest_of,
-    repository_session,
-    starting_task,
-)
+from bakeoff.workflows.racing.repository import agents_for, repository_session, starting_task
 from bakeoff.workflows.session import Session
 
 _UNDECIDED = {"winner": None, "reason": None, "cautions": (), "applied": None}
@@ -49,17 +45,24 @@ async def auto(request: AutoRequest, options: Options, observer: Observer) -> Re
         drafters = _drafters(session, by_profile, judges) if request.description else []
         await _ready(session, request, judges, drafters)
         stages: list[Result] = []
-        if drafters:
-            if not (spec := await _drafted(session, text, drafters, judges, stages)):
-                return _combined(stages)
-            request = replace(request, spec=spec, description=None)
-            text = request.instruction(options)
-        stages.append(raced := await race(session, request, text, options))
-        if not raced.error:
-            contest = contest_of(session, Source("run", raced.id or ""))
-            stages.append(await judge(session, contest, judges))
-        result = _combined(stages, raced.id)
-        return await _applied(session, request, result) if request.apply else result
+        try:
+            if drafters:
+                if not (spec := await _drafted(session, text, drafters, judges, stages)):
+                    return _combined(stages)
+                request = replace(request, spec=spec, description=None)
+                text = request.instruction(options)
+            stages.append(raced := await race(session, request, text, options))
+            if not raced.error:
+                contest = contest_of(session, Source("run", raced.id or ""))
+                stages.append(await judge(session, contest, judges))
+            result = _combined(stages)
+            return await _applied(session, request, result) if request.apply else result
+        except BakeoffError as error:
+            if not stages:
+                raise
+            refusal = BakeoffError(*error.args)  # money was spent, so this is never bad usage
+            status: RunStatus = "errored" if isinstance(error, InfrastructureError) else "failed"
+            return replace(_combined(stages), status=status, error=refusal)
 
 
 def _drafters(session: Session, options: Options, judges: Sequence[AgentSpec]) -> list[AgentSpec]:
@@ -110,7 +113,7 @@ async def _drafted(
     return paths.get(picked.extra["winner"])
 
 
-def _combined(stages: Sequence[Result], race_id: str | None = None) -> Result:
+def _combined(stages: Sequence[Result]) -> Result:
     last = stages[-1]
     records = {record.id: record for stage in stages for record in stage.records}
     artifacts: dict[Artifact, None] = {it: None for each in stages[::-1] for it in each.artifacts}
@@ -123,7 +126,7 @@ def _combined(stages: Sequence[Result], race_id: str | None = None) -> Result:
     return replace(
         last,
         command="auto",
-        id=race_id or stages[0].id,
+        id=next((it for it in stages if it.command == "run"), stages[0]).id,
         records=sorted(records.values(), key=lambda record: record.task != "run"),
         artifacts=[*artifacts],
         extra=extra,
@@ -133,13 +136,9 @@ def _combined(stages: Sequence[Result], race_id: str | None = None) -> Result:
 async def _applied(session: Session, request: AutoRequest, result: Result) -> Result:
     if result.error:
         return result
-    try:
-        if cautions := result.extra["cautions"]:
-            command = f"bakeoff apply --run {result.id}" + " --commit" * request.commit
-            hint = f"look at the patch; then `{command}` applies it"
-            raise BakeoffError(f"nothing was applied: {'; '.join(cautions)}", hint)
-        landed = await land(session, ApplyRequest(run=result.id or "", commit=request.commit))
-    except BakeoffError as error:  # money was spent by now, so this is never bad usage
-        refusal = BakeoffError(error.message, error.hint, error.detail)
-        return replace(result, status="failed", error=refusal)
+    if cautions := result.extra["cautions"]:
+        command = f"bakeoff apply --run {result.id}" + " --commit" * request.commit
+        hint = f"look at the patch; then `{command}` applies it"
+        raise BakeoffError(f"nothing was applied: {'; '.join(cautions)}", hint)
+    landed = await land(session, ApplyRequest(run=result.id or "", commit=request.commit))
     return replace(result, extra={**result.extra, **landed.extra})

@@ -10,19 +10,13 @@ from bakeoff.core.candidate import Candidate
 from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.core.text import printable
 from bakeoff.workflows.racing.landing import listed
-from bakeoff.workspace import matches, run_git
+from bakeoff.workspace import ask_git, matches, run_git
 from bakeoff.workspace.folders import parents
 from bakeoff.workspace.git import split_paths
 
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "index.lock")
 _HOOK_SETTINGS = (".husky", ".pre-commit-config.yaml", "*lefthook*", ".lintstagedrc*")
 _BY_HAND = "nothing was applied; apply without --commit, and commit by hand"
-
-
-def ask_git(repository: Path, *arguments: str) -> str:
-    """Git's one-line answer, or nothing if it has none."""
-    done = run_git(*arguments, cwd=repository, user_config=True, hooks=True, check=False)
-    return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def uncommitted(repository: Path) -> set[str]:

@@ -84,10 +84,8 @@ class Examiner:
         return scores
 
     async def _entrant(self, output: Output) -> Entrant:
-        if output.problem or not output.candidate:
-            return Entrant(
-                output.name, output.problem, size=len(output.text)
-            )  # a document has no checks
+        if output.problem or not output.candidate:  # a document has no checks
+            return Entrant(output.name, output.problem, size=len(output.text))
         checks, again = {}, {}
         self.logs[output.name] = {}
         for name, command in self.session.settings.checks.items():

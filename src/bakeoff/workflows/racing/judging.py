@@ -18,17 +18,17 @@ from bakeoff.report.race import page_path, write_page
 from bakeoff.verify.ranking import Decision, Entrant, combine, counted_checks, decide
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.racing import judges as court
-from bakeoff.workflows.racing.evidence import Examiner, check_base
-from bakeoff.workflows.racing.outputs import Output, outputs_of
-from bakeoff.workflows.racing.repository import (
+from bakeoff.workflows.racing.contests import (
     Contest,
     Source,
     annotate,
     contest_of,
-    environment_of,
     labelled,
-    repository_session,
+    restore_start,
 )
+from bakeoff.workflows.racing.evidence import Examiner, check_base
+from bakeoff.workflows.racing.outputs import Output, outputs_of
+from bakeoff.workflows.racing.repository import environment_of, repository_session
 from bakeoff.workflows.session import Session
 
 
@@ -47,6 +47,7 @@ async def judge(
     session: Session, contest: Contest, judges: Sequence[AgentSpec], again: RunRecord | None = None
 ) -> Result:
     """Today's checks and dependencies are used, so that mending them needs no new race."""
+    await asyncio.to_thread(restore_start, session, contest.task)
     context = session.context(session.store.tree(it) if (it := contest.task.context) else None)
     task = replace(contest.task, environment=environment_of(session))
     await session.ready([task], judges)

@@ -18,16 +18,14 @@ from bakeoff.core.trial import Trial
 from bakeoff.core.version import FORMAT_VERSION
 from bakeoff.ledger import find_run
 from bakeoff.workflows.options import Options
+from bakeoff.workflows.racing.contests import Source, contest_of, earlier_run, restore_start
 from bakeoff.workflows.racing.deliverables import Operator
 from bakeoff.workflows.racing.judges import dossier, draw_aliases, masking
 from bakeoff.workflows.racing.outputs import conclude, outputs_of
 from bakeoff.workflows.racing.race import resume
 from bakeoff.workflows.racing.repository import (
-    Source,
     agents_for,
-    contest_of,
     context_details,
-    earlier_run,
     environment_of,
     repository_session,
     required_text,
@@ -111,6 +109,7 @@ async def _reduce(session: Session, source: Source) -> Result:
     outputs = {it.name: it for it in await outputs_of(session, contest.records) if not it.problem}
     if not outputs:
         raise BakeoffError(f"the {source.command} made nothing to reduce", "choose another")
+    await asyncio.to_thread(restore_start, session, contest.task)
     aliases, mask = draw_aliases(list(outputs)), masking(contest.records.values())
     files = {"task.md": contest.asked} | {
         f"sources/{alias}/{file}": mask(text)

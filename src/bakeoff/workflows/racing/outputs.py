@@ -15,9 +15,9 @@ from bakeoff.core.result import Artifact, Result
 from bakeoff.core.text import one_line
 from bakeoff.ledger import TrialFolder
 from bakeoff.report.race import page_path, patch_size, write_page
+from bakeoff.workflows.racing.contests import labelled
 from bakeoff.workflows.racing.deliverables import DELIVERABLES, delivered
-from bakeoff.workflows.racing.repository import labelled
-from bakeoff.workflows.run import Run
+from bakeoff.workflows.run import Run, trouble
 from bakeoff.workflows.session import Session
 
 
@@ -78,8 +78,8 @@ async def conclude(session: Session, run: Run) -> Result:
             hint = f"{hint}; then {resume}" if ours else resume
         detail = "\n".join(f"{it.name} {it.problem}" for it in outputs)
         error = BakeoffError("no agent succeeded", hint, detail)
-    elif unfinished:
-        session.observer.warning(resume)
+    elif why := trouble(records):
+        session.observer.warning(f"{one_line(why.message, 400)}; {resume}")
     artifacts = [Artifact(it.path.stem, it.path) for it in outputs if not it.problem]
     result = run.finish(
         status,

@@ -11,7 +11,8 @@ from bakeoff.core.result import Result
 from bakeoff.core.trial import Trial
 from bakeoff.ledger import Ledger
 from bakeoff.workflows.options import Options
-from bakeoff.workflows.racing.committing import ask_git, uncommitted
+from bakeoff.workflows.racing.committing import uncommitted
+from bakeoff.workflows.racing.contests import restore_start
 from bakeoff.workflows.racing.evidence import check_base, protected
 from bakeoff.workflows.racing.outputs import conclude
 from bakeoff.workflows.racing.repository import (
@@ -25,6 +26,7 @@ from bakeoff.workflows.racing.repository import (
     title_of,
 )
 from bakeoff.workflows.session import Session
+from bakeoff.workspace import ask_git
 
 _UNDECIDED = dict.fromkeys(("verified_by", "winner", "reason", "cautions"))
 
@@ -92,6 +94,9 @@ async def race(session: Session, request: RaceRequest, text: str, options: Optio
 async def resume(session: Session, command: str) -> Result:
     """Go on with what is unfinished, from the tree and the prompt that it began with."""
     earlier, trials = session.resumed(session.options.resume or "", command)
+    if not trials:
+        raise UsageError(f"the {command} {earlier.id} was stopped before it began", "start anew")
+    await asyncio.to_thread(restore_start, session, trials[0].task)
     await session.ready([trials[0].task], (trial.agent for trial in trials))
     with session.begin(command, _UNDECIDED, again=earlier) as run:
         await run.trials(trials)

@@ -1,5 +1,6 @@
 """Voratiq's settings, as the tables of a bakeoff.toml."""
 
+import os
 import shutil
 from pathlib import Path
 from typing import Any, ClassVar
@@ -107,8 +108,13 @@ class Conversion:
     def _environment(self, data: object) -> dict[str, Any]:
         keys, share = {"node": "dependencyRoots", "python": "path"}, []
         for name, block in self._table(data, "", *keys).items():
-            if str(block).lower() not in ("false", "no", "off"):
-                share += _list(self._table(block, name, keys[name]).get(keys[name]))
+            paths = self._table(_unless_off(block), name, keys[name]).get(keys[name])
+            for path in _list(_unless_off(paths)):
+                inside = os.path.relpath(self.repository / str(path), self.repository)
+                if inside.split("/")[0] in (".", "..", "~"):
+                    self.dropped.append(f"{self._path.name}: {path} (it is not in the repository)")
+                else:
+                    share.append(inside)
         return {"workspace": {"share": share}}
 
     def _sandbox(self, data: object) -> dict[str, Any]:
@@ -143,6 +149,10 @@ class Conversion:
             if key not in known:
                 self.dropped.append(f"{self._path.name}: {f'{where}.{key}'.lstrip('.')}")
         return {key: it for key, it in value.items() if it and (key in known or not known)}
+
+
+def _unless_off(value: object) -> object:
+    return None if str(value).lower() in ("false", "no", "off") else value
 
 
 def _list(value: object) -> list[Any]:
