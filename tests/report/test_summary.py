@@ -243,3 +243,9 @@ def test_time_stands_in_when_no_agent_has_a_cost():
     drawing = chart(summarise(results("a", "1", None) + results("b", "0", None)).agents)
     assert drawing.title == "Time against solve rate"
     assert [label for _, label in drawing.ticks] == ["0s", "10s", "20s", "30s", "40s"]
+
+
+@pytest.mark.parametrize(("image", "warned"), [("sha256:a", False), ("sha256:b", True)])
+def test_trials_of_a_task_on_different_images_are_warned_of(image, warned):
+    records = [*results("a", "1 0", image="sha256:a"), *results("b", "1 0", image=image)]
+    assert ("Trials of t0 and t1 ran on different images." in summarise(records).warnings) == warned
