@@ -29,7 +29,7 @@ def connect(address: str | None, stack: ExitStack) -> None:
     stack.enter_context(_variables(_QUIET if address else _QUIET | _LOOPBACK_ONLY))
     try:
         import ray
-        from ray._private import ray_constants
+        from ray._private import ray_constants, worker
     except ImportError:
         raise UsageError(
             "--executor ray needs the extra `ray`", "pip install 'bakeoff[ray]'"
@@ -42,6 +42,9 @@ def connect(address: str | None, stack: ExitStack) -> None:
         _require_listener(address)
     # Ray reads that variable once, and may have been imported before.
     ray_constants.ENABLE_RAY_CLUSTER = bool(address)
+    # Whatever `log_to_driver` says, it would print a worker's death into the output of --json.
+    worker._worker_logs_enabled = False
+    stack.callback(setattr, worker, "_worker_logs_enabled", True)
     stack.callback(ray.shutdown)
     try:
         ray.init(
@@ -61,7 +64,7 @@ def machines() -> list[Machine]:
 
     return [
         Machine(it["NodeID"], f"{it['NodeName']} ({it['NodeID'][:6]})", it["Resources"]["CPU"])
-        for it in ray.nodes()
+        for it in ray.nodes()  # type: ignore[no-untyped-call]
         if it["Alive"] and it["Resources"].get("CPU")
     ]
 
@@ -72,7 +75,7 @@ def start_actor(machine: Machine) -> Any:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     there = NodeAffinitySchedulingStrategy(machine.id, soft=False)
-    return ray.remote(num_cpus=0, scheduling_strategy=there)(Node).remote()
+    return ray.remote(Node).options(num_cpus=0, scheduling_strategy=there).remote()
 
 
 def stop_actor(actor: Any) -> None:

@@ -118,7 +118,8 @@ class Cluster:
         except BakeoffError as error:
             serving.cancel()
             raise UsageError(f"on {machine.name}: {error}", error.hint, error.detail) from None
-        self._workers.add(worker)
+        if not serving.done():
+            self._workers.add(worker)
 
     async def _keep(self, worker: Worker) -> None:
         await worker.serve()
