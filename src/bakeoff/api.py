@@ -20,6 +20,7 @@ from bakeoff.ledger import Ledger
 from bakeoff.report import summarise
 from bakeoff.workflows import bench as benchmarks
 from bakeoff.workflows import history
+from bakeoff.workflows.matrix import BenchRequest
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.racing.auto import AutoRequest, auto
 
@@ -72,7 +73,7 @@ async def bench_async(
     **choices: Unpack[Choices],
 ) -> Result:
     """Score agents on tasks, doing only what the root lacks. Bad input raises `UsageError`."""
-    request = benchmarks.BenchRequest(
+    request = BenchRequest(
         tasks=_paths(tasks),
         only=_several(task),
         limit=limit,
@@ -157,8 +158,9 @@ class _Logged(Observer):
 
 
 def _options(choices: Mapping[str, Any]) -> Options:
-    lists = ("agents", "models", "reasoning", "allow_hosts")
-    given = {name: _several(it) if name in lists else it for name, it in choices.items()}
+    given = dict(choices)
+    for name in given.keys() & {"agents", "models", "reasoning", "allow_hosts"}:
+        given[name] = _several(given[name])
     given["extra_context"] = _paths(choices.get("extra_context", ()))
     given["cwd"] = Path(choices.get("cwd", ".")).absolute()
     return Options(**given)

@@ -94,3 +94,9 @@ def test_output_fits_80_columns_without_colour_and_survives_a_closed_pipe():
     for words in ([*RACE, "--apply"], ["show", "--transcript"], ["list", "--json"]):
         assert subprocess.run([BAKEOFF, *words], stdout=writer, stderr=writer).returncode == 0
     os.close(writer)
+
+
+def test_a_racer_that_cannot_start_gets_its_remedy_and_is_never_offered():
+    make_repository({"absent": "no-such-program", "wrong": AGENTS["wrong"]})
+    assert "Hint: for absent, its program is not" in bakeoff(*RACE, expect=1).stdout
+    assert bakeoff("apply", "--run", "last", expect=1).stderr.endswith("--agent: wrong\n")

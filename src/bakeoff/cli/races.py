@@ -20,9 +20,13 @@ def show_candidates(console: Console, result: Result) -> None:
             console.print(Text(printable(it["text"])), soft_wrap=True)
     print_report_table(console, standings(result))
     console.print()
+    hints = {record.id: record.hint for record in result.records}
+    said = result.error.hint if result.error else ""
     for it in ranked(result):
         if it["problem"] and not result.error:
             print_wrapped(console, "", f"{it['agent']} {it['problem']}")
+        if it["problem"] and (hint := hints[it["trial"]]) not in said:
+            print_wrapped(console, "Hint: ", f"for {it['agent']}, {hint}")
     if winner := extra.get("winner"):
         print_wrapped(console, "Winner: ", f"{winner} ({extra['reason']})")
     for caution in extra.get("cautions", ()):

@@ -14,7 +14,8 @@ from bakeoff.config.schema import Amount, Count, StringList, Table, Text
 from bakeoff.core.observer import Observer
 from bakeoff.core.result import Result
 from bakeoff.workflows import history
-from bakeoff.workflows.bench import BenchRequest, bench
+from bakeoff.workflows.bench import bench
+from bakeoff.workflows.matrix import BenchRequest
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.racing import operators
 from bakeoff.workflows.racing.apply import ApplyRequest, apply

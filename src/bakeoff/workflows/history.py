@@ -96,6 +96,7 @@ def locate(
 def show(found: Found, *, diff: bool = False, transcript: bool = False) -> Result:
     with Ledger(found.root) as ledger:
         extra: dict[str, Any] = {"run": _describe(ledger, found.run)}
+    extra["run"]["details"] = found.run.details
     artifacts = [Artifact("report", page) for page in _pages(found) if page.exists()]
     if found.is_trial or diff or transcript:
         record = found.one()
@@ -147,7 +148,6 @@ def _describe(ledger: Ledger, run: RunRecord) -> dict[str, Any]:
         "trials": ledger.count(run.id),
         "cost_usd": None if run.command == "interactive" else ledger.spend(run.id).cost_usd,
         "root": str(ledger.root),
-        "details": run.details,
     }
 
 

@@ -59,7 +59,8 @@ def bench(
     """
     from bakeoff.cli.execute import execute
     from bakeoff.cli.scores import show_bench
-    from bakeoff.workflows.bench import BenchRequest, bench
+    from bakeoff.workflows.bench import bench
+    from bakeoff.workflows.matrix import BenchRequest
 
     request = BenchRequest(
         tasks=[*(tasks or ()), *(project or ())],

@@ -36,10 +36,13 @@ async def apply(request: ApplyRequest, options: Options, observer: Observer) -> 
 
 async def land(session: Session, request: ApplyRequest) -> Result:
     contest = contest_of(session, Source("run", request.run))
-    details, name = contest.run.details, _chosen(contest, request.agent)
-    (output,) = await outputs_of(session, {name: contest.records[name]})
+    outputs = {it.name: it for it in await outputs_of(session, contest.records)}
+    choices = [name for name, it in outputs.items() if not it.problem]
+    pick = f"pick one with --agent: {', '.join(choices)}" if choices else "race again"
+    details, name = contest.run.details, _chosen(contest, request.agent, pick)
+    output = outputs[name]
     if output.problem or not output.candidate:
-        hint = f"its unfinished work is in {output.path}" if output.text else "choose another agent"
+        hint = f"its unfinished work is in {output.path}" if output.text else pick
         raise BakeoffError(f"there is nothing to apply: {name} {output.problem}", hint)
     for caution in details["cautions"] if name == details.get("winner") else ():
         session.observer.warning(caution)
@@ -62,12 +65,11 @@ async def land(session: Session, request: ApplyRequest) -> Result:
     )
 
 
-def _chosen(contest: Contest, agent: str | None) -> str:
+def _chosen(contest: Contest, agent: str | None, pick: str) -> str:
     details, run_id = contest.run.details, contest.run.id
     if agent is None:
         if winner := details.get("winner"):
             return str(winner)
-        pick = f"pick one with --agent: {', '.join(contest.records)}"
         if details.get("verified_by"):
             raise BakeoffError(f"nobody won the run {run_id}: {details['reason']}", pick)
         hint = f"run `bakeoff verify --run {run_id}`, or {pick}"

@@ -91,7 +91,7 @@ async def judge(
             "succeeded" if decision.winner else "failed",
             records=[*rows, *heard],
             artifacts=[Artifact("report", page_path(session.root, contest.run.id))],
-            error=_nobody_won(contest, decision),
+            error=_nobody_won(contest, decision, bool(candidates)),
             extra={**evidence, "made_from": contest.origin["made_from"]},
         )
     await asyncio.to_thread(write_page, contest.run, result, examiner.logs)
@@ -176,15 +176,16 @@ def _scored(record: TrialRecord, entrant: Entrant, counted: Sequence[str]) -> Tr
     return replace(record, verdict=Verdict(VerificationStatus.FAILED, score, owner=Owner.CANDIDATE))
 
 
-def _nobody_won(contest: Contest, decision: Decision) -> BakeoffError | None:
+def _nobody_won(contest: Contest, decision: Decision, has_choice: bool) -> BakeoffError | None:
     if decision.winner:
         return None
-    is_race, hints = contest.run.command == "run", []
+    command, run_id, hints = contest.run.command, contest.run.id, []
+    is_race = command == "run"
     if decision.ground == "no_evidence":
         hints += [f"add [checks] to {SETTINGS_NAME}"] * is_race
-        hints += [f"name a judge with `bakeoff verify --{contest.run.command} ID --agent NAME`"]
+        hints += [f"name a judge with `bakeoff verify --{command} {run_id} --agent NAME`"]
     else:
-        hints += [f"`bakeoff show {contest.run.id}` shows what each did"]
-    if is_race and any(record.candidate for record in contest.records.values()):
-        hints += [f"pick one yourself with `bakeoff apply --run {contest.run.id} --agent NAME`"]
+        hints += [f"`bakeoff show {run_id}` shows what each did"]
+    if is_race and has_choice:
+        hints += [f"pick one yourself with `bakeoff apply --run {run_id} --agent NAME`"]
     return BakeoffError(f"nobody won: {decision.reason}", ", or ".join(hints))
