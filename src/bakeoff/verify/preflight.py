@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from functools import partial
 
 from bakeoff.core.errors import InfrastructureError, UsageError
 from bakeoff.core.outcomes import Owner
@@ -39,12 +38,12 @@ async def _why_unserved(workshop: Workshop, task: Task, verifier: Verifier) -> s
     if task.solution:
         verdict = await verify(workshop, task, await solve(workshop, task))
         return "" if verdict.passed else f"the reference fails: {verdict.message or 'low score'}"
-    mentions = partial(asyncio.to_thread, Clues(workshop.store, task).mentions)
+    mentions = Clues(workshop.store, task).mentions
     places = filter(None, (r"BAKEOFF_CANDIDATE\b", re.escape(task.environment.mount or "")))
-    if verifier.format == "json" and not await mentions("|".join(places)):
+    if verifier.format == "json" and not await asyncio.to_thread(mentions, "|".join(places)):
         return "the verifier never looks at $BAKEOFF_CANDIDATE"
-    if await mentions(_STARTS_A_PROCESS):  # the starting workspace may have no service to start
-        return ""
+    if await asyncio.to_thread(mentions, _STARTS_A_PROCESS):
+        return ""  # a run would prove nothing, as the starting workspace may have no service yet
     outcome = (await control_of(workshop, task)).outcome
     ours = isinstance(outcome, Fault) and outcome.owner is not Owner.CANDIDATE
     return outcome.message if outcome and ours else ""
