@@ -24,7 +24,7 @@ ROW_FIELDS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class TrialRecord:
     id: str
     task: str

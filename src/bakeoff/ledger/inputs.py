@@ -52,7 +52,8 @@ def refuse_mixing(
     """Raise if a root's results came from other forms of these tasks or agents."""
     tasks: dict[tuple[str, str], dict[str, Digest]] = {}
     agents = {}
-    for trial, inputs in zip(trials, inputs_of(trials), strict=True):
+    firsts = [trial for trial in trials if trial.repeat == 1]
+    for trial, inputs in zip(firsts, inputs_of(firsts), strict=True):
         tasks.setdefault((trial.task.id, trial.task.version), {}).update(inputs)
         agents[trial.agent.name, trial.agent.reasoning] = inputs
     stale = None

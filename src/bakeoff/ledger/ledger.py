@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
+from weakref import WeakValueDictionary
 
 from bakeoff.core.candidate import Digest, digest_of
 from bakeoff.core.codec import decode, encode
@@ -26,6 +27,7 @@ from bakeoff.ledger.liveness import is_alive, living
 from bakeoff.ledger.syncer import Syncer
 
 T = TypeVar("T")
+_IN_USE: WeakValueDictionary[str, TrialRecord] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -124,11 +126,11 @@ class Ledger:
         else:
             query = "SELECT record FROM members JOIN trials ON id = trial WHERE run = ?"
             rows = self._execute(f"{query} ORDER BY members.rowid", (run_id,))
-        return [_load(TrialRecord, text) for (text,) in rows]
+        return [_record(text) for (text,) in rows]
 
     def record(self, trial_id: str) -> TrialRecord:
         (text,) = self._execute("SELECT record FROM trials WHERE id = ?", (trial_id,)).fetchone()
-        return _load(TrialRecord, text)
+        return _record(text)
 
     def trial_ids(self, prefix: str) -> list[str]:
         rows = self._execute("SELECT id FROM trials WHERE instr(id, ?) = 1", (prefix,))
@@ -186,7 +188,7 @@ class Ledger:
             owner, ended, text = self._execute(query, (trial.id,)).fetchone()
             if self._is_anothers(owner, run.id):
                 return "busy"
-            record = _load(TrialRecord, text)
+            record = _record(text)
             if ended and ended > run.started and record.status is not Status.INTERRUPTED:
                 return "ended"
             record = _described(record, trial)
@@ -223,7 +225,7 @@ class Ledger:
             for trial_id in trial_ids:
                 query = "SELECT owner, record FROM trials WHERE id = ?"
                 owner, text = self._execute(query, (trial_id,)).fetchone()
-                record = _load(TrialRecord, text)
+                record = _record(text)
                 if record.status in STAGES and not self._is_anothers(owner, run_id):
                     update = "UPDATE trials SET owner = NULL, record = ? WHERE id = ?"
                     self._execute(update, (_dump(ending(record)), trial_id))
@@ -310,3 +312,10 @@ def _dump(value: object) -> str:
 
 def _load(kind: type[T], text: str) -> T:
     return decode(kind, json.loads(text))
+
+
+def _record(text: str) -> TrialRecord:
+    """A command reads a large root several times, so a record in use is not decoded again."""
+    if (record := _IN_USE.get(text)) is None:
+        record = _IN_USE[text] = _load(TrialRecord, text)
+    return record
