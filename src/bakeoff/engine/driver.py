@@ -14,6 +14,7 @@ from bakeoff.core.events import (
     Event,
     Frozen,
     Noted,
+    Running,
     Verified,
     Verifying,
 )
@@ -25,6 +26,7 @@ from bakeoff.core.tally import usage_of
 from bakeoff.core.trial import Trial
 from bakeoff.engine.budget import Budget
 from bakeoff.engine.host import is_verified, our_failure
+from bakeoff.engine.ramp import Ramp
 from bakeoff.engine.seats import Seats
 from bakeoff.ledger import Claim, Journal, Ledger
 from bakeoff.ledger.inputs import work_is_over
@@ -32,6 +34,7 @@ from bakeoff.ledger.transitions import advance, conclude
 from bakeoff.sandbox.waiting import uninterrupted
 from bakeoff.workspace import Store
 
+_UNDER_WAY = (Asking, Running, Frozen)
 _POLL_SECONDS = 0.2
 _BACKLOG = 256
 """How many frozen trials may wait for a verifier before generation slows down."""
@@ -71,6 +74,7 @@ class Driver:
         self._budget = budget
         self._on_end = on_end
         self._seats = Seats(max_parallel)
+        self._ramp = Ramp()
         self._room = asyncio.Semaphore(2 * max_parallel + _BACKLOG)
         self._refusals: dict[str, Ended] = {}
         self._unpriced: set[str] = set()
@@ -97,6 +101,7 @@ class Driver:
             return False
         await self._room.acquire()
         await self._seats.take(trial)
+        await self._ramp.enter(trial)
         claim: Claim | str = "busy"
         if generates and (reason := self._reason_to_skip(trial)):
             self._set_aside([trial], reason)
@@ -106,8 +111,7 @@ class Driver:
         if isinstance(claim, Claim):
             group.create_task(self._carry(trial, claim))
             return True
-        self._seats.leave(trial)
-        self._room.release()
+        self._make_room(trial)
         if claim == "ended":
             self._observer.finished(self._ledger.record(trial.id))
         return claim == "ended"
@@ -126,8 +130,12 @@ class Driver:
                 assert isinstance(again, Claim), "it was never released"
                 claim = again
         finally:
-            self._seats.leave(trial)
-            self._room.release()
+            self._make_room(trial)
+
+    def _make_room(self, trial: Trial) -> None:
+        self._ramp.leave(trial)
+        self._seats.leave(trial)
+        self._room.release()
 
     async def _attempt(self, trial: Trial, claim: Claim, *, is_last: bool) -> bool:
         """False means that its worker died, and the trial has not ended."""
@@ -150,6 +158,8 @@ class Driver:
         return ended
 
     async def _emit(self, trial: Trial, journal: Journal, event: Event) -> bool:
+        if isinstance(event, _UNDER_WAY):
+            self._ramp.leave(trial)
         if isinstance(event, Asking):
             await self._seats.take(trial)
             return not self._budget.used_up
