@@ -1,6 +1,7 @@
 """`share` and `setup`."""
 
 import asyncio
+import os
 import threading
 from dataclasses import replace
 from functools import partial
@@ -33,6 +34,14 @@ async def test_shared_paths_are_writable_private_and_fresh_for_verification(shop
     assert not candidate.paths
     assert await look(shop, task, f"cat {files}; ! ls .env node_modules/new 2>&-") == "111"
     assert contents(repo) == before
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give files away")
+async def test_a_shared_folder_of_another_users_is_writable_too(shop, repo):
+    for path in (repo / "node_modules", *repo.glob("node_modules/**/*")):
+        os.chown(path, 1234, 1234)
+    command = "cd node_modules/x/node_modules && echo 2 >>y.js && cat y.js"
+    assert await look(shop, race_of(shop, repo, share=("node_modules",)), command) == "12"
 
 
 async def test_the_projects_own_compiled_code_is_lent_only_to_a_race(shop, repo):

@@ -88,6 +88,14 @@ def test_mirrors_are_read_from_each_tools_settings_without_their_passwords(home,
     assert expected <= set(mirrors.hosts())
 
 
+async def test_certificates_that_the_tools_settings_name_are_lent(shop, home, monkeypatch):
+    for name in ("PIP_CERT", "PIP_CONFIG_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    settings = {".pip/pip.conf": "[global]\ncert = ~/a.pem", ".npmrc": f"cafile={home}/b.pem"}
+    write(home, {**settings, "a.pem": "A", "b.pem": "B"})
+    assert await look(shop, task_of(shop, {}), 'cat "$PIP_CERT" "$npm_config_cafile"') == "AB"
+
+
 def test_broken_settings_of_other_tools_are_passed_over(home, monkeypatch):
     monkeypatch.delenv("CARGO_HOME")
     files = {

@@ -1,7 +1,6 @@
 """What a workbench shows, keeps and leaves behind."""
 
 import asyncio
-import gc
 import os
 from dataclasses import replace
 
@@ -21,8 +20,10 @@ from support.workshop import (
 from bakeoff.core.errors import InfrastructureError, UsageError
 from bakeoff.core.isolation import Needs
 from bakeoff.core.outcomes import ExitStatus, Stop
+from bakeoff.core.task import Verifier
 from bakeoff.environment import Workshop, prune_scratch, scratch, solve
 from bakeoff.environment.plan import LARGE_TREE
+from bakeoff.workspace import diff
 
 
 def trials(shop):
@@ -41,8 +42,39 @@ async def test_verification_has_the_path_that_generation_had(shop):
 
 async def test_mount_names_the_path_inside(bubblewrap):
     assert await look(bubblewrap, task_of(bubblewrap, {}, mount="/app/x"), "pwd") == "/app/x"
-    with pytest.raises(UsageError, match="would cover"):
-        await bubblewrap.check(task_of(bubblewrap, {}, mount="/usr"))
+    await bubblewrap.check(usual := task_of(bubblewrap, {"a": "1"}, mount="/usr/src/some-app"))
+    assert await look(bubblewrap, usual, "cat /usr/src/some-app/a") == "1"
+    for mount, said in (("/usr", "would cover"), ("/usr/lib/some-app", "read-only system folder")):
+        with pytest.raises(UsageError, match=said):
+            await bubblewrap.check(task_of(bubblewrap, {}, mount=mount))
+
+
+async def test_landlock_refuses_a_verifier_that_counts_on_the_mount(tmp_path):
+    shop = await open_workshop(tmp_path, "landlock")
+    task = task_of(shop, {}, mount="/some-app")
+    await shop.check(replace(task, verifier=Verifier("test -e tests/some-app")))
+    with pytest.raises(UsageError, match="names /some-app"):
+        await shop.check(replace(task, verifier=Verifier("test -e /some-app/made")))
+
+
+@pytest.mark.parametrize("umask", [0o022, 0o002])
+async def test_a_mode_that_the_agent_chose_is_kept_and_the_umask_is_not(shop, umask):
+    before = os.umask(umask)
+    try:
+        task = task_of(shop, {"key": "1", "same": "1"})
+        candidate = await attempt(shop, task, "touch new run; chmod 600 key; chmod 750 run")
+        seen = await look(shop, task, "stat -c %a key run", candidate)
+    finally:
+        os.umask(before)
+    modes = {path: entry.mode for path, entry in candidate.changed.items()}
+    assert (modes, seen) == ({"key": 0o600, "new": 0o644, "run": 0o750}, "600\n750")
+    patch = diff(shop.store, candidate)
+    assert b"key" not in patch and b"new file mode 100755" in patch
+
+
+async def test_an_archive_of_another_users_files_can_be_unpacked(shop):
+    command = "tar --owner=1234 --group=1234 -cf t.tar a && rm a && tar -xf t.tar && cat a"
+    assert await look(shop, task_of(shop, {"a": "1"}), command) == "1"
 
 
 async def test_a_name_in_use_gets_another_folder(shop):
@@ -175,8 +207,9 @@ async def test_prune_takes_only_what_is_dead_and_not_wanted(tmp_path):
     folders = {name: (await dead.bench(task, name=name)).folder for name in ("paid", "done", None)}
     elsewhere = Workshop(type(store)(tmp_path / "other"), dead.backend, policy)
     theirs = (await elsewhere.bench(task_of(elsewhere, {}), name="paid")).folder
-    del dead, elsewhere
-    gc.collect()
+    for owner in scratch.scratch_root(policy).glob("owners/*"):
+        owner.unlink()  # as a killed process leaves it: there, but not locked
+        owner.touch()
     live = await open_workshop(tmp_path)
     busy = await live.bench(task)
 
@@ -184,7 +217,8 @@ async def test_prune_takes_only_what_is_dead_and_not_wanted(tmp_path):
     assert len(trials(live)) == 5
     prune_scratch(policy, store, keep=["paid"])
     assert set(trials(live)) == {folders["paid"], theirs, busy.folder}
-    prune_scratch(policy, store, everything=True)
+    os.utime(theirs, (0, 0))
+    prune_scratch(policy, store)
     assert trials(live) == [busy.folder]
     assert await run(busy, "git show @:a") == "1"
 

@@ -45,7 +45,8 @@ async def test_without_bubblewrap_auto_takes_landlock_with_a_notice(programs, la
     backend = await choose_backend(Policy(deny_hosts=("example.org",)), notices.append)
     [notice] = notices
     assert backend.name == "landlock"
-    assert all(it in notice for it in ("network is open", "deny_hosts", "install the package"))
+    said = ("network is open", "deny_hosts", "Unix socket", "install the package")
+    assert all(it in notice for it in said)
 
 
 def test_where_user_namespaces_are_really_refused_auto_takes_landlock(landlock):

@@ -72,10 +72,7 @@ async def test_a_file_system_is_committed_once_its_processes_are_dead(rig, tmp_p
         ) as box:
             assert (await box.run('cat /opt/made /tmp/made; echo -n "$TOKEN"')).output == "a\nb\n"
     finally:
-        await engine.remove(image.digest)
-    with pytest.raises(InfrastructureError):
-        await engine.inspect(image.digest)
-    await engine.remove(image.digest)
+        await engine.call("rmi", keep.tag)
 
 
 async def test_an_image_is_built_once_for_the_same_files(rig, tmp_path):
@@ -92,8 +89,7 @@ async def test_an_image_is_built_once_for_the_same_files(rig, tmp_path):
             done = await sandbox.run('echo "$(</mark) $FROM_IMAGE $(id -un)"; cat', stdin="in")
         assert done.output == f"{mark} yes nobody\nin"
     finally:
-        await engine.remove(first.digest)
-        await engine.remove(other.digest)
+        await engine.call("rmi", "--no-prune", first.digest, other.digest)
 
 
 async def test_a_failed_build_gives_its_log(rig, tmp_path):

@@ -1,6 +1,7 @@
 """No sandbox outlives its driver, outgrows its caps, or leaves anything behind."""
 
 import asyncio
+import gc
 import os
 import pickle
 import resource
@@ -49,6 +50,7 @@ async def test_a_sandbox_cancelled_at_any_moment_leaves_nothing(rig):
         pass
 
     def leftovers():
+        gc.collect()  # or what an earlier test left could go meanwhile
         return len(os.listdir("/proc/self/fd")), set(children(os.getpid()))
 
     await rig.run("true", on_refused=ignore)
@@ -61,7 +63,8 @@ async def test_a_sandbox_cancelled_at_any_moment_leaves_nothing(rig):
         running.cancel()
         with pytest.raises(asyncio.CancelledError):
             await running
-    assert leftovers() == before
+    descriptors, processes = leftovers()
+    assert descriptors <= before[0] and processes <= before[1]
 
 
 async def test_a_sandbox_that_cannot_start_says_why(rig, tmp_path):

@@ -71,9 +71,27 @@ async def test_an_allowed_host_is_reached_plainly_and_through_a_tunnel(rig, serv
         assert (await sandbox.run(f"curl -s --proxytunnel {server.host}")).output == "hello"
         upload = f"head -c 3000000 /dev/zero | curl -s --data-binary @- {server.host} | wc -c"
         assert (await sandbox.run(upload)).output == "3000005\n"
+        assert "Connection: close" in (await sandbox.run(f"curl -si {server.host}")).output
     line, headers = server.seen[0]
     assert (line, headers["Host"]) == ("GET /a?b HTTP/1.1", server.host)
     assert "Proxy-Connection" not in headers
+
+
+@private
+@pytest.mark.parametrize(
+    ("allowed", "asked"),
+    [
+        ("localhost", "localhost"),
+        ("127.0.0.1", "127.0.0.1"),
+        ("api.localhost", "api.localhost"),
+        ("*.localhost", "api.localhost"),
+    ],
+)
+async def test_the_users_own_server_is_reached_by_the_allowed_name(rig, server, allowed, asked):
+    url = f"http://{asked}:{server.server_port}"
+    fetch = python(f"import urllib.request as it; print(it.urlopen('{url}').read().decode())")
+    done = await rig.run(f"curl -s {url}; {fetch}", allow_hosts=[allowed])
+    assert done.output == "hellohello\n"
 
 
 @private

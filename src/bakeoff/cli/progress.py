@@ -13,7 +13,7 @@ from bakeoff.core.events import Event, Noted
 from bakeoff.core.observer import Observer
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.result import Result
-from bakeoff.core.text import count, dollars, duration, one_line, printable
+from bakeoff.core.text import count, dollars, duration, one_line, printable, refusal
 
 
 class Progress(Observer):
@@ -87,9 +87,7 @@ class Progress(Observer):
     def progressed(self, record: TrialRecord, event: Event) -> None:
         match event:
             case Noted(topic="refused_host", text=host):
-                host = one_line(host)
-                remedy = f"--allow-host {host} allows it, unless deny_hosts forbids it"
-                self.warning(f"a sandbox was refused {host}; {remedy}")
+                self.warning(refusal(host))
             case Noted(topic="outage" | "warning"):
                 self.warning(f"{record.agent.name}: {one_line(event.text, 400)}")
 

@@ -1,6 +1,7 @@
 """Small JSON files that only the user can read."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from bakeoff.core.version import FORMAT_VERSION
 
 
 def read_private(path: Path) -> dict[str, Any]:
-    if not path.exists():
+    if not os.path.exists(path):  # nor is there one in a home that we may not enter
         return {}
     try:
         data = dict(json.loads(read_text(path, MAX_SETTINGS_BYTES, "file")))

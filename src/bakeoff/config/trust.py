@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,7 +18,7 @@ Accept: TypeAlias = Callable[[Path, Sequence[str]], bool]
 
 def untrusted(source: Path, asks: Sequence[str]) -> list[str]:
     """Those of a file's asks that the user has not accepted yet."""
-    accepted = read_private(_record(source)).get("accepted", []) if asks else []
+    accepted = _accepted(source) if asks else []
     return [ask for ask in dict.fromkeys(asks) if ask not in accepted]
 
 
@@ -30,7 +31,13 @@ def require_trust(source: Path, asks: Sequence[str], accept: Accept) -> None:
             f"{source} asks to widen the sandbox: {'; '.join(new)}",
             "if you trust it, run again with --trust",
         )
-    write_private(_record(source), {"source": str(source), "accepted": list(asks)})
+    accepted = list(dict.fromkeys([*_accepted(source), *asks]))
+    with suppress(UsageError):  # with a read-only home, the yes holds for this command alone
+        write_private(_record(source), {"source": str(source), "accepted": accepted})
+
+
+def _accepted(source: Path) -> list[str]:
+    return list(read_private(_record(source)).get("accepted", []))
 
 
 def _record(source: Path) -> Path:

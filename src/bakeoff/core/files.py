@@ -95,6 +95,13 @@ def write_json(path: Path, value: object) -> None:
     write_atomic(path, json.dumps(value, indent=2) + "\n")
 
 
+def in_home(default: str = "", variable: str = "") -> Path:
+    """Where a variable says, or else a place in the user's home, which need not exist."""
+    home = os.path.expanduser("~")  # unchanged with no HOME and no entry in /etc/passwd
+    usual = Path("/nonexistent" if home == "~" else home, default)
+    return Path(os.environ.get(variable) or usual).absolute()
+
+
 def user_folder(variable: str, default: str) -> Path:
     """Bakeoff's folder under an XDG base directory."""
-    return Path(os.environ.get(variable) or Path.home() / default).absolute() / "bakeoff"
+    return in_home(default, variable) / "bakeoff"

@@ -20,6 +20,12 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def refusal(host: str) -> str:
+    host = one_line(host)
+    remedy = f"--allow-host {host} allows it, unless deny_hosts forbids it"
+    return f"a sandbox was refused {host}; {remedy}"
+
+
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"

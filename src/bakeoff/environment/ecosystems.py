@@ -133,13 +133,8 @@ NODE = Ecosystem(
     },
     registries=("npm", "config", "get", "registry", "--no-update-notifier", "--logs-max=0"),
     tests=(
-        "**/tests",
-        "**/test",
-        "**/__tests__",
-        "**/__snapshots__",
-        "**/__mocks__",
-        "**/*.test.*",
-        "**/*.spec.*",
+        *("**/tests", "**/test", "**/__tests__", "**/__snapshots__", "**/__mocks__"),
+        *("**/*.test.*", "**/*.spec.*"),
     ),
     runner_hooks=(
         *("**/jest.config.*", "**/jest.setup.*", "**/vitest.config.*", "**/vitest.setup.*"),

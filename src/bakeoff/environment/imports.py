@@ -12,16 +12,10 @@ from bakeoff.environment.workbench import Workbench
 from bakeoff.sandbox.view import is_within
 
 _PACKAGE = re.compile(r"(?:src/)?([A-Za-z]\w*)/__init__\.py|src/([A-Za-z]\w*)\.py")
-_NOT_THE_PROJECT = {
-    "test",
-    "tests",
-    "testing",
-    "docs",
-    "examples",
-    "scripts",
-    "benchmarks",
-    "tools",
-}
+_NOT_THE_PROJECT = (
+    *("test", "tests", "testing"),
+    *("docs", "examples", "scripts", "benchmarks", "tools"),
+)
 _PROBE = """\
 import importlib.util, json, sys
 names = [name for name in sys.argv[1:] if name not in getattr(sys, "stdlib_module_names", ())]

@@ -37,6 +37,12 @@ class Loan:
     def is_folder(self) -> bool:
         return self.source.is_dir() and not self.source.is_symlink()
 
+    @property
+    def suits_overlay(self) -> bool:
+        """A sandbox knows one user and group, and cannot write through to files of any other."""
+        status = self.source.lstat()
+        return self.is_folder and (status.st_uid, status.st_gid) == (os.getuid(), os.getgid())
+
     def copy_to(self, place: Path, denied: Sequence[str]) -> None:
         """With its own times, so that what it holds looks older than the files laid beside it."""
         remove(place)

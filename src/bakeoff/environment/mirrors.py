@@ -14,20 +14,24 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from bakeoff.core.errors import UsageError
-from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
+from bakeoff.core.files import MAX_SETTINGS_BYTES, in_home, read_text
 from bakeoff.environment.ecosystems import ECOSYSTEMS
 
 _VARIABLES = (
     *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "COREPACK_NPM_REGISTRY"),
     *("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"),
+    *("UV_INSECURE_HOST", "UV_NATIVE_TLS", "PIP_FIND_LINKS", "PIP_NO_INDEX"),
 )
+_CERTIFICATES = ("PIP_CERT", "npm_config_cafile")
 _ADDRESS = re.compile(r"https?://[^\s\"']+")
 
 
 @dataclass(frozen=True)
 class Mirrors:
     env: dict[str, str]
-    cargo_config: str = ""
+    certificates: dict[str, str]
+    """Files that the tools' settings name. The backend lends those that variables name."""
+    cargo_config: str
     """Cargo takes a replaced source from a file only."""
 
     def hosts(self) -> tuple[str, ...]:
@@ -42,14 +46,20 @@ class Mirrors:
 
 
 def find_mirrors() -> Mirrors:
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    config = in_home(".config", "XDG_CONFIG_HOME")
     env, cargo = dict([*_pip(config), *_npm()]), ""
     with suppress(TypeError, AttributeError):  # a file that its own tool would refuse
         env |= _uv(config)
     with suppress(TypeError, AttributeError):
         cargo = _cargo()
     env |= {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
-    return Mirrors({name: _public(value) for name, value in env.items()}, _public(cargo))
+    named = {name: os.path.expanduser(env.pop(name, "")) for name in _CERTIFICATES}
+    certificates = {
+        name: os.path.realpath(file)
+        for name, file in named.items()
+        if os.path.isfile(file) and name not in os.environ
+    }
+    return Mirrors({name: _public(it) for name, it in env.items()}, certificates, _public(cargo))
 
 
 def _public(text: str) -> str:
@@ -72,14 +82,14 @@ def _toml(path: Path) -> dict[str, Any]:
 
 def _pip(config: Path) -> Iterator[tuple[str, str]]:
     parser = configparser.RawConfigParser(strict=False)
-    own = (f"{Path.home()}/.pip/pip.conf", f"{config}/pip/pip.conf")
+    own = (in_home(".pip/pip.conf"), config / "pip/pip.conf")
     named = os.environ.get("PIP_CONFIG_FILE", os.devnull)
     for file in ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", *own, named):
         with suppress(configparser.Error):
             parser.read_string(_read(file))
     for section in filter(parser.has_section, ("global", "install")):
         for key, value in parser.items(section):
-            if (name := "PIP_" + key.upper().replace("-", "_")) in _VARIABLES:
+            if (name := "PIP_" + key.upper().replace("-", "_")) in _VARIABLES + _CERTIFICATES:
                 yield name, " ".join(value.split())
 
 
@@ -94,14 +104,15 @@ def _uv(config: Path) -> Iterator[tuple[str, str]]:
 
 def _npm() -> Iterator[tuple[str, str]]:
     env = {name.lower(): value for name, value in os.environ.items()}
-    text = _read(env.get("npm_config_userconfig") or Path.home() / ".npmrc")
-    found = re.findall(r"^\s*registry\s*=\s*[\"']?([^\s\"']+)", text, re.MULTILINE)
-    if registry := env.get("npm_config_registry") or "".join(found[-1:]):
+    text = _read(env.get("npm_config_userconfig") or in_home(".npmrc"))
+    found = dict(re.findall(r"(?m)^\s*(registry|cafile)\s*=\s*[\"']?([^\s\"']+)", text))
+    if registry := env.get("npm_config_registry") or found.get("registry"):
         yield from (("npm_config_registry", registry), ("pnpm_config_registry", registry))
+    yield "npm_config_cafile", env.get("npm_config_cafile") or found.get("cafile", "")
 
 
 def _cargo() -> str:
-    home = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
+    home = in_home(".cargo", "CARGO_HOME")
     settings = _toml(home / "config.toml") or _toml(home / "config")
     return "".join(
         f"{table}.{json.dumps(name)}.{key} = {json.dumps(value)}\n"

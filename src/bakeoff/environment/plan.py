@@ -57,6 +57,9 @@ class Plan:
         env = {"LANG": "C.UTF-8", "TERM": "xterm", **self.mirrors.env}
         if task.environment.image:
             return env
+        env |= self.mirrors.certificates
+        if os.getuid() == 0:  # it would try to give files away, which no sandbox may
+            env["TAR_OPTIONS"] = "--no-same-owner"
         for row in ECOSYSTEMS:
             env |= {**row.env, **({} if online else row.offline_env)}
         path, project = self._path, task.environment.mount

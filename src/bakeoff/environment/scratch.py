@@ -18,8 +18,9 @@ from pathlib import Path
 
 from bakeoff.core.candidate import canonical_json, digest_of
 from bakeoff.core.errors import UsageError
-from bakeoff.core.files import MB, user_folder
+from bakeoff.core.files import MB
 from bakeoff.core.isolation import Policy
+from bakeoff.sandbox.view import cache_folder
 from bakeoff.workspace import Store, remove
 from bakeoff.workspace.folders import walk
 
@@ -33,8 +34,7 @@ def key_of(*inputs: object) -> str:
 
 
 def scratch_root(policy: Policy) -> Path:
-    root = Path(policy.scratch, "bakeoff") if policy.scratch else None
-    return (root or user_folder("XDG_CACHE_HOME", ".cache")).resolve() / "scratch"
+    return cache_folder(policy) / "scratch"
 
 
 def free_bytes(path: Path) -> int:
@@ -137,22 +137,17 @@ class Scratch:
 
 
 def prune_scratch(
-    policy: Policy,
-    store: Store,
-    *,
-    keep: Collection[str] = (),
-    everything: bool = False,
-    dry_run: bool = False,
+    policy: Policy, store: Store, *, keep: Collection[str] = (), dry_run: bool = False
 ) -> int:
     """Delete what no live process uses, and give the bytes freed.
 
     Named scratch may be the only copy of a killed trial's work. This store's stays if it is in
-    `keep`. Another store's stays for a week, or not at all with `everything`.
+    `keep`. Another store's stays for a week.
     """
     ours, kept = _name_key(store, "")[:8], {_name_key(store, name) for name in keep}
 
     def finished(name: str, age: float) -> bool:
-        return name not in kept if name.startswith(ours) else everything or age > KEPT_DAYS * DAY
+        return name not in kept if name.startswith(ours) else age > KEPT_DAYS * DAY
 
     freed = 0
     for path in _unused(scratch_root(policy), 0, finished):

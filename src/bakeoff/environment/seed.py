@@ -18,13 +18,13 @@ from bakeoff.workspace.git import split_paths
 
 OBJECTS_INSIDE = Path("/bakeoff/objects")
 _LAYOUT = 1
+_SHA1 = "[core]\n\trepositoryformatversion = 0\n"
+_SHA256 = "[core]\n\trepositoryformatversion = 1\n[extensions]\n\tobjectFormat = sha256\n"
+"""Only where it is needed, as older libraries for git refuse any extension."""
 _CONFIG = """\
 [core]
-\trepositoryformatversion = 1
 \tcheckStat = minimal
 \ttrustctime = false
-[extensions]
-\tobjectFormat = {format}
 [user]
 \tname = Agent
 \temail = agent@example.org
@@ -82,7 +82,7 @@ def _init(git_dir: Path, history: History | None) -> Path:
     for name in ("objects/pack", "refs/heads", "info"):
         (git_dir / name).mkdir(parents=True)
     long_names = history and len(history.commit) == 64
-    (git_dir / "config").write_text(_CONFIG.format(format="sha256" if long_names else "sha1"))
+    (git_dir / "config").write_text((_SHA256 if long_names else _SHA1) + _CONFIG)
     (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
     (git_dir / "info/exclude").write_text("".join(f"{it}\n" for it in (*DEPENDENCIES, *CACHES)))
     return git_dir

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bakeoff.core.errors import UsageError
+from bakeoff.core.files import in_home
 from bakeoff.environment.ecosystems import ECOSYSTEMS, Ecosystem, Folder
 from bakeoff.environment.loans import is_venv
 from bakeoff.environment.scratch import Scratch, key_of
@@ -22,14 +23,19 @@ class Toolchains:
 
 
 def place_of(folder: Folder) -> Path:
-    return Path(os.environ.get(folder.variable) or Path.home() / folder.default, folder.part)
+    return in_home(folder.default, folder.variable) / folder.part
+
+
+def present(folders: Iterable[Folder]) -> list[Folder]:
+    """Those that are there and open to us: HOME may be another user's."""
+    return [it for it in folders if os.access(f"{place_of(it)}/", os.R_OK | os.X_OK)]
 
 
 def find_toolchains(scratch: Scratch, opened: Sequence[str]) -> Toolchains:
     """Whole folders only where they hold no login: from `~/.local/bin` come single programs."""
     searched = (*os.get_exec_path(), "/usr/local/bin", "/usr/bin", "/bin")
     entries = [Path(it) for it in dict.fromkeys(searched) if os.path.isabs(it)]
-    folders = [it for row in ECOSYSTEMS for it in row.toolchains if place_of(it).is_dir()]
+    folders = present(it for row in ECOSYSTEMS for it in row.toolchains)
     readable = [place_of(folder) for folder in folders]
     for entry in entries:
         if is_venv(entry.parent):
@@ -89,7 +95,8 @@ def editable_paths(folders: Iterable[Path], project: Path) -> Iterator[Path]:
 def inherited_settings(rows: Iterable[Ecosystem], folder: Path) -> Iterator[Path]:
     """Landlock cannot hide that a file exists, so a tool that finds one must be let read it."""
     names = [name for row in rows for name in row.inherited]
-    for path in filter(Path.is_file, (above / name for above in folder.parents for name in names)):
+    places = (above / name for above in folder.parents for name in names)
+    for path in filter(os.path.isfile, places):
         if re.search(rb"(?i)token|password|secret|://[^/\s]*@", path.read_bytes()):
             raise UsageError(
                 f"{path} may hold a login, and under Landlock tools would have to read it",
@@ -112,7 +119,7 @@ def _installation(program: Path) -> Path:
     if "node_modules" in program.parts:
         index = program.parts.index("node_modules")
         return Path(*program.parts[: index + 2 + program.parts[index + 1].startswith("@")])
-    prefix, home = program.parent.parent, Path.home()
+    prefix, home = program.parent.parent, in_home()
     whole = any(prefix.glob("lib/py*/os.py")) or (prefix / "include/node").is_dir()
     general = is_within(home, prefix) or prefix == home / ".local"
     return prefix if whole and not general else program

@@ -1,23 +1,55 @@
 """One private workspace and home, and the sandboxes that open on them."""
 
 import itertools
+import os
+import re
+import stat
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from bakeoff.core.candidate import Candidate
+from bakeoff.core.errors import UsageError
 from bakeoff.core.isolation import Mount, Needs, Policy, SandboxSpec
 from bakeoff.core.protocols import Backend
 from bakeoff.core.task import Task
-from bakeoff.environment.bench import Bench, on_disk
+from bakeoff.environment.bench import INSIDE, Bench, on_disk
 from bakeoff.environment.loans import Loan, is_cache, is_installed
 from bakeoff.environment.plan import Plan
 from bakeoff.environment.scratch import key_of
 from bakeoff.environment.seed import OBJECTS_INSIDE, ignored, in_git
-from bakeoff.sandbox.view import is_within
+from bakeoff.sandbox.view import NO_FOLDER, is_within, system_folders
 from bakeoff.workspace import Store, remove
 from bakeoff.workspace.changes import freeze, rebuild
 from bakeoff.workspace.folders import copy, make_way, parents
+
+_SOURCES = Path("/usr/src")
+
+
+def check_mount(task: Task) -> None:
+    """Refuse a path at which no workspace can be mounted."""
+    mount = Path(task.environment.mount or "/workspace")
+    system = () if task.environment.image else system_folders()
+    is_new = not os.path.exists(mount) and not is_within(mount, _SOURCES)
+    hint = 'choose another path for "mount", such as /app'
+    if any(is_within(it, mount) for it in (*system, INSIDE)):
+        message = f"{task.id}: a workspace at {mount} would cover the sandbox's own folders"
+        raise UsageError(message, hint)
+    if is_new and any(is_within(mount, it) for it in system):
+        raise UsageError(f"{task.id}: {mount} cannot be made in a read-only system folder", hint)
+
+
+def check_unmounted(task: Task) -> None:
+    """Where nothing can be mounted, a verifier that counts on `mount` fails every candidate."""
+    mount, verifier = task.environment.mount, task.verifier
+    if not mount or not verifier or os.path.exists(mount):
+        return
+    commands = f"{verifier.command} {verifier.service and verifier.service.start}"
+    if re.search(rf"(?<![\w./-]){re.escape(mount)}(?![\w.-])", commands):
+        raise UsageError(
+            f"{task.id}: its verifier names {mount}, where this sandbox cannot put the workspace",
+            "write $BAKEOFF_CANDIDATE in its place, or use --sandbox bubblewrap",
+        )
 
 
 class Workbench(Bench):
@@ -85,7 +117,7 @@ class Workbench(Bench):
         (self.folder / "layout").symlink_to(self.layout)
 
     def _lend(self, loan: Loan, place: Path, layer: Path) -> None:
-        if self._overlay and loan.is_folder:
+        if self._overlay and loan.suits_overlay:
             place.mkdir(exist_ok=True)
             loan.make_layer(layer)
             loan.relocate(layer, self.workspace)
@@ -113,6 +145,8 @@ class Workbench(Bench):
 
         plan = self._plan
         if not self._task.environment.image:
+            if is_within(self.workspace, _SOURCES) and not self.workspace.exists():
+                yield Mount(NO_FOLDER, _SOURCES)  # in which a mount point can be made
             yield from (Mount(it, it) for it in plan.readable if not is_within(it, self.workspace))
         objects = plan.seed / "objects"
         yield Mount(objects, OBJECTS_INSIDE if self._remap else objects)
@@ -137,7 +171,11 @@ class Workbench(Bench):
 
         rules = dropped if task.drop_ignored else None
         arguments = (self._store, plan.start, task.base, root)
-        candidate = freeze(*arguments, upper=self._upper, left_out=left_out, ignored=rules)
+        # A race ends in git, which knows only the run bit.
+        usual = None if rules else stat.S_IMODE(self.folder.stat().st_mode)
+        candidate = freeze(
+            *arguments, upper=self._upper, left_out=left_out, ignored=rules, usual_mode=usual
+        )
         if not rules or plan.start.tree is base:
             return candidate
         # What `setup` generated is no part of the user's repository, edited or not.

@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-import threading
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bakeoff.core.candidate import Candidate
@@ -15,40 +15,21 @@ from bakeoff.core.isolation import Needs, Policy
 from bakeoff.core.protocols import Backend
 from bakeoff.core.task import Environment, Task
 from bakeoff.environment import scratch as disk
-from bakeoff.environment.bench import INSIDE, Bench, on_disk
-from bakeoff.environment.ecosystems import Ecosystem, used_by
+from bakeoff.environment.bench import Bench, on_disk
 from bakeoff.environment.imports import check_imports, packages
 from bakeoff.environment.installing import installed, pack_up, run_script, setup_key
-from bakeoff.environment.loans import Loan, shared
-from bakeoff.environment.mirrors import Mirrors, find_mirrors
+from bakeoff.environment.machine import Machine
+from bakeoff.environment.mirrors import find_mirrors
 from bakeoff.environment.plan import Plan
-from bakeoff.environment.scratch import Scratch, key_of, scratch_root
-from bakeoff.environment.seed import in_git, seed
-from bakeoff.environment.toolchains import (
-    Toolchains,
-    find_toolchains,
-    inherited_settings,
-    interpreter_of,
-    outermost,
-    place_of,
-)
+from bakeoff.environment.scratch import key_of, scratch_root
 from bakeoff.environment.whole import ImageBench, Starts, check_container
-from bakeoff.environment.workbench import Workbench
+from bakeoff.environment.workbench import Workbench, check_mount, check_unmounted
 from bakeoff.sandbox.container import Containers
 from bakeoff.sandbox.processes import locked
-from bakeoff.sandbox.view import is_within, system_folders
 from bakeoff.workspace import Store
-from bakeoff.workspace.changes import Start
 
 _MOST_PATHS = 100_000
 """In the plans kept in memory, beside the latest."""
-
-
-@dataclass(frozen=True)
-class _Machine:
-    scratch: Scratch
-    toolchains: Toolchains
-    mirrors: Mirrors
 
 
 class Workshop:
@@ -59,15 +40,14 @@ class Workshop:
         self._root = scratch_root(policy)
         hidden = (*policy.deny_read, str(self._root), str(store.root))
         self.policy = replace(policy, deny_read=hidden)
-        self._found: _Machine | None = None
-        self._finding = threading.Lock()
+        self._machine = Machine(self._root, store, backend.abilities, self.policy)
         self._plans: dict[str, Plan] = {}
         self._paths = 0
         self._failures: dict[str, BakeoffError] = {}
         self._checked: list[Environment] = []
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._registries: tuple[str, ...] | None = None
-        self._starts = Starts(store, lambda: self._machine().scratch)
+        self._starts = Starts(store, self._machine.scratch)
 
     async def check(self, task: Task) -> None:
         """Refuse, before anything is spent, a task that would not be served truly."""
@@ -77,18 +57,14 @@ class Workshop:
         if environment.container:
             check_container(task, self.policy)
             return
-        mount = Path(environment.mount or "/workspace")
-        needed = () if environment.image else system_folders()
-        if self.backend.abilities.remap and any(is_within(it, mount) for it in (*needed, INSIDE)):
-            raise UsageError(
-                f"{task.id}: a workspace at {mount} would cover the sandbox's own folders",
-                'choose another path for "mount", such as /app',
-            )
-        if not self.backend.abilities.remap:
-            await asyncio.to_thread(lambda: self._inherited(used_by(self.store.tree(task.base))))
+        if self.backend.abilities.remap:
+            check_mount(task)
+        else:
+            check_unmounted(task)
+            await asyncio.to_thread(self._machine.inherited, task)
         if (environment.share or task.history) and environment not in self._checked:
             if environment.setup:
-                await on_disk(lambda: self._seeded(task), "prepare the workspace")
+                await on_disk(lambda: self._machine.plan(task), "prepare the workspace")
             else:
                 await self.prepare(task)
             self._checked.append(environment)  # once is enough for a suite that shares one
@@ -116,7 +92,7 @@ class Workshop:
         """The hosts that a `setup` may reach: the user's mirrors and the installers' defaults."""
         async with self._turns["registries"]:
             if self._registries is None:
-                self._registries = await asyncio.to_thread(lambda: self._machine().mirrors.hosts())
+                self._registries = await asyncio.to_thread(lambda: find_mirrors().hosts())
         return self._registries
 
     def low_on_disk(self) -> bool:
@@ -157,7 +133,7 @@ class Workshop:
                 "go on where it was made; if it was deleted, choose another --bench-root",
             )
         await self.prepare(task)
-        folder = await on_disk(lambda: self._machine().scratch.new(name), "make the workspace")
+        folder = await on_disk(lambda: self._machine.scratch().new(name), "make the workspace")
         bench = await self._image_bench(task, folder, name)
         await on_disk(lambda: bench.fill(chosen), "make the workspace")
         return bench
@@ -165,7 +141,7 @@ class Workshop:
     async def adopt(self, task: Task, earlier: str, name: str) -> Bench | None:
         """Go on in the folder that a dead attempt left, if it is whole and still fits the task."""
         await self.prepare(task)
-        if not (folder := self._machine().scratch.take(earlier, name)):
+        if not (folder := self._machine.scratch().take(earlier, name)):
             return None
         for state in folder.glob("sandbox-*"):
             async with locked(state):
@@ -185,7 +161,7 @@ class Workshop:
 
     async def discard(self, name: str) -> None:
         def delete() -> None:
-            scratch = self._machine().scratch
+            scratch = self._machine.scratch()
             if folder := scratch.named(name):
                 scratch.delete(folder, name)
 
@@ -200,29 +176,13 @@ class Workshop:
         return self.backend
 
     async def _image_bench(self, task: Task, folder: Path, name: str | None) -> ImageBench:
-        def delete() -> None:
-            self._machine().scratch.delete(folder, name)
-
         backend = self._containers(task)
+        delete = partial(self._machine.scratch().delete, folder, name)
         start = (await self._starts.of(task, backend.engine)).image
         return ImageBench(self.store, backend, self.policy, task, start, folder, name, delete)
 
     def _free(self) -> tuple[int, Path]:
         return min((disk.free_bytes(path), path) for path in (self._root, self.store.root))
-
-    def _machine(self) -> _Machine:
-        with self._finding:
-            if not self._found:
-                scratch = Scratch(self._root, self.store)
-                scratch.sweep_daily()
-                opened = (*self.policy.allow_read, *self.policy.allow_write)
-                toolchains = find_toolchains(scratch, opened if self._confined else ["/"])
-                self._found = _Machine(scratch, toolchains, find_mirrors())
-            return self._found
-
-    @property
-    def _confined(self) -> bool:
-        return self.backend.abilities.files
 
     async def _plan(self, task: Task) -> Plan:
         key = key_of(task.base, repr(task.environment), repr(task.history))
@@ -244,7 +204,7 @@ class Workshop:
             return plan
 
     async def _make_plan(self, task: Task) -> Plan:
-        plan = await on_disk(lambda: self._seeded(task), "prepare the workspace")
+        plan = await on_disk(lambda: self._machine.plan(task), "prepare the workspace")
         if task.environment.setup:
             plan = await self._set_up(task, plan, task.environment.setup)
         reinstalled = task.verifier and task.verifier.setup
@@ -260,30 +220,8 @@ class Workshop:
                     raise
         return plan
 
-    def _seeded(self, task: Task) -> Plan:
-        machine, tree = self._machine(), self.store.tree(task.base)
-        folder = seed(machine.scratch, self.store, task, remap=self.backend.abilities.remap)
-        if any(".git" in path and in_git(path) for path in tree):
-            tree = {path: entry for path, entry in tree.items() if not in_git(path)}
-        start = Start(folder / "workspace", tree)
-        rows, loans = used_by(tree), shared(task, start, self.policy.deny_read)
-        readable = [*machine.toolchains.readable, *self._inherited(rows)]
-        readable += [it for loan in loans for it in interpreter_of(loan.source)]
-        downloads = tuple(
-            Loan(place_of(it).resolve(), str(Path(it.default, it.part)))
-            for row in rows
-            for it in row.downloads
-            if place_of(it).is_dir()
-        )
-        tools = (machine.toolchains, machine.mirrors, outermost(readable))
-        return Plan(folder, start, *tools, tuple(loans), downloads)
-
-    def _inherited(self, rows: list[Ecosystem]) -> list[Path]:
-        in_plain_sight = self._confined and not self.backend.abilities.remap
-        return list(inherited_settings(rows, self._root)) if in_plain_sight else []
-
     async def _set_up(self, task: Task, plan: Plan, command: str) -> Plan:
-        scratch = self._machine().scratch
+        scratch = self._machine.scratch()
         key = await on_disk(lambda: setup_key(task, plan), "read the shared folders")
         if not (folder := scratch.find(key)):
             needs = Needs(hosts=await self.registry_hosts())
@@ -301,7 +239,7 @@ class Workshop:
         made: list[Workbench] = []
 
         def make() -> None:
-            folder = self._machine().scratch.new(name)
+            folder = self._machine.scratch().new(name)
             made.append(self._workbench(task, plan, folder, name, overlay))
             made[0].fill(candidate or Candidate(task.base))
 
@@ -316,8 +254,6 @@ class Workshop:
     def _workbench(
         self, task: Task, plan: Plan, folder: Path, name: str | None, overlay: bool
     ) -> Workbench:
-        def delete() -> None:
-            self._machine().scratch.delete(folder, name)
-
+        delete = partial(self._machine.scratch().delete, folder, name)
         parts = (self.store, self.backend, self.policy, task, plan, folder, delete)
         return Workbench(*parts, overlay=overlay)

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 
 from bakeoff.core.errors import InfrastructureError, UsageError, did_you_mean
-from bakeoff.core.files import user_folder
 from bakeoff.core.isolation import Mount, Policy, SandboxSpec
 from bakeoff.core.outcomes import Stop
 from bakeoff.core.text import one_line
@@ -22,6 +21,7 @@ from bakeoff.sandbox.host import Unconfined
 from bakeoff.sandbox.hosts import patterns
 from bakeoff.sandbox.images import Engine, engine_names, engines
 from bakeoff.sandbox.landlock import WITH_SCOPES, WITH_TRUNCATE, Landlock, landlock_version
+from bakeoff.sandbox.view import cache_folder
 
 BACKENDS = ("auto", "bubblewrap", "landlock", "container", "none")
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -39,8 +39,9 @@ async def choose_backend(policy: Policy, notify: Notify, *, images: bool = False
         return Unconfined()
     if sys.platform != "linux":
         raise UsageError(
-            "sandboxes need a Linux kernel, and Bakeoff must run under it",
-            "run Bakeoff in a Linux VM or a dev container, or accept the risk with --sandbox none",
+            "every sandbox, `container` too, needs Bakeoff itself to run on Linux",
+            "install Bakeoff inside a Linux VM or a dev container, "
+            "or run agents with all your rights by --sandbox none",
         )
     if policy.backend == "container" or (policy.backend == "auto" and images):
         return await _containers(policy, notify)
@@ -123,7 +124,7 @@ def _landlock_notice(policy: Policy) -> str:
         notice += ", whatever allow_hosts and deny_hosts say"
     if landlock_version() < WITH_SCOPES:
         notice += ", and on this kernel agents can signal your processes"
-    return notice
+    return f"{notice}; programs that need /tmp, a pseudo-terminal or a Unix socket fail"
 
 
 async def _containers(policy: Policy, notify: Notify) -> BaseBackend:
@@ -153,7 +154,7 @@ async def _on_engine(engine: Engine, policy: Policy, notify: Notify) -> BaseBack
 
 async def _probed(backend: BaseBackend, policy: Policy) -> BaseBackend:
     """Run a command as a trial would, on the file system that trials will use."""
-    scratch = Path(policy.scratch or user_folder("XDG_CACHE_HOME", ".cache"))
+    scratch = cache_folder(policy)
     try:
         scratch.mkdir(parents=True, exist_ok=True)
         folder = tempfile.TemporaryDirectory(prefix="probe-", dir=scratch)

@@ -113,18 +113,11 @@ class Containers(BaseBackend):
             listener.listen()
             listener.setblocking(False)
             mounts = [*(Mount(path, path) for path in lent), Mount(Path(folder), OWN_FOLDER)]
-            await self.engine.call(
-                *(
-                    "run",
-                    "--rm",
-                    *ALWAYS,
-                    *UNPRIVILEGED,
-                    self._user,
-                    *_mount_flags(mounts, self._podman),
-                ),
-                *(f"--network=container:{container}", (await self.engine.image(EMPTY)).digest),
-                *(python, *HELPER[1:], "hand_over", str(OWN_FOLDER / "socket")),
-            )
+            flags = [*ALWAYS, *UNPRIVILEGED, self._user, f"--network=container:{container}"]
+            flags += _mount_flags(mounts, self._podman)
+            command = (python, *HELPER[1:], "hand_over", str(OWN_FOLDER / "socket"))
+            image = await self.engine.image(EMPTY)
+            await self.engine.call("run", "--rm", *flags, image.digest, *command)
             with listener.accept()[0] as channel:
                 return await received_socket(channel)
 

@@ -44,7 +44,8 @@ async def proxied(
         return
     proxy = _Proxy(shell, policy, on_refused, private)
     listener = await shell.listen()
-    named = {rule.host for rule in proxy.allowed} if private else set()
+    # To most programs "localhost" in no_proxy stands for the names below it too.
+    named = {re.sub(r".*\.(?=localhost$)", "", rule.host) for rule in proxy.allowed if private}
     direct = ",".join(each for each in ("localhost", "127.0.0.1", "::1") if each not in named)
     address = f"http://127.0.0.1:{listener.getsockname()[1]}"
     async with serving(listener, proxy.handle):
@@ -79,10 +80,8 @@ class _Request:
         raise _Answer(400, "not a request that this proxy serves")
 
     def head(self, upstream: SplitResult | None) -> bytes:
-        authority, path = (
-            self.parts["authority"],
-            "/" + (self.parts["path"] or "").removeprefix("/"),
-        )
+        authority = self.parts["authority"]
+        path = "/" + (self.parts["path"] or "").removeprefix("/")
         target = authority if self.tunnel else f"http://{authority}{path}" if upstream else path
         head = f"{self.parts['method']} {target} {self.parts['version']}\r\nHost: {authority}\r\n"
         if upstream and upstream.username:
@@ -130,7 +129,8 @@ class _Proxy:
             server[1].write(request.head(upstream))
         if request.tunnel and upstream:
             most = await _tunnel_answer(server, client)
-        await splice(client, server, most)
+        # Some servers close without saying so, and a client would send its next request in vain.
+        await splice(client, server, most, b"" if request.tunnel else b"Connection: close\r\n")
 
     async def _reach(self, request: _Request, upstream: SplitResult | None) -> Connection:
         host, port = request.host, request.port
@@ -143,8 +143,9 @@ class _Proxy:
                     secure = upstream.scheme == "https"
                     place = upstream.hostname, upstream.port or (443 if secure else 80)
                     return await asyncio.open_connection(*place, ssl=secure or None)
+                name = "localhost" if host.endswith(".localhost") else host
                 found = await asyncio.get_running_loop().getaddrinfo(
-                    host, port, type=socket.SOCK_STREAM
+                    name, port, type=socket.SOCK_STREAM
                 )
                 addresses = [canonical(str(each[4][0])) for each in found]
                 for address in addresses:
@@ -177,7 +178,7 @@ class _Proxy:
             await self._refuse(host, f"{host} is in the sandbox's deny_hosts")
         rules = matching(self.allowed, host, port)
         if self._private and is_local(address):
-            rules = [rule for rule in rules if rule.host[0] != "*"]
+            rules = [rule for rule in rules if rule.host[0] != "*" or is_loopback(rule.host)]
         if not rules:
             name = f"[{host}]" if ":" in host else host
             name += f":{port}" if is_local(address) else ""  # advise no more than is needed

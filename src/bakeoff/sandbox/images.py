@@ -98,12 +98,6 @@ class Engine:
                 raise InfrastructureError(f"{folder}: the build took over {timeout:g} s") from None
             return await self.inspect(tag)
 
-    async def remove(self, name: str) -> None:
-        """Delete an image, if it is there."""
-        self._images.pop(name, None)
-        if await self._found(name):
-            await self.call("rmi", "--no-prune", "--", name)
-
     async def inspect(self, name: str) -> Image:
         facts = json.loads(await self.call("image", "inspect", "--", name))[0]
         config, digest = facts.get("Config") or {}, "sha256:" + facts["Id"].removeprefix("sha256:")

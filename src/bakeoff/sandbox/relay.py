@@ -57,11 +57,19 @@ def forwarded(listener: socket.socket, port: int) -> AbstractAsyncContextManager
     return serving(listener, handle)
 
 
-async def splice(client: Connection, server: Connection, most: int | None = None) -> None:
-    """Pass bytes both ways until the server has finished, and at `most` so many to the server."""
+async def splice(
+    client: Connection, server: Connection, most: int | None = None, header: bytes = b""
+) -> None:
+    """Pass bytes both ways until the server has finished, and at `most` so many to the server.
+
+    A `header` is put in after the first line of the answer.
+    """
     async with closing(server):
         sending = asyncio.create_task(_copy(client[0], server[1], most))
         try:
+            with suppress(ValueError):  # a line that long is no HTTP
+                if header and (line := await server[0].readline()):
+                    client[1].write(line + header)
             await _copy(server[0], client[1], None)
         finally:
             sending.cancel()

@@ -3,6 +3,7 @@
 import bisect
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -28,6 +29,31 @@ NO_FOLDER, NO_FILE = Path("tmpfs"), Path(os.devnull)
 @cache
 def system_folders() -> tuple[Path, ...]:
     return tuple(Path(name) for name in SYSTEM if os.path.exists(name))
+
+
+def cache_folder(policy: Policy) -> Path:
+    """Where sandboxes work: as the user says, or else the first usual place that will do.
+
+    A space would break shebangs and unquoted variables under a backend that cannot remap.
+    """
+    if policy.scratch:
+        return Path(policy.scratch, "bakeoff").resolve()
+    usual, user = user_folder("XDG_CACHE_HOME", ".cache").resolve(), os.getuid()
+    temps = filter(None, (os.environ.get("TMPDIR"), "/var/tmp", "/tmp"))
+    for folder in (usual, *(Path(temp).resolve() / f"bakeoff-{user}" for temp in temps)):
+        with suppress(OSError):
+            if " " not in str(folder) and not (user == 0 and any(map(_is_shut, folder.parents))):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                is_ours = folder.lstat().st_uid == user and not folder.is_symlink()
+                if is_ours and os.access(folder, os.W_OK):
+                    return folder
+    return usual
+
+
+def _is_shut(folder: Path) -> bool:
+    """To root in a sandbox, which has no capabilities. Under sudo, HOME may be another's."""
+    status = folder.stat() if folder.exists() else None
+    return bool(status and not status.st_mode & (0o001 if status.st_uid else 0o100))
 
 
 def granted(spec: SandboxSpec, temp: Mount | None) -> list[Mount]:

@@ -78,11 +78,13 @@ def freeze(
     upper: bool,
     left_out: Skip,
     ignored: Ignored | None = None,
+    usual_mode: int | None = None,
 ) -> Candidate:
     """What changed in a workspace. No process may still be writing to it.
 
     `left_out` is asked about each new path. `ignored` picks from a list those to drop, and with it
-    new empty folders go too, as in git.
+    new empty folders go too, as in git. Given the `usual_mode` of a new folder here, a file whose
+    mode was chosen keeps all of it, and not just the run bit.
     """
     found, hollow = _listing(start, root, left_out)
     covered = set(_covered(start, root, found)) if upper else set(start.tree)
@@ -96,7 +98,9 @@ def freeze(
         unwanted = ignored or path in hollow or not covered.issuperset(start.under(path))
         if unwanted and start.tree.get(path) != FOLDER:
             del leaves[path]
-    changed = _changed(store, start.tree, root, {path: present[path] for path in leaves})
+    kept = {path: present[path] for path in leaves}
+    chosen = _chosen_modes(kept, usual_mode) if usual_mode else {}
+    changed = _changed(store, start.tree, root, kept, chosen)
     return Candidate(base, changed, tuple(sorted(covered - leaves.keys())))
 
 
@@ -147,15 +151,26 @@ def _can_freeze(mode: int) -> bool:
     return stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)
 
 
+def _chosen_modes(found: Mapping[str, os.stat_result], usual: int) -> dict[str, int]:
+    """Those that no umask accounts for, such as the 600 that a task may ask for on a key."""
+    plain = {0o644, 0o755, usual & 0o666, usual & 0o777}
+    modes = {path: it.st_mode & 0o777 for path, it in found.items() if stat.S_ISREG(it.st_mode)}
+    return {path: mode for path, mode in modes.items() if mode not in plain}
+
+
 def _changed(
-    store: Store, before: Tree, root: Path, found: Mapping[str, os.stat_result]
+    store: Store,
+    before: Tree,
+    root: Path,
+    found: Mapping[str, os.stat_result],
+    modes: Mapping[str, int],
 ) -> dict[str, Entry]:
     """Sizes are added up before anything is stored, so that too much costs no disk."""
     hasher = Hasher()
 
     def same(path: str, status: os.stat_result) -> bool:
         old = before.get(path)
-        if not old or (old.type == "file" and old.size != status.st_size):
+        if not old or path in modes or (old.type == "file" and old.size != status.st_size):
             return False
         if stat.S_ISREG(status.st_mode) and old.type != "file":
             return False
@@ -170,7 +185,7 @@ def _changed(
             f"the largest file is {largest!r}"
         )
     entries = {path: store.put_path(f"{root}/{path}", it) for path, it in differing.items()}
-    return {path: entry for path, entry in entries.items() if entry}
+    return {path: it._replace(mode=modes.get(path, it.mode)) for path, it in entries.items() if it}
 
 
 def _too_much(reason: str) -> Stop:

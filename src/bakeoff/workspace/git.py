@@ -115,10 +115,8 @@ def commit_tree(store: Store, git_dir: Path | str, commit: str) -> dict[str, Ent
             sizes[key] = int(size)
     for batch in _batches(sizes):
         names = b"".join(name + b"\n" for _, name in batch)
-        output, end = (
-            run_git(where, "cat-file", "--batch", input=names, user_config=True).stdout,
-            -1,
-        )
+        output = run_git(where, "cat-file", "--batch", input=names, user_config=True).stdout
+        end = -1
         for key in batch:
             start = output.index(b"\n", end + 1) + 1
             end = start + sizes[key]

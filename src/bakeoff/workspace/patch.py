@@ -14,7 +14,7 @@ from pathlib import Path
 from bakeoff.core.candidate import Candidate, Entry
 from bakeoff.core.files import MB
 from bakeoff.workspace.git import run_git
-from bakeoff.workspace.store import Store
+from bakeoff.workspace.store import Store, plain_mode
 
 MAX_PATCH_BYTES = 32 * MB
 _SMALL_LINES = 400
@@ -44,8 +44,10 @@ def diff(store: Store, candidate: Candidate) -> bytes:
 
 
 def _blob(entry: Entry | None) -> Entry | None:
-    """Git has no word for an empty folder."""
-    return None if entry and entry.type == "dir" else entry
+    """Git has no word for an empty folder, nor for more of a mode than the run bit."""
+    if entry and entry.type == "file":
+        return entry._replace(mode=plain_mode(entry.mode))
+    return entry if entry and entry.type == "link" else None
 
 
 def _section(

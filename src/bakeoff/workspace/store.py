@@ -55,7 +55,7 @@ class Store:
         self._write(digest, _checked(file, digest, f"the blob {digest}"))
 
     def put_entry(self, data: bytes, mode: int = 0o644) -> Entry:
-        return Entry("file", _plain(mode), self.put(data), len(data))
+        return Entry("file", plain_mode(mode), self.put(data), len(data))
 
     def put_link(self, target: bytes) -> Entry:
         return Entry("link", 0o777, self.put(target), len(target))
@@ -74,7 +74,7 @@ class Store:
             digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
         if not self._holds(digest, size):
             self._write_file(digest, path)
-        return Entry("file", _plain(status.st_mode), digest, size)
+        return Entry("file", plain_mode(status.st_mode), digest, size)
 
     def put_tree(self, tree: Tree) -> Digest:
         return self.put(canonical_json({"version": FORMAT_VERSION, "entries": dict(tree)}))
@@ -114,6 +114,8 @@ class Store:
             else:
                 with open(create(place, entry.mode), "wb") as file:
                     file.writelines(self._read(entry.sha256))
+                    if entry.mode != plain_mode(entry.mode):
+                        os.fchmod(file.fileno(), entry.mode & 0o777)
 
     def _place(self, digest: Digest) -> str:
         if not _DIGEST.fullmatch(digest):
@@ -221,7 +223,7 @@ def tidy(tree: Tree) -> dict[str, Entry]:
     return {path: entry for path, entry in tree.items() if path not in full}
 
 
-def _plain(mode: int) -> int:
+def plain_mode(mode: int) -> int:
     """Only the run bit is kept, so that no hash depends on a umask."""
     return 0o755 if mode & 0o100 else 0o644
 
