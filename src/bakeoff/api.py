@@ -20,6 +20,7 @@ from bakeoff.ledger import Ledger
 from bakeoff.report import summarise
 from bakeoff.workflows import bench as benchmarks
 from bakeoff.workflows import history
+from bakeoff.workflows.export import DEFAULT_ROOT
 from bakeoff.workflows.matrix import BenchRequest
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.racing.auto import AutoRequest, auto
@@ -107,7 +108,7 @@ async def race_async(
     return await auto(request, _options(choices), _Logged())
 
 
-def load(root: Place = benchmarks.DEFAULT_ROOT, id: str | None = None) -> Result:
+def load(root: Place = DEFAULT_ROOT, id: str | None = None) -> Result:
     """A root's trials with their statistics, or else one run or trial of it."""
     (folder,) = history.roots(Path.cwd(), Path(root))
     if id is not None:

@@ -7,6 +7,8 @@ from support.bench import DOLLAR, GREET, column, make_task, make_tasks, model, s
 from support.command import BAKEOFF, bakeoff
 from support.files import write
 
+from bakeoff.core.trial import Trial
+from bakeoff.engine.seats import Seats
 from bakeoff.scripted import Reply, ScriptedServer, steps
 
 
@@ -128,3 +130,27 @@ def test_a_low_limit_on_open_files_lowers_the_pace_and_loses_no_trial():
         )
     assert ran.returncode == 0 and "ulimit" in ran.stderr
     assert ran.stdout.count('"solved": true') == 30
+
+
+def test_a_request_that_is_refused_late_in_one_task_leaves_the_other_tasks_to_run():
+    make_tasks(2)
+
+    def script(request):
+        refused = request.turn == 1 and "<t0>" in request.text
+        return Reply("that content is not allowed", status=400) if refused else solves(request)
+
+    with ScriptedServer(script) as server:
+        rows = bakeoff(*model(server), "--max-parallel", 1, expect=1).rows
+    assert column(rows, "status") == ["request_error", "completed"]
+
+
+async def test_a_trial_that_asks_twice_at_once_takes_one_seat():
+    first, second = (Trial(None, None, id=name) for name in "ab")
+    seats = Seats(1)
+    await seats.take(first)
+    twice = asyncio.gather(seats.take(second), seats.take(second))
+    await asyncio.sleep(0)
+    seats.leave(first)
+    await asyncio.wait_for(twice, 60)
+    seats.leave(second)
+    await asyncio.wait_for(seats.take(first), 60)

@@ -157,3 +157,17 @@ def test_a_trial_is_left_to_its_living_owner_and_taken_once_that_is_dead():
         rows = finish(rival).rows
     assert column(rows, "solved") == [False, True]
     assert stored(rows[1])["steps"] == 4
+
+
+def test_a_root_from_elsewhere_cannot_direct_the_key_unasked():
+    make_task()
+    key = {"BAKEOFF_API_KEY": "secret-key-123"}
+    with ScriptedServer(steps("true", "true", GREET)) as server:
+        (row,) = bakeoff(*model(server), "--steps", 1, env=key).rows
+        resume = ["bench", "--resume", row["id"]]
+        bakeoff(*resume, env=key)
+        shutil.copytree(ROOT, "cloned")
+        said = bakeoff(*resume, "--bench-root", "cloned", env=key, expect=2).stderr
+        assert f"send BAKEOFF_API_KEY to {server.url}" in said and len(server.requests) == 2
+        bakeoff(*resume, "--bench-root", "cloned", "--trust", env=key)
+        assert len(server.requests) == 3

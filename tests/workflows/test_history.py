@@ -6,7 +6,10 @@ from support.bench import ROOT, column, events, make_task, model, trial_folder
 from support.command import bakeoff, finish, start, wait_until
 from support.files import contents, write
 
+from bakeoff.core.observer import Observer
 from bakeoff.scripted import ScriptedServer, steps
+from bakeoff.workflows.options import Options
+from bakeoff.workflows.session import Session
 
 
 def benchmark(command):
@@ -68,3 +71,14 @@ def test_prune_keeps_the_only_copy_of_a_killed_trials_work():
         bakeoff("prune")
         assert column(bakeoff(*model(server)).rows, "solved") == [True]
     assert len(server.requests) == 4
+
+
+async def test_prune_leaves_a_root_whose_command_has_not_begun_its_run_yet():
+    benchmark("true")
+    async with Session(Options(), Observer(), ROOT) as session:
+        blob = session.store.put(b"named by no run yet")
+        session.store.commit()
+        bakeoff("prune")
+        assert session.store.has(blob)
+    bakeoff("prune")
+    assert not session.store.has(blob)

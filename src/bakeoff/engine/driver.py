@@ -169,8 +169,8 @@ class Driver:
                 self._seats.leave(trial)
             case Noted(topic="outage"):
                 self._seats.lend(trial)
-            case Ended(exit_status=ExitStatus.REQUEST_ERROR):
-                self._refusals[trial.agent.key] = event
+            case Ended(exit_status=ExitStatus.REQUEST_ERROR) if not journal.record.steps:
+                self._refusals[trial.agent.key] = event  # a later one may be this task's alone
         if usage := usage_of(event):
             self._budget.spent += usage
             if usage.cost_usd is None:

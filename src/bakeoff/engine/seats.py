@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from weakref import WeakValueDictionary
 
 from bakeoff.core.trial import Trial
 
@@ -10,14 +11,17 @@ class Seats:
     def __init__(self, number: int) -> None:
         self._free = asyncio.Semaphore(number)
         self._seated: set[str] = set()
+        self._taking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._waiting_for: dict[str, str] = {}
         self._outages: Counter[str] = Counter()
 
     async def take(self, trial: Trial) -> None:
         self._end_outage(trial)
-        if trial.id not in self._seated:
-            await self._free.acquire()
-            self._seated.add(trial.id)
+        # An agent behind the gateway may ask twice at once, and needs one seat for both.
+        async with self._taking.setdefault(trial.id, asyncio.Lock()):
+            if trial.id not in self._seated:
+                await self._free.acquire()
+                self._seated.add(trial.id)
 
     def leave(self, trial: Trial) -> None:
         self._end_outage(trial)

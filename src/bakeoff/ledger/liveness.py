@@ -36,5 +36,9 @@ def is_alive(root: Path, run_id: str) -> bool:
     return False
 
 
+def is_in_use(root: Path) -> bool:
+    return any(is_alive(root, path.name) for path in root.glob(".locks/*"))
+
+
 def _lock_path(root: Path, name: str) -> Path:
     return root / ".locks" / name

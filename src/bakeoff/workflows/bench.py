@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 
-from bakeoff.config import load_settings, require_trust
+from bakeoff.config import load_settings
 from bakeoff.core.errors import UsageError
 from bakeoff.core.observer import Observer
 from bakeoff.core.outcomes import Status
@@ -18,15 +19,14 @@ from bakeoff.ledger import Ledger
 from bakeoff.ledger.inputs import has_work, is_stale, refuse_mixing, task_inputs, work_is_over
 from bakeoff.report import Summary, summarise
 from bakeoff.sandbox.waiting import uninterrupted
-from bakeoff.tasks import LoadedTask, project_file
-from bakeoff.workflows.export import artifacts, export, kept_current
+from bakeoff.tasks import LoadedTask
+from bakeoff.workflows.export import DEFAULT_ROOT, artifacts, export, kept_current
 from bakeoff.workflows.forecast import Forecast, forecast
 from bakeoff.workflows.matrix import BenchRequest, load_tasks, matrix
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.run import trouble
 from bakeoff.workflows.session import Session
 
-DEFAULT_ROOT = Path(".bakeoff/bench")
 _COMPARED_LIMITS = {
     "steps": "--steps",
     "wall_seconds": "--wall",
@@ -135,12 +135,13 @@ async def _ready(
     generating: Sequence[Trial],
 ) -> None:
     for each in loaded:
-        if each.folder:
-            session.hidden += each.hidden
-            if each.asks:
-                require_trust(project_file(each.folder) or each.folder, each.asks, session.accept)
+        session.admit(each)
     tasks = {(trial.task.id, trial.task.version): trial.task for trial in missing}
-    await session.ready(list(tasks.values()), (trial.agent for trial in generating))
+    # A login has to last for the longest trial.
+    longest = max(
+        (it.limits for it in generating), key=lambda it: it.wall_seconds or inf, default=None
+    )
+    await session.ready(list(tasks.values()), (trial.agent for trial in generating), longest)
 
 
 async def _refuse_lost_images(

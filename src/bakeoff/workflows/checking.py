@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bakeoff.config import load_settings, require_trust
+from bakeoff.config import load_settings
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.codec import encode
 from bakeoff.core.errors import BakeoffError
@@ -19,7 +19,6 @@ from bakeoff.core.text import count
 from bakeoff.core.verdict import Verdict
 from bakeoff.environment import Workshop, prune_images, solve
 from bakeoff.sandbox.waiting import uninterrupted
-from bakeoff.tasks import project_file
 from bakeoff.tasks.leaks import leaks
 from bakeoff.verify import verify
 from bakeoff.workflows.matrix import BenchRequest, load_tasks
@@ -53,9 +52,7 @@ async def check_tasks(request: BenchRequest, options: Options, observer: Observe
         async with Session(options, observer, Path(root), settings) as session:
             loaded = await asyncio.to_thread(load_tasks, request, session)
             for each in loaded:
-                assert each.folder
-                session.hidden += each.hidden
-                require_trust(project_file(each.folder) or each.folder, each.asks, session.accept)
+                session.admit(each)
             await session.ready([each.task for each in loaded])
             seats = asyncio.Semaphore(options.max_parallel or os.cpu_count() or 1)
 

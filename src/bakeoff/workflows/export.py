@@ -15,6 +15,7 @@ from bakeoff.ledger import Ledger
 from bakeoff.ledger.liveness import turn
 from bakeoff.report import Summary, write_report
 
+DEFAULT_ROOT = Path(".bakeoff/bench")
 _SHORTEST_PAUSE_SECONDS = 1.0
 _PAUSE_PER_SECOND_OF_WORK = 30
 

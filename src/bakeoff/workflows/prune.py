@@ -12,6 +12,7 @@ from bakeoff.core.task import Task
 from bakeoff.core.trial import scratch_name
 from bakeoff.environment import prune_images, prune_scratch
 from bakeoff.ledger import Ledger
+from bakeoff.ledger.liveness import is_in_use
 from bakeoff.workflows.history import locate, roots
 from bakeoff.workspace import Store
 
@@ -38,11 +39,10 @@ def prune(
         if Ledger.exists(root):
             with Ledger(root) as ledger:
                 resumable = [name for it in ledger.records() for name in _scratch_of(ledger, it)]
-                runs = ledger.runs()
-                if any(each.status == "running" for each in runs):
+                if is_in_use(root):
                     busy.append(str(root))
                 else:
-                    thinned = [it.id for it in runs if _is_thinned(it, named, every_run)]
+                    thinned = [it.id for it in ledger.runs() if _is_thinned(it, named, every_run)]
                     stored += _sweep(store, set(_needed(ledger, store, thinned)), dry_run)
                     kept = set(_images(ledger, store, finished=not images))
                     removed += asyncio.run(prune_images(store, kept, resumable, dry_run=dry_run))

@@ -9,9 +9,7 @@ from bakeoff.core.result import Result
 from bakeoff.ledger import Ledger
 from bakeoff.report import Summary, write_detail
 from bakeoff.report.detail import lacks_detail
-from bakeoff.workflows.export import artifacts, export
-
-DEFAULT_ROOT = Path(".bakeoff/bench")
+from bakeoff.workflows.export import DEFAULT_ROOT, artifacts, export
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ class Run:
         missing = [it for it in trials if is_missing(records[it.id], it, regrade=regrade)]
         session.observer.planned(len(missing), len(trials) - len(missing))
         if missing:
+            session.vouch_for(missing)
             driver = Driver(
                 ledger,
                 replace(self.record, started=self._began),

@@ -10,8 +10,9 @@ async with Session(options, observer) as session:
 
 import asyncio
 import resource
+import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -22,14 +23,14 @@ from bakeoff.agents.vendors import login_paths
 from bakeoff.config import (
     Settings,
     Stage,
-    endpoint_for,
     load_keys,
     load_settings,
+    require_trust,
     select_agents,
     split_values,
     user_settings_path,
 )
-from bakeoff.core.agent import AgentSpec
+from bakeoff.core.agent import AgentSpec, Limits
 from bakeoff.core.candidate import Digest, Entry
 from bakeoff.core.errors import UsageError
 from bakeoff.core.files import MAX_CONTEXT_BYTES, read_bytes
@@ -42,10 +43,13 @@ from bakeoff.core.trial import Trial
 from bakeoff.engine import Budget, Host
 from bakeoff.environment import Workshop
 from bakeoff.ledger import Ledger, find
+from bakeoff.ledger.liveness import living
 from bakeoff.models import ModelHub
 from bakeoff.sandbox import choose_backend
+from bakeoff.tasks import LoadedTask, project_file
 from bakeoff.verify import check_verifiable
 from bakeoff.workflows.options import Options
+from bakeoff.workflows.resuming import reach, reconnected
 from bakeoff.workflows.run import Run
 from bakeoff.workspace import PendingStore
 
@@ -85,6 +89,8 @@ class Session:
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
+        if Ledger.exists(self.root):  # so that `prune` leaves the blobs that no run names yet
+            self._stack.enter_context(living(self.root, f"command-{secrets.token_hex(6)}"))
         self.hub = await self._stack.enter_async_context(ModelHub({}))
         return self
 
@@ -112,6 +118,12 @@ class Session:
 
     def accept(self, source: Path, asks: Sequence[str]) -> bool:
         return self.options.trust or self.observer.accept(source, asks)
+
+    def admit(self, loaded: LoadedTask) -> None:
+        """Before `ready`: hide a task's folder from every sandbox, and ask about what it wants."""
+        self.hidden += loaded.hidden
+        if loaded.folder and loaded.asks:
+            require_trust(project_file(loaded.folder) or loaded.folder, loaded.asks, self.accept)
 
     def select(self, stage: Stage | None, options: Options | None = None) -> list[AgentSpec]:
         """The agents that the options name, or else the profile's for a stage. Perhaps none."""
@@ -149,19 +161,28 @@ class Session:
         trials = [
             replace(
                 self.ledger.trial(record),
-                agent=self._reconnected(record.agent),
+                agent=reconnected(record.agent, self.settings, self.options.base_url),
                 limits=self.options.limits(record.limits),
                 renewed=found is not run,
             )
             for record in records
         ]
+        asks = reach(trials, typed_url=bool(self.options.base_url))
+        require_trust(self.root / "ledger.db", asks, self.accept)
         return run, trials
 
-    async def ready(self, tasks: Sequence[Task], agents: Iterable[AgentSpec] = ()) -> None:
+    def vouch_for(self, trials: Sequence[Trial]) -> None:
+        """These trials were allowed here, so resuming them needs no more trust."""
+        with suppress(UsageError):  # a home that cannot be written only means being asked later
+            require_trust(self.root / "ledger.db", reach(trials), lambda *_: True)
+
+    async def ready(
+        self, tasks: Sequence[Task], agents: Iterable[AgentSpec] = (), limits: Limits | None = None
+    ) -> None:
         """Raise `UsageError` for whatever would fail. This spends nothing and may be repeated."""
-        agents = dict.fromkeys(agents)
+        agents, limits = dict.fromkeys(agents), limits or self.options.limits()
         if self.options.executor == "ray":
-            await self._ready_cluster(tasks, list(agents))
+            await self._ready_cluster(tasks, list(agents), limits)
             return
         if self._host is None:
             self.settings.require_trust(self.accept)
@@ -177,7 +198,7 @@ class Session:
             if agent.kind == "python" and agent.name not in self.options.custom:
                 raise UsageError(f"{agent.name} is a Python agent", "resume it from Python")
         self.hub.keys.update(load_keys(agents))
-        checks = (preflight(agent, self.hub, self.options.limits()) for agent in agents)
+        checks = (preflight(agent, self.hub, limits) for agent in agents)
         for failure in await asyncio.gather(*checks, return_exceptions=True):
             if failure:
                 raise failure
@@ -208,7 +229,9 @@ class Session:
         )
         return possible
 
-    async def _ready_cluster(self, tasks: Sequence[Task], agents: Sequence[AgentSpec]) -> None:
+    async def _ready_cluster(
+        self, tasks: Sequence[Task], agents: Sequence[AgentSpec], limits: Limits
+    ) -> None:
         """The nodes do the checking, so this machine needs no sandbox and no vendor's CLI."""
         from bakeoff.engine.cluster import Cluster
 
@@ -216,7 +239,7 @@ class Session:
         self.hub.keys.update(load_keys(agents))
         self._cluster = Cluster(self.store, self.hub, self._policy(), self.observer)
         self._stack.push_async_callback(self._cluster.aclose)
-        await self._cluster.open(self.options.ray_address, tasks, agents, self.options.limits())
+        await self._cluster.open(self.options.ray_address, tasks, agents, limits)
 
     def _policy(self) -> Policy:
         policy, options = self.settings.policy, self.options
@@ -227,13 +250,3 @@ class Session:
             allow_hosts=(*policy.allow_hosts, *split_values(options.allow_hosts)),
             deny_read=(*policy.deny_read, *map(str, hidden)),
         )
-
-    def _reconnected(self, agent: AgentSpec) -> AgentSpec:
-        """Today's settings say where a provider's key goes; a stored record never does."""
-        if agent.endpoint is None:
-            return agent
-        typed = self.options.base_url or (
-            None if agent.endpoint.provider else agent.endpoint.base_url
-        )
-        endpoint = endpoint_for(agent.kind, agent.model, self.settings.providers, typed)
-        return replace(agent, endpoint=endpoint)

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bakeoff.config import load_settings, require_trust
+from bakeoff.config import load_settings
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.errors import UsageError
 from bakeoff.core.isolation import Needs
 from bakeoff.core.observer import Observer
 from bakeoff.core.result import Result
 from bakeoff.core.task import Task
+from bakeoff.core.text import refusal
 from bakeoff.ledger import Ledger
-from bakeoff.tasks import find_tasks, load_task, project_file
+from bakeoff.tasks import find_tasks, load_task
 from bakeoff.workflows.history import locate
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.racing.repository import starting_task
@@ -42,7 +43,7 @@ class ShellResult(Result):
 
 async def shell(request: ShellRequest, options: Options, observer: Observer) -> ShellResult:
     async def on_refused(host: str) -> None:
-        observer.warning(f"the sandbox was refused {host}; --allow-host {host} would allow it")
+        observer.warning(refusal(host))
 
     session, task, candidate = await asyncio.to_thread(_load, request, options, observer)
     if not request.setup:
@@ -97,6 +98,5 @@ def _task_in(path: Path, session: Session) -> Task:
     if others:
         raise UsageError(f"{path} holds {len(others) + 1:,} tasks", f"name one, such as {first}")
     loaded = load_task(first, session.store)
-    session.hidden += loaded.hidden
-    require_trust(project_file(first) or first, loaded.asks, session.accept)
+    session.admit(loaded)
     return loaded.task
