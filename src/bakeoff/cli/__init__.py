@@ -8,6 +8,8 @@ def main() -> None:
     # Nearly all that start-up makes lives to the end, so collecting it early or at exit is waste.
     gc.set_threshold(50_000, 20)
     atexit.register(gc.freeze)
+    # glibc maps fresh pages for any block larger than it has yet freed, and requests only grow.
+    bytes(30_000_000)
     from bakeoff.cli.app import run
 
     run()
