@@ -1,6 +1,7 @@
 """The gateway between a plain HTTP client and the scripted server, both on loopback."""
 
 import asyncio
+import gzip
 import json
 import socket
 from contextlib import asynccontextmanager
@@ -19,6 +20,7 @@ from bakeoff.gateway import Gateway
 from bakeoff.gateway.calls import call_of
 from bakeoff.models import ModelHub, patience
 from bakeoff.scripted import Call, Reply, ScriptedServer, Tokens
+from bakeoff.scripted.wires import WIRES, Answer
 
 KEY = "sk-real-0123456789abcdef"
 ASK = {"model": "m", "messages": [{"role": "user", "content": "hi"}], "tools": [{"name": "bash"}]}
@@ -64,8 +66,9 @@ async def gateway_to(url, kind="codex", on_event=None, reasoning="none", **limit
                 await gateway.watch(asyncio.sleep(30))
             return raised.value
 
-        async with gateway.serving(socket.create_server(("127.0.0.1", 0))):
+        async with gateway.serving(listener := socket.create_server(("127.0.0.1", 0))):
             yield SimpleNamespace(
+                listener=listener,
                 gateway=gateway,
                 send=send,
                 ask=ask,
@@ -88,16 +91,17 @@ async def scripted(*replies, key=KEY, **options):
 
 
 @asynccontextmanager
-async def trickling(*pieces, **options):
-    """A stream that goes on to each next piece only when `line.more` is released."""
-    more = asyncio.Semaphore(1)
+async def trickling(*pieces, ahead=1, headers=None, **options):
+    """A body that goes on, after its first pieces, each time that `line.more` is released."""
+    more = asyncio.Semaphore(ahead)
 
     async def handle(http):
-        response = web.StreamResponse()
+        response = web.StreamResponse(headers=headers)
         await response.prepare(http)
         for piece in pieces:
             await more.acquire()
-            await response.write(piece.encode())
+            await response.write(piece if isinstance(piece, bytes) else piece.encode())
+            await asyncio.sleep(0)
         return response
 
     runner = web.ServerRunner(web.Server(handle), shutdown_timeout=0.01)
@@ -127,6 +131,54 @@ async def test_four_wires_are_metered_and_written_down_one_way(wire, stream):
     assert (status, step.text) == (200, "Looking.")
     assert [(c.name, json.loads(c.arguments)) for c in step.calls] == [("bash", {"command": "ls"})]
     assert step.usage == Usage(1000, 600, 0, 50, 0, pytest.approx(0.00096), "configured")
+
+
+@pytest.mark.parametrize("wire", PATHS)
+@pytest.mark.parametrize("form", ["whole", "\n", "\r\n", "\r"])
+@pytest.mark.parametrize("size", [1, 10**6, "gzip"])
+async def test_a_reply_arrives_unchanged_and_is_metered_however_it_is_sent(wire, form, size):
+    tokens = Tokens(100, 20, cached=30, reasoning=0 if wire == "messages" else 5)
+    whole = WIRES[wire].whole(Answer("m", "é", "", [], tokens, False))
+    events = (e if isinstance(e, str) else json.dumps(e) for e in WIRES[wire].stream(whole))
+    stream = "\ufeff" + "".join(f"data:{event}{form}{form}" for event in events)
+    body = (json.dumps(whole) if form == "whole" else stream).encode()
+    if size == "gzip":
+        pieces, headers = [gzip.compress(body)], {"Content-Encoding": "gzip"}
+    else:
+        pieces, headers = [body[at : at + size] for at in range(0, len(body), size)], None
+    async with trickling(*pieces, ahead=len(pieces), headers=headers) as line:
+        assert await line.ask(PATHS[wire]) == (200, body.decode())
+    (step,) = line.of(Replied)
+    assert step.text == "é"
+    cost = pytest.approx((70 + 30 * 0.1 + 20 * 10) / 1e6)
+    assert step.usage == Usage(100, 30, 0, 20, tokens.reasoning, cost, "configured")
+
+
+async def test_an_empty_reply_that_was_billed_is_passed_on_and_not_bought_again():
+    async with scripted(Reply(body={"usage": {"input_tokens": 7, "output_tokens": 0}})) as line:
+        assert (await line.ask(PATHS["responses"]))[0] == 200
+    assert (len(line.requests), line.used.usage.prompt_tokens) == (1, 7)
+
+
+async def test_a_server_that_refuses_to_stream_usage_gets_the_request_as_the_agent_made_it():
+    async with scripted(Reply("Unknown field: stream_options", status=400), Reply("hi")) as line:
+        assert (await line.ask(stream=True))[0] == 200
+    assert line.requests[1].body == ASK | {"stream": True}
+
+
+async def test_the_token_may_come_as_any_client_sends_it_and_a_body_need_not_wait():
+    async with scripted(Reply("hi")) as line, aiohttp.ClientSession() as client:
+        token, url = line.gateway.token, line.gateway.origin + PATHS["gemini"]
+        for way in ({"params": {"key": token}}, {"headers": {"Authorization": f"bearer {token}"}}):
+            async with client.post(url, json=ASK, expect100=True, **way) as response:
+                assert response.status == 200
+
+
+@pytest.mark.parametrize("refusal", [Reply(status=403), Reply("API key not valid", status=400)])
+async def test_a_wrong_key_ends_the_trial_under_any_status(refusal):
+    async with scripted(refusal) as line:
+        await line.ask()
+        assert (await line.stop()).status == "RequestError"
 
 
 @pytest.mark.parametrize("wire", PATHS)
@@ -185,12 +237,9 @@ def test_the_endpoints_own_query_is_kept_and_the_agents_is_not():
 
 async def test_a_token_serves_its_own_trial_and_dies_with_it():
     async with scripted(Reply("hi")) as line, scripted(Reply("hi")) as other:
-        assert (await line.ask(headers={"Authorization": f"Bearer {other.gateway.token}"}))[
-            0
-        ] == 401
-    assert not line.requests
-    with pytest.raises(ConnectionRefusedError):
-        await asyncio.open_connection("127.0.0.1", line.gateway.origin.rpartition(":")[2])
+        status, _ = await line.ask(headers={"Authorization": f"Bearer {other.gateway.token}"})
+    assert (status, line.requests) == (401, [])
+    assert line.listener.fileno() == -1  # its port may be a neighbour's by now
 
 
 async def test_a_redirect_is_not_followed():

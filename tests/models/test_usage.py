@@ -1,14 +1,11 @@
-import json
-
 import pytest
 
 from bakeoff.config import endpoint_for
 from bakeoff.core.agent import AgentSpec
-from bakeoff.core.usage import UNKNOWN_USAGE, Price, Usage
-from bakeoff.models import Meter, has_price, priced
+from bakeoff.core.usage import UNKNOWN_USAGE, Price
+from bakeoff.models import has_price, priced
 from bakeoff.models.usage import billed
-from bakeoff.scripted import Tokens
-from bakeoff.scripted.wires import WIRES, Answer
+from bakeoff.scripted.wires import WIRES
 
 
 def agent(model, base_url=None, price=None):
@@ -120,32 +117,6 @@ def test_claudes_cache_reads_and_both_kinds_of_write_have_their_own_prices():
         "cache_creation": {"ephemeral_1h_input_tokens": 1000},
         "output_tokens": 100,
     }
-    meter = Meter("messages")
-    meter.feed(json.dumps({"usage": counts}).encode())
-    usage = meter.close(agent("anthropic/claude-sonnet-4-5"))
+    usage = billed("messages", {"usage": counts}, agent("anthropic/claude-sonnet-4-5"))
     assert usage.prompt_tokens == 14_000
     assert usage.cost_usd == pytest.approx(0.003 + 0.003 + 0.0075 + 0.006 + 0.0015)
-
-
-@pytest.mark.parametrize("wire", WIRES)
-@pytest.mark.parametrize("piece", [1, 7, 10**6])
-@pytest.mark.parametrize("form", ["whole", "\n\n", "\r\n\r\n"])
-def test_the_meter_reads_every_wire_however_it_is_cut(wire, piece, form):
-    reasoning = 0 if wire == "messages" else 5
-    tokens = Tokens(100, 20, cached=30, reasoning=reasoning)
-    whole = WIRES[wire].whole(Answer("m", 'a "usage" é', "hm", [], tokens, False))
-    events = (e if isinstance(e, str) else json.dumps(e) for e in WIRES[wire].stream(whole))
-    body = json.dumps(whole) if form == "whole" else form.join(f"data: {e}" for e in events)
-    meter, data = Meter(wire), body.encode()
-    for start in range(0, len(data), piece):
-        meter.feed(data[start : start + piece])
-    usage = meter.close(MINE)
-    assert usage == Usage(100, 30, 0, 20, reasoning, usage.priced_usd, "configured")
-    assert meter.fault is None
-
-
-def test_the_meter_sees_an_error_inside_a_stream():
-    meter = Meter("messages")
-    meter.feed(b'event: error\ndata: {"type":"error","error":{"type":"overloaded_error"}}\n\n')
-    assert meter.close(MINE) is None
-    assert meter.fault.kind == "transient"

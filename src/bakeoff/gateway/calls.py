@@ -36,6 +36,9 @@ class Call:
     usage_added: bool
     """We asked for the stream's usage and the agent did not, so it is not shown that event."""
 
+    def as_asked(self) -> "Call":
+        return replace(self, body=dump(self.request), usage_added=False)
+
 
 def call_of(
     endpoint: Endpoint, path: str, query: Mapping[str, str], headers: Mapping[str, str], body: bytes
@@ -62,7 +65,7 @@ def call_of(
     return Call(
         replace(endpoint, wire=wire, model=model),
         f"{base}{path}?{asked}".removesuffix("?"),
-        {**kept, "content-type": "application/json"},
+        kept,
         request,
         body,
         bool(named.get("free")),

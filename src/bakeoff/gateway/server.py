@@ -4,7 +4,6 @@ import asyncio
 import logging
 import secrets
 import socket
-import time
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
@@ -27,6 +26,10 @@ MAX_REQUEST_BYTES = 64 * MB
 LAST_CALLS_SECONDS = 10.0
 """How long calls that outlive their agent are waited for, to learn what they cost."""
 _SILENT = logging.Logger(__name__, logging.CRITICAL)  # an agent's bad HTTP is not for our terminal
+
+
+class _Abandoned(Exception):
+    """Nobody waits for this call any more."""
 
 
 class Gateway:
@@ -100,12 +103,10 @@ class Gateway:
             self._over.set_result(reason)
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
-        offered = (http.headers.get(name, "").removeprefix("Bearer ") for name in KEY_HEADERS)
-        token = self.token.encode()
-        if not any(
-            secrets.compare_digest(each.encode(errors="replace"), token) for each in offered
-        ):
+        if not self._has_token(http):
             return _error(401, "that is not this trial's token")
+        if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
+            http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")  # or curl waits for a second
         body = bytearray()
         async for chunk in http.content.iter_any():
             body += chunk
@@ -122,10 +123,18 @@ class Gateway:
         task.add_done_callback(self._open.discard)
         return await task
 
+    def _has_token(self, http: web.BaseRequest) -> bool:
+        """Google's clients may put it in the query."""
+        offered = [http.query.get("key", ""), *(http.headers.get(it, "") for it in KEY_HEADERS)]
+        words = (each.rpartition(" ")[2].encode(errors="replace") for each in offered)
+        return any(secrets.compare_digest(word, self.token.encode()) for word in words)
+
     async def _serve(self, call: Call, http: web.BaseRequest) -> web.StreamResponse:
         try:
             await self._scribe.asked(call)
             return await self._relay(call, http)
+        except _Abandoned:
+            return _error(400, "the trial is over")
         except Stop as stop:
             # A side call may follow the last step, and refusing it must not undo a submission.
             if self._scribe.is_step(call):
@@ -139,35 +148,23 @@ class Gateway:
             return _error(500, "the gateway failed")
 
     async def _relay(self, call: Call, http: web.BaseRequest) -> web.StreamResponse:
-        hub, allowance, endpoint = self._hub, self._allowance, call.endpoint
-        health = hub.health[endpoint]
-        patience = Patience(
-            health, allowance, lambda fault: f"{endpoint.base_url}: {fault.describe(hub.redact)}"
-        )
+        patience = Patience(self._hub, call.endpoint, self._allowance)
         # An agent whose own patience ends before ours has not failed at its task.
-        why = Fault("transient", "the agent gave up waiting for its turn")
+        self._blame(call, Fault("transient", "the agent gave up waiting for its turn"))
         while True:
-            self._blame(call, why)
-            await patience.next_try()
-            async with hub.admit(endpoint, allowance.paused) as admission:
-                if admission.queued and not patience.probing:
-                    await allowance.permit()
-                if self._over.done() or not http.transport:
-                    return _error(400, "the trial is over")
-                self._blame(call, None)
-                relay = Relay(hub, self._spec, self._scribe, call, http)
-                try:
-                    response = await relay.run(allowance.limits.request_timeout_seconds)
-                except Fault as fault:
-                    admission.report(why := fault)
-                    allowance.refund(time.monotonic() - admission.at)
-                else:
-                    admission.report(None)
-                    health.served(admission.at)
-                    return response
-            self._blame(call, why)
-            if relay.has_begun or call.free or not await patience.bear(why):
-                return self._failed(call, http, why, relay)
+            relay = Relay(self._hub, self._spec, self._scribe, call, http)
+            try:
+                async with patience.one_try():
+                    if self._over.done() or not http.transport:
+                        raise _Abandoned
+                    self._blame(call, None)
+                    return await relay.run(self._allowance.limits.request_timeout_seconds)
+            except Fault as fault:
+                self._blame(call, fault)
+                if call.usage_added and not relay.has_begun and "stream_options" in fault.message:
+                    call = call.as_asked()
+                elif relay.has_begun or call.free or not await patience.bear(fault):
+                    return self._failed(call, http, fault, relay)
 
     def _blame(self, call: Call, fault: Fault | None) -> None:
         stop = fault.stop(call.endpoint, self._hub.redact) if fault else None
@@ -186,7 +183,8 @@ class Gateway:
             if http.transport and call.endpoint.wire != "gemini":
                 http.transport.close()
             return response
-        if fault.status == 401 or (fault.retryable and not call.free):
+        is_wrong_key = fault.status == 401 or (fault.refuses_key and not self.steps)
+        if is_wrong_key or (fault.retryable and not call.free):
             raise fault.stop(call.endpoint, self._hub.redact)
         if response is not None and response.status != 200:
             return response

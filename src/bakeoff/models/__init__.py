@@ -2,15 +2,13 @@
 
 from bakeoff.models.client import ModelClient
 from bakeoff.models.conversation import Conversation
-from bakeoff.models.faults import Fault, classify, fault_in, unreachable
+from bakeoff.models.faults import Fault, classify, fault_in
 from bakeoff.models.hub import ModelHub
 from bakeoff.models.prices import context_window, has_price, priced
-from bakeoff.models.usage import Meter
 
 __all__ = [
     "Conversation",
     "Fault",
-    "Meter",
     "ModelClient",
     "ModelHub",
     "classify",
@@ -18,5 +16,4 @@ __all__ = [
     "fault_in",
     "has_price",
     "priced",
-    "unreachable",
 ]

@@ -2,29 +2,25 @@
 
 import asyncio
 import re
-import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TypeAlias
 
 from bakeoff.core.agent import AgentSpec
 from bakeoff.core.allowance import Allowance
 from bakeoff.core.errors import UsageError
 from bakeoff.core.events import Metered, Noted, Replied
-from bakeoff.core.files import MAX_REPLY_BYTES, MB
 from bakeoff.core.usage import UNKNOWN_USAGE, Usage
 from bakeoff.models.anthropic import Messages
 from bakeoff.models.completions import Completions
 from bakeoff.models.conversation import Conversation
 from bakeoff.models.dialect import Assembly, Dialect, Tool
-from bakeoff.models.faults import Fault, classify, fault_in, unreachable
+from bakeoff.models.faults import Fault, classify, fault_in
 from bakeoff.models.hub import ModelHub
 from bakeoff.models.patience import Patience
-from bakeoff.models.payloads import Events, Json, dump, is_stream, parse, table
+from bakeoff.models.payloads import Json, dump, parse, table
+from bakeoff.models.receiving import data_of, receive
 from bakeoff.models.usage import billed
-
-if TYPE_CHECKING:
-    import aiohttp
 
 OnText: TypeAlias = Callable[[str], None]
 _OUT_OF_TOKENS = "model output limit was reached"
@@ -52,28 +48,17 @@ class ModelClient:
 
     async def ask(self, conversation: Conversation, on_text: OnText | None = None) -> Replied:
         """The reply, for the caller to emit at once, or else `Stop`. `on_text` makes it stream."""
-        hub, allowance = self._hub, self._allowance
-        patience = Patience(hub.health[self._endpoint], allowance, self._describe)
+        patience = Patience(self._hub, self._endpoint, self._allowance)
         while True:
-            await patience.next_try()
-            async with hub.admit(self._endpoint, allowance.paused) as admission:
-                if admission.queued and not patience.probing:
-                    await allowance.permit()
-                sent = self._dialect.parameters(conversation.system, stream=bool(on_text))
-                try:
-                    reply = await self._call(self._dialect.body(sent, conversation), on_text)
-                except Fault as error:
-                    fault = error
-                    admission.report(fault)
-                    allowance.refund(time.monotonic() - admission.at)
-                else:
-                    admission.report(None)
-                    hub.health[self._endpoint].served(admission.at)
-                    return reply
-            if _OUT_OF_TOKENS in fault.message:
-                return Replied("", usage=UNKNOWN_USAGE, cut_off=True)
-            if not (await self._adapt(fault, sent, conversation) or await patience.bear(fault)):
-                raise fault.stop(self._endpoint, hub.redact)
+            try:
+                async with patience.one_try():
+                    sent = self._dialect.parameters(conversation.system, stream=bool(on_text))
+                    return await self._call(self._dialect.body(sent, conversation), on_text)
+            except Fault as fault:
+                if _OUT_OF_TOKENS in fault.message:
+                    return Replied("", usage=UNKNOWN_USAGE, cut_off=True)
+                if not (await self._adapt(fault, sent, conversation) or await patience.bear(fault)):
+                    raise fault.stop(self._endpoint, self._hub.redact) from None
 
     async def warn_if_unpriced(self, usage: Usage | None) -> None:
         is_unknown = usage and usage.cost_usd is None
@@ -81,9 +66,6 @@ class ModelClient:
             self._warned = True
             text = f"the cost of a call to {self._spec.model} is unknown, so --max-cost misses it"
             await self._allowance.emit(Noted("warning", text))
-
-    def _describe(self, fault: Fault) -> str:
-        return f"{self._endpoint.base_url}: {fault.describe(self._hub.redact)}"
 
     async def _adapt(self, fault: Fault, sent: Json, conversation: Conversation) -> bool:
         """Change a request that would only be refused again. This costs no retry."""
@@ -101,7 +83,8 @@ class ModelClient:
         if is_news:
             limit = self._allowance.limits.max_output_tokens
             is_lost = limit and limit not in changed.values()
-            text = f"{self._describe(fault)}; asking without that form of {name} from now on"
+            said = f"{self._endpoint.base_url}: {fault.describe(self._hub.redact)}"
+            text = f"{said}; asking without that form of {name} from now on"
             await self._allowance.emit(Noted("warning" if is_lost else "info", text))
         return changed != sent
 
@@ -133,24 +116,17 @@ class ModelClient:
             return {}
 
     async def _post(self, body: bytes, assembly: Assembly, on_text: OnText | None) -> Json:
-        import aiohttp
-
-        hub, endpoint = self._hub, self._endpoint
-        seconds = self._allowance.limits.request_timeout_seconds or None
-        try:
-            async with (
-                asyncio.timeout(seconds),
-                hub.session.post(
-                    hub.url_for(endpoint, self._dialect.path),
-                    data=body,
-                    headers={"Content-Type": "application/json", **hub.headers_for(endpoint)},
-                    proxy=hub.proxy_for(endpoint),
-                    allow_redirects=False,
-                ) as response,
-            ):
-                return await _receive(response, assembly, on_text)
-        except (aiohttp.ClientError, OSError) as error:
-            raise unreachable(error) from None
+        """A whole reply, whether it came as JSON or as a stream, whichever was asked for."""
+        url = self._hub.url_for(self._endpoint, self._dialect.path)
+        seconds = self._allowance.limits.request_timeout_seconds
+        async with self._hub.post(self._endpoint, url, body, seconds=seconds) as response:
+            if not isinstance(answer := await receive(response), bytes):
+                return await _assemble(answer, assembly, on_text)
+        payload = parse(answer)
+        is_reply = isinstance(payload, dict) and ("usage" in payload or not fault_in(payload))
+        if response.status != 200 or not is_reply:
+            raise classify(response.status, response.headers, answer)
+        return table(payload)
 
 
 def _rewrite(fault: Fault, conversation: Conversation) -> Noted | None:
@@ -163,27 +139,11 @@ def _rewrite(fault: Fault, conversation: Conversation) -> Noted | None:
     return None
 
 
-async def _receive(
-    response: "aiohttp.ClientResponse", assembly: Assembly, on_text: OnText | None
-) -> Json:
-    """A whole reply, whether it came as JSON or as a stream, whichever was asked for."""
-    chunks, body = _chunks(response), bytearray()
-    async for chunk in chunks:
-        body += chunk
-        if response.status == 200 and is_stream(bytes(body[:256])):
-            return await _assemble(bytes(body), chunks, assembly, on_text)
-    payload: Any = parse(bytes(body))
-    is_reply = isinstance(payload, dict) and ("usage" in payload or not fault_in(payload))
-    if response.status != 200 or not is_reply:
-        raise classify(response.status, response.headers, bytes(body))
-    return table(payload)
-
-
 async def _assemble(
-    start: bytes, rest: AsyncIterator[bytes], assembly: Assembly, on_text: OnText | None
+    events: AsyncIterator[bytes], assembly: Assembly, on_text: OnText | None
 ) -> Json:
-    async for data in _events(start, rest):
-        if data == b"[DONE]":
+    async for raw in events:
+        if (data := data_of(raw)) == b"[DONE]":
             return assembly.whole()
         event = table(parse(data))
         if (text := assembly.add(event)) and on_text:
@@ -193,24 +153,3 @@ async def _assemble(
     if not assembly.finished:
         raise Fault("transient", "the stream was cut short")
     return assembly.whole()
-
-
-async def _events(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    events = Events()
-    for data in events.feed(start):
-        yield data
-    async for chunk in rest:
-        for data in events.feed(chunk):
-            yield data
-    for data in events.close():
-        yield data
-
-
-async def _chunks(response: "aiohttp.ClientResponse") -> AsyncIterator[bytes]:
-    size = 0
-    async for chunk in response.content.iter_any():
-        size += len(chunk)
-        if (known := max(size, response.content_length or 0)) > MAX_REPLY_BYTES:
-            limit = f"the limit is {MAX_REPLY_BYTES // MB} MB"
-            raise Fault("unusable", f"the model's reply is {known:,} bytes or more; {limit}")
-        yield chunk

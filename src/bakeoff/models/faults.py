@@ -60,6 +60,12 @@ class Fault(Exception):
     def retryable(self) -> bool:
         return self.kind in ("transient", "rate", "quota")
 
+    @property
+    def refuses_key(self) -> bool:
+        """Google says so with a 400."""
+        names_key = self.status in (401, 403) or re.search(r"api.?key", self.message, re.I)
+        return self.kind == "request" and bool(names_key)
+
     def describe(self, redact: Callable[[str], str]) -> str:
         said = one_line(redact(self.message), 500)  # in this order, or half a key could remain
         if self.kind == "quota":
@@ -78,7 +84,7 @@ class Fault(Exception):
         return Stop(ExitStatus.MODEL_ERROR, message, f"{first}run the same command again to go on")
 
     def _remedy(self, endpoint: Endpoint) -> str:
-        if self.status in (401, 403) or re.search(r"api.?key", self.message, re.I):
+        if self.refuses_key:
             return (
                 f"set {endpoint.key_env or _key_place(endpoint)} to a key that this endpoint takes"
             )

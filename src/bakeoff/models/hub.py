@@ -4,8 +4,13 @@ import asyncio
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    asynccontextmanager,
+    nullcontext,
+)
 from functools import cache
 from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
@@ -14,6 +19,7 @@ from bakeoff.config import PRESETS
 from bakeoff.core.agent import AgentSpec, Endpoint
 from bakeoff.core.errors import UsageError
 from bakeoff.core.version import VERSION
+from bakeoff.models.faults import unreachable
 from bakeoff.models.gate import Admission, Gate
 from bakeoff.models.patience import Health
 from bakeoff.models.payloads import parse, string, table, tables
@@ -21,7 +27,7 @@ from bakeoff.models.payloads import parse, string, table, tables
 if TYPE_CHECKING:
     import aiohttp
 
-CONNECT_SECONDS = 15
+_CONNECT_SECONDS = 15
 _REDACTED = "[key]"
 _SHORTEST_REAL_KEY = 12
 
@@ -51,7 +57,6 @@ class ModelHub:
 
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60),
-                timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"User-Agent": f"bakeoff/{VERSION}"},
             )
@@ -67,7 +72,38 @@ class ModelHub:
             return endpoint.base_url.startswith(preset.base_url) and not self.key_for(endpoint)
         return bool(endpoint.key_env) and not self.key_for(endpoint)
 
-    def headers_for(self, endpoint: Endpoint) -> dict[str, str]:
+    @asynccontextmanager
+    async def post(
+        self,
+        endpoint: Endpoint,
+        url: str,
+        body: bytes,
+        headers: Mapping[str, str] | None = None,
+        *,
+        seconds: float = 0,
+        idle_seconds: float = 0,
+    ) -> AsyncIterator["aiohttp.ClientResponse"]:
+        """Send a call with its key. Raises `Fault` if the connection fails, then or later."""
+        import aiohttp
+
+        ours = {"Content-Type": "application/json", **self._headers_for(endpoint)}
+        waits = aiohttp.ClientTimeout(
+            seconds or None, sock_read=idle_seconds or None, sock_connect=_CONNECT_SECONDS
+        )
+        try:
+            async with self.session.post(
+                url,
+                data=body,
+                headers={**ours, **(headers or {})},
+                proxy=self.proxy_for(endpoint),
+                allow_redirects=False,
+                timeout=waits,
+            ) as response:
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            raise unreachable(error) from None
+
+    def _headers_for(self, endpoint: Endpoint) -> dict[str, str]:
         """The key, as the endpoint's wire carries it."""
         key = self.key_for(endpoint)
         if endpoint.wire == "messages":
@@ -123,7 +159,7 @@ class ModelHub:
         address = urlsplit(url)
         port = address.port or (443 if address.scheme == "https" else 80)
         try:
-            async with asyncio.timeout(CONNECT_SECONDS):
+            async with asyncio.timeout(_CONNECT_SECONDS):
                 _, writer = await asyncio.open_connection(address.hostname, port)
         except (OSError, UnicodeError) as error:
             through = "" if url == endpoint.base_url else f" through the proxy {address.hostname}"
@@ -139,11 +175,11 @@ class ModelHub:
 
         try:
             async with (
-                asyncio.timeout(CONNECT_SECONDS),
+                asyncio.timeout(_CONNECT_SECONDS),
                 self.session.get(
                     self.url_for(endpoint, "/models"),
                     params={"limit": 1000} if endpoint.wire == "messages" else None,
-                    headers=self.headers_for(endpoint),
+                    headers=self._headers_for(endpoint),
                     proxy=self.proxy_for(endpoint),
                     allow_redirects=False,
                 ) as response,

@@ -4,13 +4,18 @@ import asyncio
 import math
 import random
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
 
+from bakeoff.core.agent import Endpoint
 from bakeoff.core.allowance import Allowance
 from bakeoff.core.events import Noted
 from bakeoff.core.text import duration
 from bakeoff.models.faults import LONG_WAIT_SECONDS, Fault
+
+if TYPE_CHECKING:
+    from bakeoff.models.hub import ModelHub
 
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 30.0
@@ -59,31 +64,31 @@ class Health:
 class Patience:
     """The tries of one call."""
 
-    def __init__(self, health: Health, allowance: Allowance, describe: Callable[[Fault], str]):
-        self._health = health
-        self._allowance = allowance
-        self._describe = describe
+    def __init__(self, hub: "ModelHub", endpoint: Endpoint, allowance: Allowance) -> None:
+        self._hub, self._endpoint, self._allowance = hub, endpoint, allowance
+        self._health = hub.health[endpoint]
         self._wait = allowance.limits.outage_wait_seconds
         self._failures = 0
         self._first_failed_at = self._failed_at = math.inf
-        self.probing = False
+        self._probing = False
         """The driver has lent this trial's seat, and the next try goes on its earlier permit."""
 
-    async def next_try(self) -> None:
-        """Wait until a request may be sent. Raises `Stop` at a limit."""
-        health, allowance = self._health, self._allowance
-        if not self.probing:
-            await allowance.permit()
-        if health.outage and (left := health.left_of(self._wait)) > 0:
-            if not self.probing:
-                text = f"{self._describe(health.outage)}; waiting for up to {duration(left)}"
-                await allowance.emit(Noted("outage", text))
-            self.probing = True
-            with allowance.paused():
-                await health.turn(self._wait)
-        if self.probing and not health.outage:
-            self.probing, self._failures = False, 0
-            await allowance.permit()
+    @asynccontextmanager
+    async def one_try(self) -> AsyncIterator[None]:
+        """Wait until a request may be sent, or raise `Stop`. It fails by raising `Fault`."""
+        allowance = self._allowance
+        await self._wait_for_leave()
+        async with self._hub.admit(self._endpoint, allowance.paused) as admission:
+            if admission.queued and not self._probing:
+                await allowance.permit()
+            try:
+                yield
+            except Fault as fault:
+                admission.report(fault)
+                allowance.refund(time.monotonic() - admission.at)
+                raise
+            admission.report(None)
+            self._health.served(admission.at)
 
     async def bear(self, fault: Fault) -> bool:
         """Back off after a fault. False when it is not worth another try."""
@@ -105,12 +110,30 @@ class Patience:
             health.went_down(fault)
         return self._wait > 0
 
+    def describe(self, fault: Fault) -> str:
+        return f"{self._endpoint.base_url}: {fault.describe(self._hub.redact)}"
+
+    async def _wait_for_leave(self) -> None:
+        health, allowance = self._health, self._allowance
+        if not self._probing:
+            await allowance.permit()
+        if health.outage and (left := health.left_of(self._wait)) > 0:
+            if not self._probing:
+                text = f"{self.describe(health.outage)}; waiting for up to {duration(left)}"
+                await allowance.emit(Noted("outage", text))
+            self._probing = True
+            with allowance.paused():
+                await health.turn(self._wait)
+        if self._probing and not health.outage:
+            self._probing, self._failures = False, 0
+            await allowance.permit()
+
     async def _back_off(self, fault: Fault) -> None:
         pause = min(FIRST_PAUSE_SECONDS * 2 ** min(self._failures - 1, 16), LONGEST_PAUSE_SECONDS)
         pause *= random.uniform(0.5, 1)
         if fault.wait is not None and fault.wait <= LONG_WAIT_SECONDS:
             pause = fault.wait or pause / 10
-        text = f"{self._describe(fault)}; trying again in {duration(pause)}"
+        text = f"{self.describe(fault)}; trying again in {duration(pause)}"
         await self._allowance.emit(Noted("retry", text))
         with self._allowance.paused():
             await asyncio.sleep(pause)

@@ -34,35 +34,3 @@ def string(value: object) -> str:
 
 def present(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-class Events:
-    """Cuts a stream of server-sent events, fed in any pieces, into each event's data."""
-
-    def __init__(self) -> None:
-        self._line = bytearray()
-        self._data: list[bytes] = []
-
-    def feed(self, chunk: bytes) -> list[bytes]:
-        ended, newline, begun = chunk.rpartition(b"\n")
-        found = []
-        if newline:
-            for line in (bytes(self._line) + ended).split(b"\n"):
-                if line.startswith(b"data:"):
-                    self._data.append(line[5:].strip())
-                elif self._data and not line.strip():
-                    found.append(b"\n".join(self._data))
-                    self._data = []
-            self._line.clear()
-        self._line += begun
-        return found
-
-    def close(self) -> list[bytes]:
-        """The last event, if no blank line followed it."""
-        return self.feed(b"\n\n")
-
-
-def is_stream(start: bytes) -> bool | None:
-    """Whether a body is a stream, which its Content-Type does not always say. None: too early."""
-    first = start.lstrip(b"\xef\xbb\xbf \t\r\n")[:1]
-    return first in b"deir:" if first else None  # data, event, id, retry or a comment

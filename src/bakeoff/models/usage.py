@@ -3,10 +3,8 @@
 from dataclasses import replace
 
 from bakeoff.core.agent import AgentSpec, Wire
-from bakeoff.core.files import MAX_REPLY_BYTES
 from bakeoff.core.usage import UNKNOWN_USAGE, CostSource, Usage
-from bakeoff.models.faults import Fault, fault_in
-from bakeoff.models.payloads import Events, Json, is_stream, parse, present, table, tables
+from bakeoff.models.payloads import Json, present, table
 from bakeoff.models.prices import priced
 
 _LARGEST = 10**12
@@ -14,45 +12,13 @@ _LARGEST = 10**12
 
 def billed(wire: Wire, payload: object, spec: AgentSpec, model: str | None = None) -> Usage:
     """What a whole reply says that it took, with its cost if that can be known."""
-    counts = _counts(payload)
+    counts = counts_in(payload)
     hour_writes = _count(counts, "cache_creation.ephemeral_1h_input_tokens") or 0
     return priced(_read(wire, counts), spec, model, hour_writes=hour_writes)
 
 
-class Meter:
-    """Reads the usage from a reply's bytes as they pass, whether it is a stream or not."""
-
-    def __init__(self, wire: Wire) -> None:
-        self.fault: Fault | None = None
-        """An error inside a reply whose status was 200. Final after `close`."""
-        self._wire = wire
-        self._counts: Json = {}
-        self._events: Events | None = None
-        self._body = bytearray()
-
-    def feed(self, chunk: bytes) -> None:
-        if self._events is None and len(self._body) <= MAX_REPLY_BYTES:
-            self._body += chunk
-            if is_stream(bytes(self._body[:256])):
-                self._events, chunk, self._body = Events(), bytes(self._body), bytearray()
-        for data in self._events.feed(chunk) if self._events else ():
-            if b'"usage' in data or b'"error"' in data:
-                self._add(parse(data))
-
-    def close(self, spec: AgentSpec, model: str | None = None) -> Usage | None:
-        """The priced usage, or None when the reply gave none."""
-        for data in self._events.close() if self._events else [bytes(self._body)]:
-            payload = parse(data)
-            for part in tables(payload) or [payload]:  # Gemini also streams as a JSON array
-                self._add(part)
-        return billed(self._wire, {"usage": self._counts}, spec, model) if self._counts else None
-
-    def _add(self, payload: object) -> None:
-        self._counts |= _counts(payload)
-        self.fault = self.fault or fault_in(payload)
-
-
-def _counts(payload: object) -> Json:
+def counts_in(payload: object) -> Json:
+    """The usage that a reply, or one event of a stream, holds."""
     body = table(payload)
     body = table(body.get("response")) or table(body.get("message")) or body
     return present(table(body.get("usage") or body.get("usageMetadata")))

@@ -178,11 +178,11 @@ def _responses(answer: Answer) -> Json:
 
 
 def _responses_stream(whole: Json) -> Iterator[Json]:
-    opening = {"status": "in_progress", "output": [], "usage": None}
+    opening: Json = {"status": "in_progress", "output": [], "usage": None}
     yield {"type": "response.created", "response": whole | opening}
     for index, item in enumerate(whole["output"]):
         place = {"output_index": index, "item_id": item["id"], "content_index": 0}
-        empty = {"content": []} if item["type"] == "message" else {}
+        empty: Json = {"content": []} if item["type"] == "message" else {}
         yield {"type": "response.output_item.added", "output_index": index, "item": item | empty}
         for half in _halves(item["content"][0]["text"] if empty else ""):
             yield {"type": "response.output_text.delta", **place, "delta": half}
