@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 from support.command import BAKEOFF, bakeoff, wait_until
@@ -65,6 +66,15 @@ def test_first_use_sets_up_and_a_lone_agent_opens_with_the_prompt(install, tmp_p
     assert [(run["status"], run["title"]) for run in launches()] == [
         ("succeeded", "claude: --race it")
     ]
+
+
+def test_the_server_can_be_started_when_bakeoff_was_run_as_a_module(install, monkeypatch):
+    install("claude")
+    monkeypatch.setattr("support.terminal.BAKEOFF", sys.executable)
+    with Terminal("-m", "bakeoff", "--prompt", "hi") as terminal:
+        terminal.see("opened claude: --mcp-config ")
+        ours = json.loads(terminal.see(" -- hi"))["mcpServers"]["bakeoff"]
+    assert b"--stdio" in subprocess.check_output([ours["command"], *ours["args"], "--help"])
 
 
 def test_a_wrong_choice_is_asked_again_and_a_failure_is_passed_on(install, tmp_path):

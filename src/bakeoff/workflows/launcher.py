@@ -90,15 +90,14 @@ def _quietly(command: list[str], failure: str) -> None:
 
 def _in_foreground(command: list[str], env: dict[str, str]) -> int:
     """Ctrl-C is the agent's own, and a signal that would end us ends it first."""
-    try:
-        process = subprocess.Popen(command, env=env)
-    except OSError as error:
-        raise UsageError(
-            f"cannot start {command[0]}: {error.strerror}", "install it again"
-        ) from None
     with ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGQUIT):
-            stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+        for number in (signal.SIGINT, signal.SIGQUIT):  # the agent would inherit SIG_IGN
+            stack.callback(signal.signal, number, signal.signal(number, lambda *_: None))
+        try:
+            process = subprocess.Popen(command, env=env)
+        except OSError as error:
+            message = f"cannot start {command[0]}: {error.strerror}"
+            raise UsageError(message, "install it again") from None
         for number in (signal.SIGTERM, signal.SIGHUP):
             before = signal.signal(number, lambda sent, _: process.send_signal(sent))
             stack.callback(signal.signal, number, before)

@@ -31,8 +31,10 @@ def launch(prompt: str | None, agent: str | None) -> int:
         agent = _choose(ready, reasons)
     choice = launcher.choice(agent)
     progress.working(f"opening {agent}")
-    server = [os.path.abspath(sys.argv[0]), "mcp", "--stdio"]
-    code = launcher.launch(choice, server, prompt, _agrees)
+    own = [os.path.abspath(sys.argv[0])]
+    if own[0].endswith("__main__.py"):
+        own = [sys.executable, "-P", "-m", "bakeoff"]
+    code = launcher.launch(choice, [*own, "mcp", "--stdio"], prompt, _agrees)
     if code:
         progress.say(labelled("error", f"{agent} ended with exit status {code}"))
     return code
