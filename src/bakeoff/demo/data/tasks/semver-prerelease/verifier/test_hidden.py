@@ -13,7 +13,8 @@ class Order(unittest.TestCase):
     def test_identifiers_are_compared_in_turn(self):
         names = ["7", "dev", "dev.3", "dev.20", "dev.x", "rc-final"]
         ordered = [f"3.1.0-{name}" for name in names]
-        self.assertEqual(sorted(ordered[::-1], key=sort_key), ordered)
+        backwards = ordered[::-1]
+        self.assertEqual(sorted(backwards, key=sort_key), ordered)
 
     def test_build_metadata_is_ignored(self):
         self.assertEqual(sort_key("1.0.0+x86-64"), sort_key("1.0.0"))
