@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from support.files import write
@@ -80,6 +81,14 @@ async def test_a_refused_bubblewrap_gets_the_remedy(programs, monkeypatch, prese
     with pytest.raises(UsageError, match="setting up uid map") as error:
         await choose_backend(Policy(backend="bubblewrap"), print)
     assert remedy in error.value.hint
+
+
+@pytest.mark.parametrize("backend", ["auto", "container"])
+async def test_on_macos_the_ways_on_are_named(backend, monkeypatch):
+    monkeypatch.setattr(choose, "sys", SimpleNamespace(platform="darwin"))
+    with pytest.raises(UsageError, match="run on Linux") as error:
+        await choose_backend(Policy(backend=backend), print)
+    assert "Linux VM" in error.value.hint and "--sandbox none" in error.value.hint
 
 
 async def test_no_sandbox_is_announced():

@@ -48,6 +48,7 @@ def test_hosts_are_allowed_and_refused_as_for_an_agent(rig, task, server):
     flags = ["--sandbox", rig.backend.name, "--allow-host", server.host]
     ran = bakeoff("shell", task, *flags, "--", f"curl -s {server.host} http://refused.test")
     assert ran.stdout.startswith("hello") and "--allow-host refused.test" in ran.stderr
+    assert "deny_hosts" in ran.stderr
 
 
 def test_a_failing_setup_can_be_left_out(task):

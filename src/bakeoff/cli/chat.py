@@ -21,7 +21,7 @@ from bakeoff.cli.output import console, print_error
 from bakeoff.cli.tables import print_table
 from bakeoff.core.errors import BakeoffError
 from bakeoff.core.events import Asking, Event, Noted, Observed, Replied, Running
-from bakeoff.core.text import one_line, printable
+from bakeoff.core.text import one_line, printable, refusal
 from bakeoff.workflows.chat import Interrupted
 
 _GRACE_SECONDS = 1
@@ -121,7 +121,7 @@ class Terminal:
                 self._rest()
                 self._output(event)
             case Noted(topic="refused_host"):
-                self._note(f"The sandbox was refused {event.text}; --allow-host would allow it.")
+                self._note(refusal(event.text))
             case Noted():
                 self._note(event.text)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bakeoff.config import KEY_VARIABLES
 from bakeoff.core.errors import UsageError
+from bakeoff.core.files import in_home
 from bakeoff.core.isolation import Mount, Needs, Policy, SandboxSpec
 from bakeoff.core.protocols import OnRefused, Sandbox
 from bakeoff.core.task import Environment, Task
@@ -39,7 +40,7 @@ async def sandboxed(session: Session, folder: Path, refused: OnRefused) -> Async
     await session.ready([])
     workshop = session.host.workshop
     abilities = workshop.backend.abilities
-    if abilities.files and is_within(Path.home().resolve(), folder):
+    if abilities.files and is_within(in_home().resolve(), folder):
         raise UsageError(
             f"--yes would open all of {folder} to the model", "go to a project's folder first"
         )
