@@ -1,11 +1,12 @@
 from pathlib import Path
 
 import pytest
+from support.bench import GREET, events, make_task
 from support.command import bakeoff
-from support.files import write
+from support.files import files_holding, write
 from support.offline import offline
 from support.programs import need_tool
-from support.vendors import KEY, SOLVE, ending, events, files_holding, make_task
+from support.vendors import KEY, ending
 
 from bakeoff.scripted import Reply, ScriptedServer, Tokens, steps
 
@@ -22,27 +23,27 @@ def run(tmp_path, command, *flags, server=None, expect=0, env=None):
     model = 'model = "gpt-5"\n' if server else ""
     write(tmp_path, {"bakeoff.toml": f"[agents.mine]\n{model}command = '''{command} '''\n"})
     env = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY} if server else env
-    task = make_task(tmp_path / "task")
+    task = make_task()
     return bakeoff("bench", task, "--agent", "mine", "--json", *flags, env=env, expect=expect)
 
 
 def test_exit_0_submits_with_stdout_as_the_summary_and_no_http_client_is_loaded(tmp_path):
-    command = f'{SOLVE}; cat "$BAKEOFF_PROMPT_FILE"; echo noise >&2'
+    command = f'{GREET}; cat "$BAKEOFF_PROMPT_FILE"; echo noise >&2'
     ran = run(tmp_path, command, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert ending(ran.rows[0]) == ("Submitted", "Write 42 into answer.txt.")
+    assert ending(ran.rows[0]) == ("Submitted", "Task <greet>: write hello to greeting.txt.")
     assert ran.rows[0]["solved"]
     assert "bakeoff.engine" in ran.stderr and "aiohttp" not in ran.stderr
 
 
 def test_any_other_exit_is_the_agents_own_failure(tmp_path):
-    (row,) = run(tmp_path, f"{SOLVE}; echo oops >&2; exit 3").rows
+    (row,) = run(tmp_path, f"{GREET}; echo oops >&2; exit 3").rows
     assert ending(row) == ("AgentError", "the command exited with 3: oops")
     assert row["solved"] is False
 
 
 def test_with_a_model_it_is_metered_and_has_no_real_key(tmp_path):
-    with ScriptedServer(lambda _: Reply("42", usage=Tokens(100, 10)), KEY) as server:
-        (row,) = run(tmp_path, f"{ASKS} >answer.txt; env", server=server).rows
+    with ScriptedServer(lambda _: Reply("hello", usage=Tokens(100, 10)), KEY) as server:
+        (row,) = run(tmp_path, f"{ASKS} >greeting.txt; env", server=server).rows
     assert (row["solved"], row["steps"], row["prompt_tokens"]) == (True, 1, 100)
     assert "OPENAI_API_KEY=bakeoff-" in ending(row)[1]
     assert not files_holding(KEY, tmp_path / ".bakeoff")
@@ -75,11 +76,11 @@ def test_mini_swe_agent_runs_by_the_recipe_in_the_docs(tmp_path):
 
     def script(request):
         submit = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
-        return Reply(command=submit) if request.turn else steps(f"{SOLVE}; echo wrote")(request)
+        return Reply(command=submit) if request.turn else steps(f"{GREET}; echo wrote")(request)
 
     with ScriptedServer(script, KEY) as server:
         env = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY}
-        task = make_task(tmp_path / "task")
+        task = make_task()
         (row,) = bakeoff("bench", task, "--agent", "mini", "--trust", "--json", env=env).rows
     assert (row["solved"], row["steps"]) == (True, 2), ending(row)
     assert row["prompt_tokens"] == sum(each.prompt for each in server.sent)

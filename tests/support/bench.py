@@ -32,9 +32,9 @@ def model(server, name="m"):
     return ["bench", "tasks", "--model", name, "--base-url", server.url, "--json"]
 
 
-def events(folder, *types):
-    """The whole lines of a trial's transcript."""
-    path = Path(folder, "events.jsonl")
+def events(trial, *types):
+    """The whole lines of the transcript of a trial, given by its row or its folder."""
+    path = Path(trial["dir"] if isinstance(trial, dict) else trial, "events.jsonl")
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     return [event for event in map(json.loads, lines) if not types or event["type"] in types]
 

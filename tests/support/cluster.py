@@ -85,9 +85,7 @@ class Node:
 class RayCluster:
     def __enter__(self):
         need_ray()
-        self._folder = tempfile.TemporaryDirectory(
-            prefix="r", dir="/tmp"
-        )  # sockets' paths are short
+        self._folder = tempfile.TemporaryDirectory(prefix="r", dir="/tmp")  # short socket paths
         self.folder, self.workers, self._nodes = Path(self._folder.name), [], []
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN="a-dummy-token")
         try:

@@ -30,6 +30,12 @@ def contents(root, skip=()):
     return found
 
 
+def files_holding(text, *folders):
+    paths = (path for folder in folders for path in Path(folder).rglob("*"))
+    files = (path for path in paths if path.is_file() and not path.is_symlink())
+    return [path for path in files if text.encode() in path.read_bytes()]
+
+
 def git(folder, *arguments):
     identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
     command = ["git", "-C", str(folder), *identity, *arguments]

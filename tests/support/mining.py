@@ -71,16 +71,6 @@ class History:
         return file.parent
 
 
-class Heard(Observer):
-    def __init__(self):
-        self.said = ""
-
-    def notice(self, text):
-        self.said += f"{text}\n"
-
-    warning = working = notice
-
-
 def reasons(result):
     """{subject: why it was dropped, or None}, but for the first commit."""
     return {it.subject: it.reason for it in result.commits if it.subject != "Start"}

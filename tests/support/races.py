@@ -1,12 +1,12 @@
 """A small repository to race on, with command agents."""
 
-import json
 from pathlib import Path
 
 from bakeoff.core.observer import Observer
 from bakeoff.workflows.options import Options
 from bakeoff.workflows.racing.auto import AutoRequest, auto
 from support.files import contents, git, write
+from support.tasks import table
 
 FIX = "echo hello > greeting"
 AGENTS = {
@@ -31,12 +31,7 @@ def settings(agents=AGENTS, checks=CHECK, more="", **stages):
     stages.setdefault("run", [name for name in agents if name not in others])
     tables = {f'agents."{name}"': {"command": command} for name, command in agents.items()}
     tables |= {"profiles.default": stages, "checks": checks}
-    lines = [
-        line
-        for name, table in tables.items()
-        for line in (f"[{name}]", *(f"{key} = {json.dumps(it)}" for key, it in table.items()))
-    ]
-    return "\n".join([*lines, more])
+    return "".join(table(name, values) for name, values in tables.items()) + more
 
 
 def make_repository(*arguments, files=None, **keywords):
@@ -53,16 +48,6 @@ def make_repository(*arguments, files=None, **keywords):
 def git_state(folder):
     """Every file of the git directory: refs, config, index, objects and all."""
     return contents(folder / ".git")
-
-
-class Heard(Observer):
-    def __init__(self):
-        self.said = []
-
-    def notice(self, text):
-        self.said.append(text)
-
-    warning = notice
 
 
 async def raced(observer=None, options=None, **request):

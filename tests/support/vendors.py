@@ -1,18 +1,14 @@
 """The real CLIs that `make tools` installed, on a PATH of the test's own. Use them `@offline`."""
 
-import json
 import os
-from pathlib import Path
 
-from support.files import write
+from support.bench import events
 from support.offline import SYSTEM_PATH
 from support.programs import need, need_tool
 
 KINDS = ("claude", "codex", "gemini", "opencode")
 AGENTS = "claude:claude-sonnet-4-5,codex:gpt-5,gemini:gemini-2.5-pro,opencode:gpt-5"
 KEY = "sk-planted-7f3a9c1e5b2d4086"
-CHECK = '[verification]\nformat = "exit"\ncommand = "grep -qx 42 answer.txt"\n'
-SOLVE = "echo 42 > answer.txt"
 
 
 def make_path(folder, kinds=KINDS):
@@ -37,30 +33,6 @@ def keyed(server, key=KEY):
     return {**urls, **keys, "OPENAI_BASE_URL": server.url}
 
 
-def make_task(folder, more=""):
-    files = {
-        "project.toml": f'[project]\nid = "answer"\n{CHECK}{more}',
-        "instruction.md": "Write 42 into answer.txt.",
-        "workspace/README.md": "A question.\n",
-    }
-    return write(folder, files)
-
-
-def events(row, kind):
-    lines = Path(row["dir"], "events.jsonl").read_text().splitlines()
-    return [event for event in map(json.loads, lines) if event["type"] == kind]
-
-
 def ending(row):
     """How the agent stopped, with its summary or its reason."""
     return row["exit_status"], events(row, "ended")[-1]["message"]
-
-
-def files_holding(text, *folders):
-    found = (
-        path
-        for folder in folders
-        for path in Path(folder).rglob("*")
-        if path.is_file() and not path.is_symlink()
-    )
-    return [path for path in found if text.encode() in path.read_bytes()]

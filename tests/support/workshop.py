@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 
-from bakeoff.core.errors import UsageError
 from bakeoff.core.isolation import Needs, Policy
 from bakeoff.core.task import Environment, History, Task
 from bakeoff.environment import Workshop
-from bakeoff.sandbox import choose_backend
 from bakeoff.workspace import Store, working_tree
 from support.files import git, write
-from support.programs import missing
+from support.tasks import backend_named
 
 BACKENDS = ["bubblewrap", "landlock"]
 _backends = {}
@@ -18,10 +16,7 @@ _backends = {}
 async def open_workshop(folder, backend="bubblewrap", **policy):
     policy = Policy(backend=backend, scratch=str(folder / "scratch"), **policy)
     if backend not in _backends:
-        try:
-            _backends[backend] = await choose_backend(policy, lambda notice: None)
-        except UsageError:
-            missing(backend)
+        _backends[backend] = await backend_named(backend)
     return Workshop(Store(folder / "store"), _backends[backend], policy)
 
 

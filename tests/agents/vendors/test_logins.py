@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import signal
 import subprocess
 import time
@@ -9,20 +10,17 @@ from dataclasses import replace
 
 import pytest
 from aiohttp import web
+from support.bench import GREET, events, make_task
 from support.command import bakeoff, finish, start, wait_until
-from support.files import contents, write
+from support.files import contents, files_holding, write
 from support.offline import SYSTEM_PATH, offline
 from support.programs import need_tool
 from support.vendors import (
     AGENTS,
     KEY,
     KINDS,
-    SOLVE,
     ending,
-    events,
-    files_holding,
     make_path,
-    make_task,
 )
 
 from bakeoff.agents.vendors import ADAPTERS, access_for, login_paths
@@ -92,8 +90,15 @@ def test_a_login_that_would_expire_within_the_trial_is_refused(home, kind):
     log_in(home, 1800)
     with pytest.raises(UsageError, match="expires in") as raised:
         access(kind)
-    assert "--wall" in raised.value.hint
-    assert access(kind, wall=900).login
+    assert access(kind, wall=int(re.search(r"--wall (\d+)", raised.value.hint)[1])).login
+    assert ("renew" in raised.value.hint) == (kind != "gemini"), "Google's last only an hour"
+
+
+def test_an_expired_gemini_login_needs_both_renewing_and_a_shorter_wall(home):
+    log_in(home, -1)
+    with pytest.raises(UsageError, match="has expired") as raised:
+        access("gemini")
+    assert re.search("renew .* --wall 1800, or set GEMINI_API_KEY", raised.value.hint)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +161,7 @@ def bench(tmp_path, server, agents):
     redirect += ["--disable", "enable_request_compression"]
     settings = f'sandbox.deny_hosts = ["{PROFILE_HOST}"]\nagents.codex.extra_args = {redirect}'
     write(tmp_path, {"bakeoff.toml": settings})
-    task = make_task(tmp_path / "task", env)
+    task = make_task(more=env)
     return ["bench", task, "--agent", agents, "--allow-host", host, "--trust", "--json"]
 
 
@@ -165,7 +170,7 @@ def bench(tmp_path, server, agents):
 def test_a_login_is_used_counted_from_the_event_stream_and_left_nowhere(home, tmp_path):
     tokens, usage = log_in(home), Tokens(1000, 50, cached=600)
     before = contents(home)
-    shown = f"{SOLVE}; cat /proc/*/environ ~/.codex/auth.json | tr '\\0' '\\n' | grep -a access-"
+    shown = f"{GREET}; cat /proc/*/environ ~/.codex/auth.json | tr '\\0' '\\n' | grep -a access-"
     with LoginServer(steps(shown, usage=usage)) as server:
         arguments = bench(tmp_path, server, AGENTS.rpartition(",")[0])
         rows = bakeoff(*arguments, env={"PATH": make_path(tmp_path / "bin")}).rows
@@ -192,7 +197,7 @@ def test_a_kill_leaves_no_copy_of_a_login(home, tmp_path):
         wait_until(lambda: len(server.requests) == 2 or process.poll(), 200)
         process.send_signal(signal.SIGKILL)
         finish(process, -signal.SIGKILL)
-    assert files_holding("Write 42", home / ".cache"), "the scratch is still there"
+    assert files_holding("write hello", home / ".cache"), "the scratch is still there"
     for kind in ("claude", "codex"):
         assert not files_holding(tokens[kind], home / ".cache")
 

@@ -1,9 +1,10 @@
 """What no real CLI can be made to do on demand, done by a script that takes its place."""
 
 import pytest
+from support.bench import events, make_task
 from support.command import bakeoff
 from support.files import write
-from support.vendors import KEY, ending, events, keyed, make_task
+from support.vendors import KEY, ending, keyed
 
 from bakeoff.agents.vendors import agent
 from bakeoff.core.observer import Observer
@@ -26,7 +27,7 @@ def posing(tmp_path, home, monkeypatch):
     def posing(text, version="echo 1.0"):
         script = f'#!/bin/bash\n[ "$1" = --version ] && {{ {version}; exit; }}\n{text}\n'
         (write(tmp_path, {"cli": script}) / "cli").chmod(0o755)
-        return ["bench", make_task(tmp_path / "task"), "--agent", "claude", "--json"]
+        return ["bench", make_task(), "--agent", "claude", "--json"]
 
     write(home, {".config/bakeoff/config.toml": f'agents.claude.binary = "{tmp_path}/cli"'})
     with ScriptedServer(lambda _: Reply("hi"), KEY) as server:
@@ -51,6 +52,11 @@ def test_success_without_a_model_call_is_no_submission(posing):
     assert (row["exit_status"], row["solved"]) == ("RequestError", None)
 
 
+def test_a_cli_that_was_given_no_tools_can_submit(posing):
+    (row,) = bakeoff(*posing(f"{CALL.replace('[1]', '[]')}; {DONE}")).rows
+    assert (ending(row), row["steps"]) == (("Submitted", "Done."), 0)
+
+
 def test_a_program_that_cannot_start_in_the_sandbox_is_our_failure(posing):
     ran = bakeoff(*posing("", version="/not/lent/cli"), expect=1)
     assert ran.rows[0]["failure_owner"] == "infrastructure"
@@ -63,7 +69,7 @@ def test_a_level_that_it_lacks_is_refused_before_anything_is_spent(posing):
 
 def test_a_lost_session_begins_again_on_the_files_that_were_left(posing):
     lost = '[[ "$*" = *--resume* ]] && exit 1'
-    work = f"[ -e half ] && mv half answer.txt || {{ echo 42 >half; {CALL}; }}; {CALL}"
+    work = f"[ -e half ] && mv half greeting.txt || {{ echo hello >half; {CALL}; }}; {CALL}"
     arguments = posing(f"{lost}; {BEGIN}; {work} && {DONE}")
     (row,) = bakeoff(*arguments, "--steps", "1").rows
     (row,) = bakeoff("bench", "--resume", row["id"], "--json").rows
@@ -74,6 +80,6 @@ def test_a_lost_session_begins_again_on_the_files_that_were_left(posing):
 async def test_silence_ends_the_trial(posing, tmp_path, monkeypatch):
     posing(f"{CALL}; sleep 600")
     monkeypatch.setattr(agent, "SILENCE_SECONDS", 2)
-    request = BenchRequest(tasks=[tmp_path / "task"])
+    request = BenchRequest(tasks=[tmp_path / "tasks"])
     (record,) = (await bench(request, Options(agents=["claude"], timeout=1), Observer())).records
     assert (record.exit_status, record.message) == ("AgentError", "Claude Code was silent for 2.0s")

@@ -6,22 +6,19 @@ import signal
 from pathlib import Path
 
 import pytest
+from support.bench import GREET, events, make_task
 from support.command import bakeoff, finish, start, wait_until
 from support.containers import use_podman
-from support.files import git, write
+from support.files import files_holding, git, write
 from support.harbor import harbor_objections
 from support.offline import offline
 from support.vendors import (
     AGENTS,
     KEY,
     KINDS,
-    SOLVE,
     ending,
-    events,
-    files_holding,
     keyed,
     make_path,
-    make_task,
 )
 
 from bakeoff.sandbox.landlock import WITH_TRUNCATE, landlock_version
@@ -40,7 +37,7 @@ SEARCH = (
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", make_path(tmp_path / "bin"))
-    return ["bench", make_task(tmp_path / "task"), "--json"]
+    return ["bench", make_task(), "--json"]
 
 
 def by_kind(rows):
@@ -56,7 +53,7 @@ def test_all_four_solve_a_task_with_exact_tokens_and_never_see_the_key(bench, ho
         written, reasoning = (70, 0) if request.wire == "messages" else (0, 20)
         usage = Tokens(1000 + 111 * len(sent[request.wire]), 50, 600, written, reasoning)
         sent[request.wire].append(usage)
-        return steps(SEARCH, SOLVE, summary="It is 42.", usage=usage)(request)
+        return steps(SEARCH, GREET, summary="It is hello.", usage=usage)(request)
 
     with ScriptedServer(script, KEY) as server:
         ran = bakeoff(*bench, "--agent", AGENTS, env=keyed(server))
@@ -64,7 +61,7 @@ def test_all_four_solve_a_task_with_exact_tokens_and_never_see_the_key(bench, ho
     rows = by_kind(ran.rows)
     for kind in KINDS:
         row, usage = rows[kind], sent[WIRES[kind]]
-        assert ending(row) == ("Submitted", "It is 42.")
+        assert ending(row) == ("Submitted", "It is hello.")
         assert (row["solved"], row["steps"], row["sandbox"]) == (True, 3, "bubblewrap")
         for name in ("prompt", "cached", "completion", "reasoning"):
             assert row[f"{name}_tokens"] == sum(getattr(each, name) for each in usage)
@@ -79,7 +76,7 @@ def test_all_four_solve_a_task_with_exact_tokens_and_never_see_the_key(bench, ho
 
 @offline
 def test_a_wrong_key_is_a_request_error_after_one_call(bench):
-    with ScriptedServer(steps(SOLVE), "the-right-key") as server:
+    with ScriptedServer(steps(GREET), "the-right-key") as server:
         ran = bakeoff(*bench, "--agent", AGENTS, env=keyed(server), expect=1)
     for row in ran.rows:
         status, message = ending(row)
@@ -106,12 +103,12 @@ def test_an_interrupted_session_goes_on_where_it_was(bench, number):
         if resumed:
             remembers = "first-step-done" in request.text and "interrupted" in request.text
             done = "second-step-done" in request.text or not remembers
-            reply = "cat half > answer.txt; echo second-step-done"
+            reply = "cat half > greeting.txt; echo second-step-done"
             return Reply("Done." if done else "", None if done else reply, usage=Tokens(100, 10))
         if request.turn:
             waiting.add(request.wire)
             return Reply(delay=200)
-        return Reply(command="echo 42 > half; echo first-step-done", usage=Tokens(100, 10))
+        return Reply(command="echo hello > half; echo first-step-done", usage=Tokens(100, 10))
 
     with ScriptedServer(script, KEY) as server:
         process = start(*bench, "--agent", AGENTS, env=keyed(server))
@@ -162,7 +159,7 @@ def test_other_providers_and_default_models_are_metered_with_their_side_calls(be
 
     def script(request):
         choice = json.dumps({"complexity_reasoning": "", "complexity_score": 90})
-        return steps(SOLVE)(request) if request.shell else Reply(choice)
+        return steps(GREET)(request) if request.shell else Reply(choice)
 
     with ScriptedServer(script, KEY) as server:
         rows = bakeoff(*bench, "--agent", agents, env=keyed(server)).rows
@@ -174,7 +171,7 @@ def test_other_providers_and_default_models_are_metered_with_their_side_calls(be
 @offline
 def test_a_flag_that_the_cli_refuses_is_not_the_agents_zero(bench, tmp_path):
     write(tmp_path, {"bakeoff.toml": '[agents.codex]\nextra_args = "--no-such-flag"\n'})
-    with ScriptedServer(steps(SOLVE), KEY) as server:
+    with ScriptedServer(steps(GREET), KEY) as server:
         (row,) = bakeoff(*bench, "--agent", "codex", env=keyed(server), expect=1).rows
     assert row["exit_status"] == "RequestError"
     assert "--no-such-flag" in ending(row)[1]
@@ -182,13 +179,13 @@ def test_a_flag_that_the_cli_refuses_is_not_the_agents_zero(bench, tmp_path):
 
 @offline
 def test_a_real_cli_races_the_built_in_agent(bench, tmp_path):
-    settings = '[checks]\nanswer = "grep -qx 42 answer.txt"\n'
-    repository = write(tmp_path / "repository", {"bakeoff.toml": settings, "answer.txt": "?\n"})
+    settings = '[checks]\nanswer = "grep -qx hello greeting.txt"\n'
+    repository = write(tmp_path / "repository", {"bakeoff.toml": settings, "greeting.txt": "?\n"})
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Ask"]):
         git(repository, *arguments)
 
     def script(request):
-        return steps(SOLVE if request.wire == "messages" else "echo 41 > answer.txt")(request)
+        return steps(GREET if request.wire == "messages" else "echo hullo > greeting.txt")(request)
 
     with ScriptedServer(script, KEY) as server:
         place = {"cwd": repository, "env": keyed(server)}
@@ -197,15 +194,15 @@ def test_a_real_cli_races_the_built_in_agent(bench, tmp_path):
         assert [row["exit_status"] for row in race["trials"]] == ["Submitted"] * 2
         assert bakeoff("verify", "--run", race["id"], "--json", **place).json["winner"] == "claude"
         bakeoff("apply", "--run", race["id"], **place)
-    assert git(repository, "status", "--short") == "M answer.txt"
-    assert (repository / "answer.txt").read_text() == "42\n"
+    assert git(repository, "status", "--short") == "M greeting.txt"
+    assert (repository / "greeting.txt").read_text() == "hello\n"
 
 
 @offline
 def test_all_four_run_in_an_image_that_has_no_node(bench, tmp_path, monkeypatch):
     image = use_podman(monkeypatch, tmp_path)
-    make_task(tmp_path / "task", f'[environment]\nimage = "{image}"\n')
-    with ScriptedServer(steps(f"command -v node || {SOLVE}"), KEY) as server:
+    make_task(more=f'[environment]\nimage = "{image}"\n')
+    with ScriptedServer(steps(f"command -v node || {GREET}"), KEY) as server:
         rows = bakeoff(*bench, "--agent", AGENTS, env=keyed(server)).rows
     assert [(row["solved"], row["sandbox"]) for row in rows] == [(True, "container")] * 4
 
@@ -214,6 +211,6 @@ def test_all_four_run_in_an_image_that_has_no_node(bench, tmp_path, monkeypatch)
 def test_all_four_run_under_landlock(bench):
     if landlock_version() < WITH_TRUNCATE:
         pytest.skip("this kernel has no Landlock")
-    with ScriptedServer(steps(SOLVE), KEY) as server:
+    with ScriptedServer(steps(GREET), KEY) as server:
         rows = bakeoff(*bench, "--agent", AGENTS, "--sandbox=landlock", env=keyed(server)).rows
     assert [(row["solved"], row["sandbox"]) for row in rows] == [(True, "landlock")] * 4

@@ -1,7 +1,8 @@
 """The model's replies here are scripted."""
 
 import pytest
-from support.mining import FAIR, Heard, History, project, scores
+from support.heard import Heard
+from support.mining import FAIR, History, project, scores
 
 from bakeoff.scripted import Reply, ScriptedServer, Tokens
 
@@ -48,7 +49,7 @@ async def test_a_reply_that_gives_the_patch_away_or_is_cut_off_is_not_used(text,
     history.add("one", **{"src/sum": "total = price * count\n"})
     async with at_a_dollar(text, cut_off=cut_off) as server:
         result = await history.mine(asking(server), heard)
-    assert said in heard.said and result.commits[0].cost_usd == 1
+    assert said in heard.text and result.commits[0].cost_usd == 1
     assert (history.task() / "instruction.md").read_text() == "Add one\n"
 
 

@@ -6,13 +6,13 @@ import pytest
 from support.browser import opened
 from support.command import bakeoff
 from support.files import git, write
+from support.heard import Heard
 from support.offline import offline
 from support.programs import need
 from support.races import (
     AGENTS,
     CHECK,
     FIX,
-    Heard,
     by_agent,
     judge_preferring,
     make_repository,

@@ -3,7 +3,8 @@ from pathlib import Path
 
 from support.command import bakeoff
 from support.files import git
-from support.races import FIX, Heard, by_agent, judge_preferring, make_repository, raced
+from support.heard import Heard
+from support.races import FIX, by_agent, judge_preferring, make_repository, raced
 
 from bakeoff.core.observer import Observer
 from bakeoff.scripted import ScriptedServer, steps

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.command import bakeoff
 from support.files import git, write
-from support.races import Heard
+from support.heard import Heard
 
 from bakeoff.config import load_settings, select_agents
 from bakeoff.core.errors import UsageError
