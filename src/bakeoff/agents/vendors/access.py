@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 
-from bakeoff.agents.vendors.adapter import Login, level_of
+from bakeoff.agents.vendors.adapter import Adapter, Login, level_of
 from bakeoff.agents.vendors.programs import ADAPTERS, find_program
 from bakeoff.config import PRESETS
 from bakeoff.core.agent import AgentSpec, Endpoint, Limits
@@ -48,7 +48,7 @@ def access_for(spec: AgentSpec, hub: ModelHub, limits: Limits) -> Access:
         raise UsageError(message, f"set {endpoint.key_env}")
     try:
         if login := adapter.login(spec):
-            _require_time(spec, login, limits)
+            _require_time(adapter, login, limits, endpoint)
             return Access("its login", spec, login)
         if stored := adapter.stored_key(spec):
             name = f"the {endpoint.provider} key of {adapter.title}"
@@ -70,16 +70,19 @@ def _is_the_makers_own(endpoint: Endpoint) -> bool:
     return preset is not None and f"{endpoint.base_url}/".startswith(f"{preset.base_url}/")
 
 
-def _require_time(spec: AgentSpec, login: Login, limits: Limits) -> None:
-    adapter = ADAPTERS[spec.kind]
+def _require_time(adapter: Adapter, login: Login, limits: Limits, endpoint: Endpoint) -> None:
     needed = limits.wall_seconds or _WITHOUT_WALL_SECONDS
     if login.expires is None or (left := login.expires - time.time()) >= needed:
         return
-    renew = f"renew it with `{adapter.log_in}`"
-    if left < 60:
-        raise UsageError(f"the login of {adapter.title} has expired", renew)
+    # Half of the time that is left, so that trials which start later fit too.
+    remedies = [f"give trials less time, such as --wall {left // 120 * 60:.0f}"] * (left >= 120)
+    if needed < adapter.login_seconds:
+        remedies.insert(0, f"renew it with `{adapter.log_in}`")
+    elif left < 120:
+        shorter = f"--wall {adapter.login_seconds / 2:.0f}"
+        remedies.append(f"renew it with `{adapter.log_in}` and give trials {shorter}")
+    state = f"expires in {duration(left)}" if left > 0 else "has expired"
     raise UsageError(
-        f"the login of {adapter.title} expires in {duration(left)}, "
-        f"and a trial may take {duration(needed)}",
-        f"{renew}, lower --wall, or use an API key",
+        f"the login of {adapter.title} {state}, and a trial may take {duration(needed)}",
+        ", or ".join([*remedies, f"set {endpoint.key_env}"]),
     )

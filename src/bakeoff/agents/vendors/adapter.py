@@ -1,6 +1,7 @@
 """What differs from one vendor's CLI to the next."""
 
 import json
+import math
 import os
 import re
 from abc import ABC, abstractmethod
@@ -12,7 +13,7 @@ from typing import Any, TypeAlias
 from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.config import KEY_VARIABLES, PRESETS
 from bakeoff.core.agent import NO_REASONING, AgentSpec, Limits
-from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
+from bakeoff.core.files import MAX_SETTINGS_BYTES, in_home, read_text
 
 Json: TypeAlias = dict[str, Any]
 
@@ -77,6 +78,8 @@ class Adapter(ABC):
     levels: tuple[str, ...]
     log_in: str
     """The command that makes a login, and renews one."""
+    login_seconds = math.inf
+    """How long a fresh login lasts, where that may be less than a trial."""
     counts_earlier_usage = False
     """After a resume, its totals include what the session had used before."""
 
@@ -138,4 +141,4 @@ def option(flag: str, value: str | None) -> list[str]:
 
 
 def folder_from(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default).absolute()
+    return in_home(default, variable)

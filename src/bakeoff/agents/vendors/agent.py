@@ -15,6 +15,7 @@ from bakeoff.core.isolation import Completed, Needs
 from bakeoff.core.outcomes import ExitStatus, Stop
 from bakeoff.core.protocols import Attempt, Sandbox
 from bakeoff.core.text import duration, one_line
+from bakeoff.core.usage import Usage
 from bakeoff.models import ModelHub
 
 if TYPE_CHECKING:
@@ -133,14 +134,15 @@ class _Run:
 
     def _outcome(self, listener: Listener, ran: Completed) -> str:
         transcript, title = listener.transcript, self._adapter.title
-        steps = self._attempt.allowance.used.steps
-        unanswered = self._gateway and self._gateway.failure
-        if transcript.finished and steps and not (ran.exit_code or unanswered):
+        used = self._attempt.allowance.used
+        answered = used.steps or used.usage != Usage()  # a CLI may be run with no tools
+        failed = ran.exit_code or (self._gateway and self._gateway.failure)
+        if transcript.finished and answered and not failed:
             return transcript.summary.strip()
         if refusal := self._refusal(listener):
             raise refusal
         said = one_line(transcript.error or listener.redacted(ran.errors)[-1000:], 1000)
-        if not steps:
+        if not used.steps:
             raise Stop(
                 ExitStatus.REQUEST_ERROR,
                 f"{title} ended with {ran.exit_code} before its model had answered: {said}",

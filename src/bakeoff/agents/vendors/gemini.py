@@ -31,6 +31,7 @@ class Gemini(Adapter):
     package = "@google/gemini-cli"
     levels = ("minimal", "low", "medium", "high")
     log_in = "gemini"
+    login_seconds = 3600
 
     def headless(self, job: Job) -> Invocation:
         auth = "gemini-api-key" if job.origin else "oauth-personal"
