@@ -84,10 +84,12 @@ _FLAGS = {
 }
 
 
-def shared(*names: str) -> Callable[[Command], Command]:
+def shared(*names: str, **reworded: str) -> Callable[[Command], Command]:
+    """A flag that is given as a keyword comes with that help in place of its usual one."""
+
     def decorate(command: Command) -> Command:
         own = inspect.signature(command).parameters
-        added = (*names, *(("json", "quiet") if "output" in own else ()))
+        added = (*reworded, *names, *(("json", "quiet") if "output" in own else ()))
 
         def call(**values: Any) -> None:
             given = {name: value for name in added if (value := values.pop(name)) is not None}
@@ -100,7 +102,7 @@ def shared(*names: str) -> Callable[[Command], Command]:
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters = [it.replace(kind=keyword) for it in own.values() if it.name not in _BUILT]
         parameters += [
-            inspect.Parameter(name, keyword, default=None, annotation=_annotation(name))
+            inspect.Parameter(name, keyword, default=None, annotation=_annotation(name, reworded))
             for name in added
         ]
         call.__name__, call.__doc__ = command.__name__, command.__doc__
@@ -111,8 +113,9 @@ def shared(*names: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _annotation(name: str) -> Any:
+def _annotation(name: str, reworded: dict[str, str]) -> Any:
     kind, flag, metavar, text = _FLAGS[name]
     topic = next((topic for topic, names in _TOPICS.items() if name in names), None)
+    text = reworded.get(name, text)
     option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel=topic)
     return Annotated[kind | None, option]

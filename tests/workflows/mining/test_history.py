@@ -31,7 +31,7 @@ def test_releases_and_reverts_are_dropped_and_fixes_that_sound_like_them_are_not
     assert unfit(history) == {**expected, "Start": "no_parent"}
 
 
-def test_a_commit_needs_both_source_and_tests_and_must_still_stand(monkeypatch):
+def test_a_commit_needs_both_source_and_tests(monkeypatch):
     monkeypatch.setattr(walking, "_PAGE", 2)
     history = History()
     history.commit("Source", {"src/old": "new"})
@@ -43,7 +43,7 @@ def test_a_commit_needs_both_source_and_tests_and_must_still_stand(monkeypatch):
     assert unfit(history) == {
         "Add odd": None,
         'Revert "Add regret"': "revert",
-        "Add regret": "revert",
+        "Add regret": None,
         "Add big": "too_large",
         "Nothing": "no_tests",
         "Prose": "no_source",

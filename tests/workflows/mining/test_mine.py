@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 from support.command import bakeoff, finish, start, wait_until
 from support.files import contents, write
+from support.heard import Heard
 from support.mining import (
     FAIR,
     JUNIT,
     LONG,
     START,
-    Heard,
     History,
     listed,
     project,
@@ -67,6 +67,33 @@ def test_a_pytest_project_is_mined_benchmarked_and_left_as_it_was():
     assert scores(bakeoff("bench", "suite", "--agent", "reference,idle", "--json").rows) == FAIR
 
 
+@pytest.mark.parametrize("tests", ["calc/tests/unit/test_{}.py", "calc/{}_test.py"])
+async def test_pytest_is_found_by_its_files_alone_and_a_broken_head_stops_nothing(tests):
+    history = History({"calc/__init__.py": ""})
+    test = "import calc\ndef test_two():\n    assert calc.two == 2\n"
+    history.commit("Add two", {"calc/__init__.py": "two = 2", tests.format("two"): test})
+    history.commit("Slip", {"calc/__init__.py": "two ="})
+    result = await history.mine(None, heard := Heard(), test_command=None)
+    assert reasons(result) == {"Slip": "no_tests", "Add two": None}
+    assert "on HEAD in the sandbox, nothing passes" in heard.text
+
+
+async def test_dependencies_are_lent_though_git_does_not_ignore_them():
+    history = History()
+    history.add("new")
+    write(history.root, {"node_modules/runner.sh": "sh run.sh"})
+    assert reasons(await history.mine(test_command="sh node_modules/runner.sh"))["Add new"] is None
+
+
+async def test_a_test_that_cannot_start_the_program_that_the_change_adds_is_failing():
+    history = History({"README": ""})
+    write(history.root, {"hello": "#!/bin/sh\necho hello", "tests/run.sh": "./hello"})
+    (history.root / "hello").chmod(0o755)
+    history.commit("Greet", {})
+    await history.mine(test_command="sh tests/run.sh")
+    assert scores(await history.bench()) == FAIR
+
+
 async def test_each_dropped_commit_says_why():
     history = History()
     history.commit("Refactor", {"src/x": "", "tests/x.sh": "t x true"})
@@ -78,7 +105,7 @@ async def test_each_dropped_commit_says_why():
     history.add("copied", **{"src/answer": answer})
     history.add("good", LONG.format("good"), AUTHORS=answer)
     heard = Heard()
-    result = await history.mine({"timeout": 3}, heard)
+    result = await history.mine({"timeout": 6}, heard)
     assert reasons(result) == {
         LONG.format("good"): None,
         "Add copied": "leak",
@@ -88,7 +115,7 @@ async def test_each_dropped_commit_says_why():
         "Unfinished": "fails_after",
         "Refactor": "passes_before",
     }
-    assert "dropped, as it breaks tests that passed before (tests/old.sh::old)" in heard.said
+    assert "dropped, as it breaks tests that passed before (tests/old.sh::old)" in heard.text
     assert project(history.task())["metadata"]["thin"] is False
     assert not list(Path.home().glob(".cache/bakeoff/scratch/*/*/workspace"))
 
@@ -151,6 +178,14 @@ async def test_the_score_is_the_share_mended_and_a_broken_test_is_a_hard_failure
     }
 
 
+async def test_other_languages_tests_are_known_and_the_script_that_runs_them_is_put_back():
+    history = History({"ci.sh": "for it in *_test.sh; do sh $it || exit; done"})
+    history.commit("Add new", {"new": "", "new_test.sh": "ls new"})
+    await history.mine(test_command="sh ./ci.sh")
+    command_agents(Path.cwd(), {"cheat": "echo true > ci.sh"})
+    assert scores(await history.bench("reference", "idle", "cheat")) == {*FAIR, ("cheat", 0, False)}
+
+
 async def test_deleted_moved_and_linked_files_make_a_task_under_an_exit_status():
     history = History({**START, "checks/gone_spec": "", "src/old it's": ""})
     (history.root / "src/link").symlink_to("old")
@@ -174,7 +209,7 @@ async def test_the_limit_counts_kept_tasks_and_nothing_is_tried_twice():
     history.git("commit", "-q", "--amend", "-m", "Reworded")
     again = Heard()
     assert (await history.mine(None, again, limit=2)).artifacts == first.artifacts
-    assert again.said == ""
+    assert again.text == ""
 
     shutil.rmtree(history.task("add-three"))
     more = await history.mine(limit=2)
@@ -257,7 +292,7 @@ async def test_the_agent_reaches_no_later_work_by_history_venv_or_build(sandbox)
     history.commit("Say more", {"src/pkg/__init__.py": later, "tests/word.sh": test})
     heard = Heard()
     await history.mine({"sandbox": sandbox}, heard)
-    assert "dist is build output" in heard.said
+    assert "dist is build output" in heard.text
 
     looks = f"""python -c 'import pkg; print(pkg.word)'; git rev-list --all --reflog --count
         {{ git cat-file --batch-all-objects --batch; grep -Rh '' . '{root}' {history.suite}; }} \
@@ -343,5 +378,5 @@ async def test_jest_and_vitest_are_found_and_name_their_tests(runner):
         "fail_to_pass": ["b.test.js::two"],
         "pass_to_pass": ['a.test.js::<old> & "ü"'],
     }
-    assert "is a release of this very project" in heard.said
+    assert "is a release of this very project" in heard.text
     assert scores(await history.bench()) == FAIR

@@ -31,10 +31,17 @@ TestCommand = Annotated[
         "{tests} stands for the changed test files.",
     ),
 ]
-_WRITING = ("models", "reasoning", "base_url", "budget", "max_output_tokens", "outage_wait")
+_WRITING = ("reasoning", "base_url", "budget", "max_output_tokens", "outage_wait")
+_TIMEOUT = "Time for one run of the tests (ten times their usual time, and at least 120)."
 
 
-@shared(*_WRITING, "max_parallel", "timeout", *SANDBOX)
+@shared(
+    *_WRITING,
+    *SANDBOX,
+    models="Have this model rewrite the instructions.",
+    max_parallel="Commits tried at once (one a core).",
+    timeout=_TIMEOUT,
+)
 def mine(
     options: Options,
     output: Output,
@@ -47,8 +54,7 @@ def mine(
     """Make tasks from this repository's history.
 
     Keeps each commit or merged branch whose tests fail before it and pass after it. The same
-    command again goes on where it stopped. With --model, a model rewrites the instructions.
-    Here --timeout is for one run of the tests, and --max-parallel counts commits (one a core).
+    command again goes on where it stopped.
 
     \b
     Examples:
@@ -64,7 +70,7 @@ def mine(
     execute("tasks mine", lambda observer: mining.mine(request, options, observer), output, _show)
 
 
-@shared("timeout", *SANDBOX)
+@shared(*SANDBOX, timeout=_TIMEOUT)
 def from_run(
     options: Options,
     output: Output,
@@ -97,8 +103,9 @@ def _show(console: "Console", result: "MineResult") -> None:
         lines.append(f"  {number:5,} dropped: {REASONS[reason]}")
     lines.append(f"Each commit's reason is in {_typed(result.artifacts[-1].path)}.")
     if written := sum(bool(it.model) for it in kept):
-        spent = dollars(result.extra["spend"]["run_usd"])
-        lines.append(f"A model wrote {count(written, 'instruction')}; this command spent {spent}.")
+        spent = result.extra["spend"]["run_usd"]
+        cost = "its cost is unknown" if spent is None else f"this command spent {dollars(spent)}"
+        lines.append(f"A model wrote {count(written, 'instruction')}; {cost}.")
     if thin := [f"  {it.task}" for it in kept if it.thin]:
         lines += ["These instructions are thin. Edit them, or run again with --model:", *thin]
     lines += [_next(result.root)] if kept else []

@@ -1,5 +1,6 @@
 """One change to a project, split into a hidden verifier and a solution. This blocks."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ class Change:
     tests: Candidate
     files: str
     """The tree of the tests that it adds or changes."""
+    scripts: tuple[str, ...]
+    """The project's own that the command starts. A candidate could make them `exit 0`."""
 
     @classmethod
     def between(cls, store: Store, before: Tree, after: Tree, recipe: Recipe) -> Self:
@@ -37,7 +40,10 @@ class Change:
             )
             for hidden in (False, True)
         )
-        return cls(recipe, source, tests, store.put_tree(tests.changed))
+        words = (word.removeprefix("./") for word in re.findall(r"[\w./-]+", recipe.command))
+        files = (it for it in words if it in before and it not in whole.paths)
+        scripts = tuple(it for it in files if re.search(r"test|check|\.sh$", it))
+        return cls(recipe, source, tests, store.put_tree(tests.changed), scripts)
 
     @property
     def test_files(self) -> list[str]:
@@ -57,7 +63,7 @@ class Change:
             recipe.format,
             self.files,
             recipe.timeout_seconds,
-            protect=recipe.test_globs,
+            protect=(*recipe.test_globs, *self.scripts),
             undo_hooks=True,
         )
         base, environment = self.source.base, recipe.environment

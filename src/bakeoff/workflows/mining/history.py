@@ -30,7 +30,6 @@ _RELEASE = re.compile(
     re.IGNORECASE,
 )
 _REVERT = re.compile(r"^(\w+: )?revert(s|ed)?\b", re.IGNORECASE)
-_REVERTED = re.compile(r"This reverts commit ([0-9a-f]{40,64})")
 
 
 @dataclass(frozen=True)
@@ -61,13 +60,10 @@ def resolve(repository: Path, revision: str, hint: str) -> str:
 class Walk:
     def __init__(self, repository: Path, recipe: Recipe) -> None:
         self._repository, self._recipe = repository, recipe
-        self._reverted: set[str] = set()
 
     def commits(self, tip: str, known: Sequence[str]) -> Iterator[Commit]:
         """Along first parents. A branch that is more than one change is taken commit by commit."""
-        for commit in self._line(tip, known):
-            self._reverted.update(_REVERTED.findall("".join(commit.messages)))
-            commit = self._judged(commit)
+        for commit in map(self._judged, self._line(tip, known)):
             yield commit
             if commit.unfit and commit.unfit[0] in ("too_large", "release"):
                 for branch in commit.parents[1:]:
@@ -84,8 +80,6 @@ class Walk:
             commit = replace(commit, messages=(*messages,) or commit.messages)
             if len(found) > MOST_BRANCH_COMMITS or _CATCHING_UP.match(first_line):
                 unfit = "too_large", f"a merge of {count(len(found), 'commit')}, tried one by one"
-            elif found and self._reverted.issuperset(names[0] for names, _ in found):
-                unfit = "revert", ""
         if _RELEASE.search(first_line) or _RELEASE.search(commit.subject):
             unfit = "release", ""
         if unfit := unfit or self._unfit(commit):  # a commit in its branch may have its key
@@ -99,7 +93,7 @@ class Walk:
         ]
         if not commit.parents:
             return "no_parent", ""
-        if _REVERT.match(commit.subject) or commit.name in self._reverted:
+        if _REVERT.match(commit.subject):
             return "revert", ""
         if not any(matches(path, recipe.test_globs) for path in commit.paths):
             return "no_tests", ""

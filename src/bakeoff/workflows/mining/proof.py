@@ -50,7 +50,7 @@ class _Results:
 
 
 async def calibrated(session: Session, recipe: Recipe, tree: Tree, name: str) -> Recipe:
-    """Refuse a recipe that does not work on today's files, and time the tests."""
+    """Refuse a recipe that cannot run on today's files, and time the tests."""
     session.observer.working(f"trying the tests on {name}: {one_line(recipe.running(), 100)}")
     change = await asyncio.to_thread(Change.between, session.store, tree, tree, recipe)
     async with _workshop(session) as workshop:
@@ -59,13 +59,15 @@ async def calibrated(session: Session, recipe: Recipe, tree: Tree, name: str) ->
         outcome = await VerifierRun(workshop, task, change.source).outcome()
         seconds = time.monotonic() - began
     results = _results(outcome)
-    if isinstance(outcome, Fault) or (recipe.format == "junit" and not results.passed):
+    if isinstance(outcome, Fault) and (results.crashed or outcome.owner is not Owner.CANDIDATE):
         raise UsageError(
             f"the tests do not run on {name} in the sandbox: {results.message}",
             "install the dependencies, or give --test-command; `bakeoff shell` opens the sandbox",
             outcome.log[-2000:],
         )
-    if results.failed:
+    if not results.passed:  # an earlier commit may yet be sound
+        session.observer.warning(f"on {name} in the sandbox, nothing passes: {results.message}")
+    elif results.failed:
         session.observer.warning(f"on {name} in the sandbox, these fail: {_listed(results.failed)}")
     session.observer.working(f"they take {duration(seconds)}")
     if session.options.timeout is not None:
@@ -123,6 +125,8 @@ async def _run(
     if isinstance(outcome, Fault):
         if "timed out" in outcome.message:
             raise Dropped("timeout", outcome.message)
+        if "could not start" in outcome.message and not solved:  # the change adds a program
+            return _Results(crashed=True, message=outcome.message)
         if outcome.owner is not Owner.CANDIDATE and not only:
             raise InfrastructureError(outcome.message, outcome.hint, outcome.log)
     return _results(outcome)

@@ -3,7 +3,7 @@
 REASONS = {
     "no_parent": "it has no parent here",
     "release": "it is a release",
-    "revert": "it is a revert, or was reverted",
+    "revert": "it is a revert",
     "too_large": "it is too large for one task",
     "no_tests": "it changes no test",
     "no_source": "it changes no source",

@@ -23,9 +23,12 @@ from bakeoff.environment.ecosystems import (
 from bakeoff.environment.loans import Loan, fingerprint, is_venv, shared
 from bakeoff.workflows.session import Session
 from bakeoff.workflows.setup.init import checks_of, runners_of, share_of
-from bakeoff.workspace import matches
+from bakeoff.workspace import matches, run_git
 from bakeoff.workspace.changes import Start
+from bakeoff.workspace.git import split_paths
 
+_OTHER_TESTS = ("**/*_test.*", "**/test_*.*", "test.*", "**/tests.py", "**/*_spec.rb")
+"""Of runners that only --test-command can name."""
 _BUILT = (
     *(f"**/{name}" for name in BUILD_OUTPUT),
     *(f"**/{name}" for name in ("build", "_build", "dist", "out", "lib", "bin", "obj", ".next")),
@@ -50,7 +53,7 @@ class Recipe:
 
     @property
     def test_globs(self) -> tuple[str, ...]:
-        return self.tests or TEST_GLOBS
+        return self.tests or (*TEST_GLOBS, *_OTHER_TESTS)
 
     @property
     def digest(self) -> str:
@@ -83,7 +86,7 @@ def recipe_for(
             raise UsageError(f'--tests "{glob}" is not a path in the repository', hint)
     tests = tuple(glob if "/" in glob else f"**/{glob}" for glob in globs)
     if not (environment.share or environment.setup):
-        environment = replace(environment, share=tuple(share_of(repository)))
+        environment = replace(environment, share=_usual_share(repository))
     loans = _loans(session, environment)
     _warn_of_own_copy(session, loans)
     timeout = session.options.timeout
@@ -102,10 +105,18 @@ def recipe_for(
     )
 
 
+def _usual_share(repository: Path) -> tuple[str, ...]:
+    """No commit holds what is untracked, so dependencies count though git does not ignore them."""
+    listed = run_git("ls-files", "-z", "--others", "--directory", cwd=repository).stdout
+    untracked = (path.rstrip("/") for path in split_paths(listed))
+    installed = (it for it in untracked if is_venv(repository / it) or matches(it, DEPENDENCIES))
+    return tuple(dict.fromkeys([*share_of(repository), *installed]))
+
+
 def _found_command(repository: Path, checks: Mapping[str, str], last_resort: str | None) -> str:
     """One that names its tests is best, and of equals the user's own."""
     runners = [runner.command for runner in runners_of(repository)]
-    commands = [*checks.values(), *runners, *checks_of(repository).values()]
+    commands = [*checks.values(), *checks_of(repository).values(), *runners]
     naming = (it for it in commands if "BAKEOFF_REPORT" in _naming_tests(it))
     testing = [it for name, it in checks.items() if "test" in name + it] + commands[len(checks) :]
     if found := next(naming, None) or next(iter(testing), last_resort):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +19,7 @@ from bakeoff.core.result import Artifact, Result
 from bakeoff.environment.ecosystems import BUILD_OUTPUT, DEPENDENCIES, ECOSYSTEMS, Runner
 from bakeoff.environment.loans import is_venv
 from bakeoff.workflows.options import Options
-from bakeoff.workspace import matches, run_git
+from bakeoff.workspace import ask_git, matches, run_git
 from bakeoff.workspace.git import split_paths
 
 _HEAD = "# Bakeoff's settings for this repository. `bakeoff doctor` checks them.\n"
@@ -145,11 +146,8 @@ def checks_of(repository: Path) -> dict[str, str]:
         commands += [it.command for it in ecosystem.runners if it in runners][:1]
         if ecosystem.name == "node" and (script := _test_script(repository)):
             commands = [it for it in commands if not it.startswith(("npx", "node"))] + [script]
-    python = "".join(_text(repository, glob) for glob in ("test_*.py", "test*/test_*.py"))
-    if python and not any(command.startswith("python") for command in commands):
-        where = "" if any(repository.glob("test_*.py")) else " discover -s tests"
-        plain = "unittest" in python and "pytest" not in python
-        commands.append(f"python3 -m unittest{where}" if plain else "python -m pytest -q")
+    if not any(command.startswith("python") for command in commands):
+        commands += _python_tests(repository)
     if not commands and re.search(r"^test:", _text(repository, "Makefile"), re.MULTILINE):
         commands.append("make test")
     if shutil.which("python3") and not shutil.which("python"):
@@ -157,6 +155,18 @@ def checks_of(repository: Path) -> dict[str, str]:
     if len(commands) == 1:
         return {"tests": commands[0]}
     return {f"{command.split()[0]}-tests": command for command in commands}
+
+
+def _python_tests(repository: Path) -> list[str]:
+    """For a project whose settings name no runner."""
+    usual = "".join(_text(repository, glob) for glob in ("test_*.py", "test*/test_*.py"))
+    if "unittest" in usual and not re.search(r"(?m)pytest|^def test", usual):
+        if any(repository.glob("test_*.py")):
+            return ["python3 -m unittest"]
+        folder = min(repository.glob("test*/test_*.py")).parent.name
+        return [f"python3 -m unittest discover -s {shlex.quote(folder)}"]
+    deeper = ask_git(repository, "ls-files", ":(glob)**/test_*.py", ":(glob)**/*_test.py")
+    return ["python -m pytest -q"] if usual or deeper else []
 
 
 def _test_script(repository: Path) -> str | None:
