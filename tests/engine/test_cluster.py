@@ -13,10 +13,11 @@ import pytest
 from support.bench import DOLLAR, GREET, ROOT, column, events, make_task, make_tasks, model, solves
 from support.cluster import ADDRESS, RayCluster, command_of, family, kill, need_ray
 from support.command import bakeoff, finish, start, wait_until
-from support.files import write
+from support.files import files_holding, write
 from support.offline import offline
 from support.programs import need
 
+from bakeoff.sandbox.landlock import WITH_SCOPES, landlock_version
 from bakeoff.scripted import ScriptedServer, steps
 
 RAY = ("--executor", "ray", "--ray-address", ADDRESS)
@@ -34,11 +35,6 @@ def results(ran):
 
 def transcripts(*types, root=ROOT):
     return [events(path.parent, *types) for path in sorted(root.glob("*/*/*/events.jsonl"))]
-
-
-def holding(folder, text):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return [path for path in files if text.encode() in path.read_bytes()]
 
 
 class Held:
@@ -87,7 +83,7 @@ def test_a_cluster_gives_the_results_of_a_local_run_even_when_a_worker_is_killed
         assert ran.json["spend"] == {"run_usd": 14, "total_usd": 14}
         restarts = sorted(column(starts, "restarted") for starts in transcripts("started"))
         assert restarts == [[False], [False], [False, True], [False, True]]
-        assert holding(cluster.folder, "ray::") and not holding(cluster.folder, KEY)
+        assert files_holding("ray::", cluster.folder) and not files_holding(KEY, cluster.folder)
 
 
 @pytest.mark.slow
@@ -165,7 +161,9 @@ def a_frozen_trial_is_only_verified_again(server, cluster):
 @offline
 def test_a_cluster_of_its_own_listens_on_loopback_alone_and_ends_with_the_command():
     need_ray()
-    make_task()
+    write(
+        make_task(check="ls lent/file", more="[environment]\nshare = ['lent']"), {"lent/file": ""}
+    )
     # Another address of this namespace, which Ray would take for the machine's own.
     ip, ss = need("ip", "/usr/bin:/usr/sbin"), need("ss")
     subprocess.run([ip, "address", "add", "192.0.2.1/24", "dev", "lo"], check=os.getuid() == 0)
@@ -173,15 +171,30 @@ def test_a_cluster_of_its_own_listens_on_loopback_alone_and_ends_with_the_comman
     held = Held(solves)
     with ScriptedServer(held, KEY) as server, tempfile.TemporaryDirectory(dir="/tmp") as logs:
         env = {"RAY_TMPDIR": logs, "BAKEOFF_API_KEY": KEY}
-        process = start(*model(server), "--executor", "ray", env=env)
+        process = start(*model(server), "--executor", "ray", "--trust", env=env)
         wait_until(lambda: held.waiting or process.poll() is not None, 200)
         lines = subprocess.check_output([ss, "-Hltn"], text=True).splitlines()
         started, held.released = family(process.pid), True
         assert column(finish(process).rows, "solved") == [True]
-        assert holding(Path(logs), "raylet") and not holding(Path(logs), KEY)
+        assert files_holding("raylet", logs) and not files_holding(KEY, logs)
     hosts = {line.split()[3].rpartition(":")[0] for line in lines}
     assert len(lines) > 3 and hosts <= {"127.0.0.1", "[::ffff:127.0.0.1]", "[::1]"}, lines
     wait_until(lambda: not any(map(command_of, started)))
+
+
+@pytest.mark.slow
+@offline
+def test_a_cluster_of_its_own_falls_back_on_landlock_as_a_local_run_does():
+    need_ray()
+    if landlock_version() < WITH_SCOPES:
+        pytest.skip("this kernel has no Landlock with scopes")
+    make_task()
+    (write(Path("bin"), {"bwrap": "#!/bin/sh\nexit 1\n"}) / "bwrap").chmod(0o755)
+    with tempfile.TemporaryDirectory(dir="/tmp") as logs:
+        env = {"RAY_TMPDIR": logs, "PATH": f"{Path.cwd()}/bin:{os.environ['PATH']}"}
+        ran = bakeoff("bench", "tasks", "--agent=reference", "--executor=ray", "--json", env=env)
+    assert (ran.rows[0]["solved"], "landlock" in ran.stderr.lower()) == (True, True)
+    assert ran.rows[0]["sandbox"] == "landlock"
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,8 @@ class Machine(NamedTuple):
     cores: float
 
 
-def connect(address: str | None, stack: ExitStack) -> None:
-    """This blocks. With no address it starts a cluster, which ends with the stack."""
+def connect(address: str | None, stack: ExitStack) -> bool:
+    """Whether it started a cluster, on this machine, which ends with the stack. This blocks."""
     stack.enter_context(_variables(_QUIET if address else _QUIET | _LOOPBACK_ONLY))
     try:
         import ray
@@ -37,7 +37,7 @@ def connect(address: str | None, stack: ExitStack) -> None:
     if ray.is_initialized():
         if address:
             raise UsageError("this program has already joined Ray", "leave out ray_address")
-        return
+        return False
     if address and address != "auto":
         _require_listener(address)
     # Ray reads that variable once, and may have been imported before.
@@ -56,6 +56,7 @@ def connect(address: str | None, stack: ExitStack) -> None:
     except Exception as error:
         failed = f"cannot join Ray at {address}" if address else "cannot start Ray"
         raise UsageError(failed, _ADDRESS_HINT if address else "", one_line(str(error))) from None
+    return not address
 
 
 def machines() -> list[Machine]:

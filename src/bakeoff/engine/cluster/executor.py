@@ -29,9 +29,8 @@ class Cluster:
     """Call `open` once, and `aclose` whether or not that worked."""
 
     def __init__(self, store: Store, hub: ModelHub, policy: Policy, observer: Observer) -> None:
-        # No node falls back on a weaker sandbox than the others have.
-        self.sandbox = "bubblewrap" if policy.backend == "auto" else policy.backend
-        self._policy = replace(policy, backend=self.sandbox)
+        self.sandbox = policy.backend
+        self._policy = policy
         self._store = store
         self._hub = hub
         self._observer = observer
@@ -48,11 +47,14 @@ class Cluster:
         limits: Limits,
     ) -> None:
         """Raise `UsageError` unless every node can do all of this work. It spends nothing."""
-        for what, instead in _immovable(tasks, agents, self._hub):
+        for what, instead in _immovable(tasks, agents, self._hub, is_local=not address):
             raise UsageError(f"{what} cannot go to a Ray node", f"{instead}use --executor local")
         self._work = tasks, agents, limits
         self._observer.working("joining Ray" if address else "starting Ray")
-        await uninterrupted(asyncio.to_thread(connect, address, self._connection))
+        started = asyncio.create_task(asyncio.to_thread(connect, address, self._connection))
+        await uninterrupted(started)
+        if self.sandbox == "auto" and not started.result():  # its ports may ask for no token
+            self.sandbox = "bubblewrap"
         if not (found := await asyncio.to_thread(machines)):
             raise UsageError("the Ray cluster has no node with a CPU", "start a worker node")
         if self.sandbox in ("landlock", "none"):
@@ -109,7 +111,8 @@ class Cluster:
         try:
             if (version := await ask("version")) != VERSION:
                 raise UsageError(f"it has Bakeoff {version}", hint)
-            await ask("open", str(self._store.root), self._policy, self._hub.keys)
+            policy = replace(self._policy, backend=self.sandbox)
+            self.sandbox = await ask("open", str(self._store.root), policy, self._hub.keys)
             await ask("check", *self._work)
         except WorkerLost as error:
             raise UsageError(
@@ -149,13 +152,13 @@ class Cluster:
 
 
 def _immovable(
-    tasks: Sequence[Task], agents: Collection[AgentSpec], hub: ModelHub
+    tasks: Sequence[Task], agents: Collection[AgentSpec], hub: ModelHub, *, is_local: bool
 ) -> Iterator[tuple[str, str]]:
     """What exists on this machine alone, and what else the user could do."""
     for task in tasks:
         if task.history:
             yield "a repository's history", ""
-        if task.environment.share:
+        if task.environment.share and not is_local:
             yield f"{task.id}: its shared folders", "install them with `setup`, or "
         if task.environment.image:
             yield f"{task.id}: its image", ""

@@ -43,8 +43,8 @@ class Node(Courier):
     async def version(self) -> str:
         return VERSION
 
-    async def open(self, root: str, policy: Policy, keys: Mapping[str, str]) -> None:
-        """Probe the sandbox. `root` names the results, so that a later command finds its files."""
+    async def open(self, root: str, policy: Policy, keys: Mapping[str, str]) -> str:
+        """Probe the sandbox, and name it. By `root`, a later command finds its files here."""
         _undo_rays_process_settings()
         private = (user_settings_path().parent, Path.home() / ".ray", *login_paths())
         policy = replace(policy, deny_read=(*policy.deny_read, *map(str, private)))
@@ -56,6 +56,7 @@ class Node(Courier):
         self.store.root.touch()
         self._hub = _Hub(keys, self.line)
         self._host = Host(Workshop(self.store, backend, policy), self._hub, self._warn)
+        return backend.name
 
     async def check(
         self, tasks: Sequence[Task], agents: Sequence[AgentSpec], limits: Limits
@@ -63,7 +64,8 @@ class Node(Courier):
         workshop = self._host.workshop
         for task in tasks:
             # Only these checks read files. Other tasks come when a trial needs them.
-            if (task.verifier and task.verifier.service) or not workshop.backend.abilities.remap:
+            has_service = task.verifier and task.verifier.service
+            if has_service or task.environment.share or not workshop.backend.abilities.remap:
                 await self.fetch_task(task)
             await workshop.check(task)
             await check_verifiable(workshop, task)
