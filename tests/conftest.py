@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import signal
 import sys
 from pathlib import Path
 
@@ -10,6 +11,10 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A test run that was started in the background would hand these on to its commands as ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 KEPT = ("PATH", "LANG", "TERM", "TMPDIR", "PYENV_ROOT", "RUSTUP_HOME", "CARGO_HOME", "CI")
 KEPT_PREFIXES = ("PYTEST_", "BAKEOFF_TEST_", "HF_HUB_", "SSL_CERT_", "PIP_", "NODE_EXTRA_")

@@ -7,7 +7,8 @@ import pickle
 import resource
 import subprocess
 import sys
-from contextlib import AsyncExitStack
+import time
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,6 +66,23 @@ async def test_a_sandbox_cancelled_at_any_moment_leaves_nothing(rig):
             await running
     descriptors, processes = leftovers()
     assert descriptors <= before[0] and processes <= before[1]
+
+
+async def test_a_sandbox_cancelled_while_it_starts_leaves_no_orphan(rig):
+    def orphans():
+        found = []
+        for path in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                found += [path] * (os.fsencode(rig.root) in path.read_bytes())
+        return found
+
+    for step in range(4 if rig.image else 100):
+        running = asyncio.create_task(rig.run("sleep 600"))
+        await asyncio.sleep(0)
+        time.sleep(step % 50 / 10_000)  # the loop's own timers are too coarse
+        running.cancel()
+        await asyncio.wait([running])
+    wait_until(lambda: not orphans(), 20)
 
 
 async def test_a_sandbox_that_cannot_start_says_why(rig, tmp_path):

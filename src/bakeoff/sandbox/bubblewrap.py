@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -117,7 +117,10 @@ class _Namespace(Processes):
     def kill(self) -> None:
         if self.runner:
             self.signal_runner(signal.SIGKILL)
-        else:
+        elif self.outer.poll() is None:
+            # Its child too: until bubblewrap lets it go on, it would wait for ever as an orphan.
+            with suppress(ProcessLookupError):  # on the user's terminal it leads no group
+                os.killpg(self.outer.pid, signal.SIGKILL)
             self.outer.kill()
 
     async def killed_from_outside(self) -> bool:
