@@ -32,7 +32,8 @@ def connect(address: str | None, stack: ExitStack) -> bool:
         from ray._private import ray_constants, worker
     except ImportError:
         raise UsageError(
-            "--executor ray needs the extra `ray`", "pip install 'bakeoff[ray]'"
+            "--executor ray needs the extra bakeoff[ray]",
+            "in Bakeoff's clone, run: pip install '.[ray]'",
         ) from None
     if ray.is_initialized():
         if address:
