@@ -1,6 +1,7 @@
 """What a newcomer gets wrong ends with status 2, a remedy and one JSON object."""
 
 import json
+import re
 import signal
 import sys
 
@@ -45,7 +46,8 @@ def refused(monkeypatch, capfd):
         with pytest.raises(SystemExit, match=r"^2$"):
             run()
         printed = capfd.readouterr()
-        return json.loads(printed.out), printed.err
+        # Under Landlock a command first says what is not confined.
+        return json.loads(printed.out), re.sub(r"\Anote: sandbox: .*\n", "", printed.err)
 
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     handlers = {number: signal.getsignal(number) for number in numbers}

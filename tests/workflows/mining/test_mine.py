@@ -209,7 +209,7 @@ async def test_the_limit_counts_kept_tasks_and_nothing_is_tried_twice():
     history.git("commit", "-q", "--amend", "-m", "Reworded")
     again = Heard()
     assert (await history.mine(None, again, limit=2)).artifacts == first.artifacts
-    assert again.text == ""
+    assert [it for it in again.text.splitlines() if not it.startswith("sandbox: ")] == []
 
     shutil.rmtree(history.task("add-three"))
     more = await history.mine(limit=2)
