@@ -57,7 +57,8 @@ class ModelClient:
             except Fault as fault:
                 if _OUT_OF_TOKENS in fault.message:
                     return Replied("", usage=UNKNOWN_USAGE, cut_off=True)
-                if not (await self._adapt(fault, sent, conversation) or await patience.bear(fault)):
+                adapted = await self._adapt(fault, sent, conversation, patience)
+                if not (adapted or await patience.bear(fault)):
                     raise fault.stop(self._endpoint, self._hub.redact) from None
 
     async def warn_if_unpriced(self, usage: Usage | None) -> None:
@@ -67,7 +68,9 @@ class ModelClient:
             text = f"the cost of a call to {self._spec.model} is unknown, so --max-cost misses it"
             await self._allowance.emit(Noted("warning", text))
 
-    async def _adapt(self, fault: Fault, sent: Json, conversation: Conversation) -> bool:
+    async def _adapt(
+        self, fault: Fault, sent: Json, conversation: Conversation, patience: Patience
+    ) -> bool:
         """Change a request that would only be refused again. This costs no retry."""
         if noted := _rewrite(fault, conversation):
             await self._allowance.emit(noted)
@@ -83,8 +86,7 @@ class ModelClient:
         if is_news:
             limit = self._allowance.limits.max_output_tokens
             is_lost = limit and limit not in changed.values()
-            said = f"{self._endpoint.base_url}: {fault.describe(self._hub.redact)}"
-            text = f"{said}; asking without that form of {name} from now on"
+            text = f"{patience.describe(fault)}; asking without that form of {name} from now on"
             await self._allowance.emit(Noted("warning" if is_lost else "info", text))
         return changed != sent
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.config import KEY_VARIABLES, PRESETS
 from bakeoff.core.agent import NO_REASONING, AgentSpec, Limits
-from bakeoff.core.files import MAX_SETTINGS_BYTES, in_home, read_text
+from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
 
 Json: TypeAlias = dict[str, Any]
 
@@ -138,7 +138,3 @@ def server_variables() -> list[str]:
 
 def option(flag: str, value: str | None) -> list[str]:
     return [flag, value] if value else []
-
-
-def folder_from(variable: str, default: str) -> Path:
-    return in_home(default, variable)

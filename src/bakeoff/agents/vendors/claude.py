@@ -12,7 +12,6 @@ from bakeoff.agents.vendors.adapter import (
     Job,
     Json,
     Login,
-    folder_from,
     level_of,
     model_of,
     option,
@@ -20,6 +19,7 @@ from bakeoff.agents.vendors.adapter import (
 from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.config import find_key
 from bakeoff.core.agent import AgentSpec
+from bakeoff.core.files import in_home
 
 _TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 
@@ -67,7 +67,7 @@ class Claude(Adapter):
                 _read_result(event, transcript)
 
     def login_path(self) -> Path:
-        return folder_from("CLAUDE_CONFIG_DIR", ".claude") / ".credentials.json"
+        return in_home(".claude", "CLAUDE_CONFIG_DIR") / ".credentials.json"
 
     def login(self, spec: AgentSpec) -> Login | None:
         token, expires = find_key(_TOKEN), None

@@ -15,7 +15,6 @@ from bakeoff.agents.vendors.adapter import (
     Job,
     Json,
     Login,
-    folder_from,
     level_of,
     model_of,
     option,
@@ -24,6 +23,7 @@ from bakeoff.agents.vendors.adapter import (
 from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.config import find_key
 from bakeoff.core.agent import AgentSpec
+from bakeoff.core.files import in_home
 
 _UNATTENDED = {
     "analytics.enabled": False,
@@ -105,7 +105,7 @@ class Codex(Adapter):
                 )
 
     def login_path(self) -> Path:
-        return folder_from("CODEX_HOME", ".codex") / "auth.json"
+        return in_home(".codex", "CODEX_HOME") / "auth.json"
 
     def login(self, spec: AgentSpec) -> Login | None:
         if not (tokens := self.stored().get("tokens")):

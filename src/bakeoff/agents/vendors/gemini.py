@@ -15,13 +15,13 @@ from bakeoff.agents.vendors.adapter import (
     Json,
     Login,
     SettingsChange,
-    folder_from,
     model_of,
     option,
     server_variables,
 )
 from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.core.agent import AgentSpec
+from bakeoff.core.files import in_home
 
 _LOGIN_HOSTS = ("cloudcode-pa.googleapis.com", "www.googleapis.com")
 
@@ -87,7 +87,7 @@ class Gemini(Adapter):
                 _read_result(event, transcript)
 
     def login_path(self) -> Path:
-        return folder_from("GEMINI_CLI_HOME", "") / ".gemini" / "oauth_creds.json"
+        return in_home(variable="GEMINI_CLI_HOME") / ".gemini" / "oauth_creds.json"
 
     def login(self, spec: AgentSpec) -> Login | None:
         stored = self.stored()

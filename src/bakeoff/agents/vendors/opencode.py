@@ -11,7 +11,6 @@ from bakeoff.agents.vendors.adapter import (
     Job,
     Json,
     Login,
-    folder_from,
     model_of,
     option,
 )
@@ -19,6 +18,7 @@ from bakeoff.agents.vendors.transcript import Transcript
 from bakeoff.config import PRESETS
 from bakeoff.core.agent import AgentSpec
 from bakeoff.core.errors import UsageError
+from bakeoff.core.files import in_home
 
 _QUIET = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")
 _OWN_NAMES = {"gemini": "google"}
@@ -100,7 +100,7 @@ class OpenCode(Adapter):
                 transcript.status = data.get("statusCode")
 
     def login_path(self) -> Path:
-        return folder_from("XDG_DATA_HOME", ".local/share") / "opencode" / "auth.json"
+        return in_home(".local/share", "XDG_DATA_HOME") / "opencode" / "auth.json"
 
     def login(self, spec: AgentSpec) -> Login | None:
         name = _own_name(spec)

@@ -9,12 +9,12 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from bakeoff.agents import preflight
 from bakeoff.agents.vendors import login_paths
 from bakeoff.config import user_settings_path
 from bakeoff.core.agent import AgentSpec, Endpoint, Limits
+from bakeoff.core.files import in_home
 from bakeoff.core.isolation import Policy
 from bakeoff.core.task import Task
 from bakeoff.core.trial import Trial, scratch_name
@@ -46,7 +46,7 @@ class Node(Courier):
     async def open(self, root: str, policy: Policy, keys: Mapping[str, str]) -> str:
         """Probe the sandbox, and name it. By `root`, a later command finds its files here."""
         _undo_rays_process_settings()
-        private = (user_settings_path().parent, Path.home() / ".ray", *login_paths())
+        private = (user_settings_path().parent, in_home(".ray"), *login_paths())
         policy = replace(policy, deny_read=(*policy.deny_read, *map(str, private)))
         backend = await choose_backend(policy, self._warn)
         # In the cache, where it is hidden from sandboxes and swept when no longer used.
