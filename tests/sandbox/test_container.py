@@ -75,6 +75,20 @@ async def test_a_file_system_is_committed_once_its_processes_are_dead(rig, tmp_p
         await engine.call("rmi", keep.tag)
 
 
+async def test_a_commit_that_fails_once_loses_nothing(rig, tmp_path, monkeypatch):
+    engine, failed = rig.backend.engine, tmp_path / "failed"
+    fail_once = f'[ "$1" = commit ] && mkdir {failed} 2>/dev/null && exit 125'
+    write(tmp_path, {"engine": f'#!/bin/sh\n{fail_once}\nexec {engine.program} "$@"\n'})
+    (tmp_path / "engine").chmod(0o755)
+    monkeypatch.setattr(engine, "program", str(tmp_path / "engine"))
+    keep = Keep(f"localhost/bakeoff-kept:{secrets.token_hex(8)}", tmp_path / "image")
+    async with rig.backend.open(replace(rig.spec(), owns_image=True, keep=keep)) as box:
+        await box.run("touch /opt/made")
+    assert failed.exists()
+    assert await engine.inspect(keep.record.read_text().strip()) == await engine.inspect(keep.tag)
+    await engine.call("rmi", keep.tag)
+
+
 async def test_an_image_is_built_once_for_the_same_files(rig, tmp_path):
     engine, mark = rig.backend.engine, secrets.token_hex(8)
     steps = 'COPY mark /mark\nENV FROM_IMAGE=yes\nWORKDIR /app\nUSER nobody\nENTRYPOINT ["false"]\n'

@@ -1,10 +1,13 @@
 """A real Podman, and a small Debian image for it that needs no registry."""
 
+import asyncio
 import fcntl
 import os
-import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from support.programs import need, need_tool
+
+from bakeoff.sandbox.images import engines
 
 IMAGE = "localhost/bakeoff-test"
 SETTINGS = """
@@ -20,13 +23,23 @@ def use_podman(monkeypatch, folder):
 
     `BAKEOFF_TEST_ENGINE=docker` tries the same tests on Docker.
     """
-    engine = need(os.environ.get("BAKEOFF_TEST_ENGINE", "podman"))
+    program = need(os.environ.get("BAKEOFF_TEST_ENGINE", "podman"))
     archive = need_tool("podman/image.tar")
     (folder / "containers.conf").write_text(SETTINGS)
     monkeypatch.setenv("CONTAINERS_CONF", str(folder / "containers.conf"))
-    monkeypatch.setenv("BAKEOFF_CONTAINER_ENGINE", engine)
+    monkeypatch.setenv("BAKEOFF_CONTAINER_ENGINE", program)
     with archive.open("rb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        if subprocess.run([engine, "image", "inspect", IMAGE], capture_output=True).returncode:
-            subprocess.run([engine, "import", archive, IMAGE], check=True, capture_output=True)
+        if not _waited(engines()[0].has(IMAGE)):
+            engine("import", str(archive), IMAGE)
     return IMAGE
+
+
+def engine(*arguments):
+    """The words that the engine prints. All tests share its store, so a bare call could trip."""
+    return _waited(engines()[0].call(*arguments)).split()
+
+
+def _waited(call):
+    with ThreadPoolExecutor() as pool:  # this thread may have a loop already
+        return pool.submit(asyncio.run, call).result()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.bench import ROOT, column, events, make_task, model, stored, trial_folder
 from support.command import bakeoff, finish, start, wait_until
-from support.containers import IMAGE, use_podman
+from support.containers import IMAGE, engine, use_podman
 from support.files import write
 from support.harbor import SOLVE, TEST, harbor_reading, make_harbor_task
 from support.offline import offline
@@ -29,11 +29,6 @@ def podman(monkeypatch, tmp_path):
     yield
     for tag in our_images():
         engine("rmi", f"localhost/bakeoff-candidate:{tag}")
-
-
-def engine(*arguments):
-    command = [os.environ["BAKEOFF_CONTAINER_ENGINE"], *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
 
 
 def our_images():

@@ -30,14 +30,19 @@ from bakeoff.sandbox.waiting import uninterrupted, until
 # A container belongs to its engine and would outlive us. This waits for the end of a pipe that
 # only the driver can write to, and holds the sandbox's lock until the container is gone. It tries
 # again because Podman keeps a container whose network another is still using. Given a tag, it
-# first keeps the file system, so that paid work outlives a killed driver.
+# first keeps the file system, so that paid work outlives a killed driver. That too it tries again:
+# a commit fails when someone removes an image with the same layer meanwhile.
 REAPER = """
 trap '' HUP INT TERM
 read -r _
 if [ "$2" ]; then
   exec 2>"$3.log"
   "$0" stop -t 0 "$1"
-  image=$("$0" commit "$1" "$2") && echo "$image" >"$3"
+  for _ in 1 2 3 4 5; do
+    image=$("$0" commit "$1" "$2") && echo "$image" >"$3" && break
+    "$0" container inspect "$1" || break
+    sleep 0.2
+  done
 fi
 for _ in 1 2 3 4 5 6 7 8 9 10; do
   "$0" rm --force --volumes "$1" && exit

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -24,6 +25,10 @@ id=$("$0" create --pull=never --network=none --label=bakeoff --entrypoint=true "
 "$0" cp "$id:$2/." - >"$3"
 "$0" rm --volumes "$id"
 """
+# Podman walks its store unlocked, and trips over an image that anyone is removing meanwhile.
+# An image that is simply absent gets none of these words.
+_TRIPPED = re.compile(r"locating (image with ID|item named)|layer not known|size is not known")
+_TRIES = 20
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,16 @@ class Engine:
 
     async def call(self, *arguments: str, keep_open: Sequence[int] = ()) -> str:
         """What a command prints. One that fails raises, with its log as the detail."""
+        for tries in range(1, _TRIES):
+            try:
+                return await self._call_once(arguments, keep_open)
+            except InfrastructureError as error:
+                if not _TRIPPED.search(error.message):
+                    raise
+            await asyncio.sleep(0.02 * tries)
+        return await self._call_once(arguments, keep_open)
+
+    async def _call_once(self, arguments: Sequence[str], keep_open: Sequence[int]) -> str:
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             process = await asyncio.create_subprocess_exec(
                 *(self.program, *arguments),
