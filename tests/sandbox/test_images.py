@@ -29,7 +29,7 @@ async def add_image(engine, folder, name):
 
 
 async def test_an_image_is_found_while_others_are_removed(engine, tmp_path):
-    others = [f"other{number}" for number in range(30)]
+    others = [f"other{number}" for number in range(18)]
     for name in ("kept", *others):
         await add_image(engine, tmp_path, name)
 

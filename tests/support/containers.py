@@ -5,9 +5,8 @@ import fcntl
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from support.programs import need, need_tool
-
 from bakeoff.sandbox.images import engines
+from support.programs import need, need_tool
 
 IMAGE = "localhost/bakeoff-test"
 SETTINGS = """
