@@ -9,6 +9,7 @@ from support.command import bakeoff, finish, start, wait_until
 from support.files import contents, write
 
 from bakeoff.core.records import ROW_FIELDS
+from bakeoff.ledger import Ledger
 from bakeoff.scripted import ScriptedServer, steps
 
 CONTROLS = ["bench", "tasks", "--agent", "reference,idle", "--json"]
@@ -107,6 +108,17 @@ def test_a_changed_verifier_asks_for_a_regrade_which_calls_no_model():
     rows = bakeoff(*model(server), "--regrade", "--repeat", 2).rows
     assert [(row["agent"], row["solved"]) for row in rows] == [("idle", True), ("m", False)]
     assert column(bakeoff(*model(server)).rows, "solved") == [False]
+
+
+def test_a_regrade_keeps_the_earlier_verdict_on_the_same_candidate():
+    make_task()
+    first = bakeoff("bench", "tasks", "--agent", "idle", "--json").json["id"]
+    make_task(check="grep -q nothing greeting.txt")
+    second = bakeoff("bench", "tasks", "--agent", "idle", "--json", "--regrade").json["id"]
+    with Ledger(ROOT) as ledger:
+        (before,), (after,) = ledger.verifications(first), ledger.verifications(second)
+    assert before.candidate and (before.trial, before.candidate) == (after.trial, after.candidate)
+    assert (before.verdict.score, after.verdict.score) == (0, 100)
 
 
 def test_other_limits_are_recorded_and_warned_of():
