@@ -37,6 +37,8 @@ class Proof:
 
     fail_to_pass: list[str]
     pass_to_pass: list[str]
+    fixed: frozenset[TestId] = frozenset()
+    """The ids of `fail_to_pass`. It is empty if only the command's exit status is known."""
 
     @property
     def names_tests(self) -> bool:
@@ -52,7 +54,7 @@ async def calibrate(runtime: Runtime, recipe: Recipe, tree: Tree, name: str) -> 
     project = runtime.project
     project.observer.working(f"trying the tests on {name}: {one_line(recipe.command_for(), 100)}")
     change = await asyncio.to_thread(Change.between, project.store, tree, tree, recipe)
-    async with _temporary_factory(runtime) as factory:
+    async with temporary_factory(runtime) as factory:
         await factory.prepare(task := change.task())
         began = time.monotonic()
         outcome = await VerifierRun(factory, task, change.source).outcome()
@@ -83,7 +85,7 @@ async def prove(runtime: Runtime, change: Change) -> Proof:
     Raise `Dropped` if the change cannot be a task, and `BakeoffError` if the tests could not be
     run.
     """
-    async with _temporary_factory(runtime) as factory:
+    async with temporary_factory(runtime) as factory:
         await _try_changed_tests(factory, change)
         befores: list[TestRun] = []
         afters: list[TestRun] = []
@@ -97,7 +99,8 @@ async def prove(runtime: Runtime, change: Change) -> Proof:
     if leak := await asyncio.to_thread(next, found, ""):
         raise Dropped("leak", leak)
     names = report_names(afters[-1]) if change.recipe.format == "junit" else {}
-    return Proof(*(sorted(names.get(test, str(test)) for test in each) for each in (fixed, kept)))
+    to_fix, to_keep = (sorted(names.get(id, str(id)) for id in each) for each in (fixed, kept))
+    return Proof(to_fix, to_keep, frozenset(fixed - {_WHOLE_SUITE}))
 
 
 async def _try_changed_tests(factory: WorkspaceFactory, change: Change) -> None:
@@ -204,7 +207,7 @@ def _format_tests(tests: Collection[TestId]) -> str:
 
 
 @asynccontextmanager
-async def _temporary_factory(runtime: Runtime) -> AsyncIterator[WorkspaceFactory]:
+async def temporary_factory(runtime: Runtime) -> AsyncIterator[WorkspaceFactory]:
     """Yield a workspace factory whose scratch folder is deleted afterwards.
 
     With the usual one, every commit would leave a copy of the project in the cache.

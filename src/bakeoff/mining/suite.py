@@ -100,7 +100,8 @@ def write_task(
         "metadata": metadata,
     }
     texts = {"project.toml": to_toml(tables), "instruction.md": instruction}
-    texts |= {"tests.json": json.dumps(asdict(proof), indent=1) + "\n"} if has_test_names else {}
+    listed = {"fail_to_pass": proof.fail_to_pass, "pass_to_pass": proof.pass_to_pass}
+    texts |= {"tests.json": json.dumps(listed, indent=1) + "\n"} if has_test_names else {}
     tree = {name: store.put_entry(text.encode(errors="replace")) for name, text in texts.items()}
     tree |= {f"verifier/{path}": entry for path, entry in change.tests.changed.items()}
     tree |= {

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from bakeoff.core.candidate import Tree
 from bakeoff.core.files import MAX_REPORT_BYTES, read_untrusted
 from bakeoff.core.isolation import Completed
 from bakeoff.core.protocols import Sandbox
-from bakeoff.core.testrun import TestResult, TestRun
+from bakeoff.core.testrun import TestId, TestResult, TestRun
 from bakeoff.core.text import printable
 from bakeoff.storage.globs import matches_name
 from bakeoff.workspaces import Workspace
@@ -27,8 +27,11 @@ class TestCapture:
 
     __test__ = False
 
-    def __init__(self, workspace: Workspace, tree: Tree) -> None:
-        """Stage the hooks of the reporters that suit `tree`, the files under test. This blocks."""
+    def __init__(self, workspace: Workspace, tree: Tree, only: Collection[TestId] = ()) -> None:
+        """Stage the hooks of the reporters that suit `tree`, the files under test. This blocks.
+
+        With `only`, the hooks leave out other tests where their runner allows it.
+        """
         self._workspace, self._tree = workspace, tree
         names = {os.path.basename(path) for path in tree}
         self._reporters = [
@@ -45,6 +48,8 @@ class TestCapture:
             folder.chmod(0o777)  # an image may run as any user
             for hook in reporter.hooks:
                 shutil.copy(hook, folder)
+            if only and (selection := reporter.selection(only)):
+                (folder / "only").write_text(selection, encoding="utf-8")
 
     async def run(
         self, sandbox: Sandbox, command: str, timeout: float, *, keep_going: bool = False

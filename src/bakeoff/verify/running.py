@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Collection
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from bakeoff.core.isolation import Completed, SandboxExtras
 from bakeoff.core.outcomes import Owner, Stop
 from bakeoff.core.protocols import Sandbox
 from bakeoff.core.task import Service, Task, Verifier
-from bakeoff.core.testrun import TestRun
+from bakeoff.core.testrun import TestId, TestRun
 from bakeoff.core.text import one_line
 from bakeoff.storage.globs import escape, has_magic
 from bakeoff.verify import service as services
@@ -43,14 +44,23 @@ class VerifierRun:
         name: str | None = None,
         *,
         install: bool = True,
+        only: Collection[TestId] = (),
     ) -> None:
-        """Without `install`, the dependencies that a race's candidate adds are left out."""
+        """Without `install`, the dependencies that a race's candidate adds are left out.
+
+        `only` narrows the run to these tests of an earlier run, where the runner allows it. Others
+        may run too. A test may end otherwise than in the whole suite, so no trial is narrowed.
+        """
         assert task.verifier
         self.factory, self.task, self.candidate, self.name = factory, task, candidate, name
         self.verifier: Verifier = task.verifier
         self.install = install and task.from_working_tree and bool(candidate.changed)
+        self.only = only
         self.service = self.verifier.service or Service()
         self.is_json = self.verifier.format == "json"
+        self.writes_report = self.verifier.format != "exit" and bool(
+            self.verifier.report or "_REPORT" in self.verifier.command
+        )
         self.shared_env = services.service_variables(self.verifier)
         self.service_log: deque[str] = deque()
         self.capture: TestCapture | None = None
@@ -143,9 +153,9 @@ class VerifierRun:
             mounts.append(view := workspace.stage("task", "read"))
             await asyncio.to_thread(store.extract, files, view.source)
             cwd = view.target
-        elif verifier.format == "exit" or not (verifier.report or "_REPORT" in verifier.command):
+        elif self.only or not self.writes_report:
             tree = await asyncio.to_thread(lambda: tested.applied_to(store.tree(tested.base)))
-            self.capture = await asyncio.to_thread(TestCapture, workspace, tree)
+            self.capture = await asyncio.to_thread(TestCapture, workspace, tree, self.only)
             mounts.append(self.capture.mount)
         self.copies_folder = reports.target / _COPIES
         env = self._variables(workspace, reports.target / self.report_name)
@@ -254,21 +264,27 @@ class VerifierRun:
 
         Files that are already there are deleted first, because the candidate may have made them.
         """
-        command, timeout = self.verifier.command, self.verifier.timeout_seconds
-        if self.capture:
-            # Any failure scores 0 under "exit", so running more tests cannot change that score.
-            done, self.tests = await self.capture.run(
-                sandbox, command, timeout, keep_going=self.verifier.format == "exit"
-            )
-            return done
         if not (self.verifier.format == "junit" and (report := self.verifier.report)):
-            return await sandbox.run(command, timeout=timeout)
+            return await self._run_with_hooks(sandbox)
         # The path is a file, a folder of reports, or a glob of either.
         paths = dict.fromkeys([escape(report), report])
         globs = [path.rstrip("/") + end for path in paths for end in ("", "/**/*.xml")]
         await delete_files(sandbox, globs)
-        done = await sandbox.run(command, timeout=timeout)
+        done = await self._run_with_hooks(sandbox)
         await copy_files(sandbox, globs, self.copies_folder)
+        return done
+
+    async def _run_with_hooks(self, sandbox: Sandbox) -> Completed:
+        """Run the verifier's command, with the reporters' hooks if this run has them."""
+        command, timeout = self.verifier.command, self.verifier.timeout_seconds
+        if not self.capture:
+            return await sandbox.run(command, timeout=timeout)
+        # Any failure scores 0 under "exit", so running more tests cannot change that score.
+        done, tests = await self.capture.run(
+            sandbox, command, timeout, keep_going=self.verifier.format == "exit"
+        )
+        if not self.writes_report:  # the hooks' ids are not those of the report
+            self.tests = tests
         return done
 
 

@@ -1,11 +1,11 @@
 """The `Reporter` class, which gets per-test results from a test runner."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from bakeoff.core.candidate import Tree
-from bakeoff.core.testrun import TestResult
+from bakeoff.core.testrun import TestId, TestResult
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,14 @@ class Reporter:
 
         `folder` is the reporter's writable folder inside the sandbox. It holds the `hooks`.
         The file `../command` has the command's text.
+        """
+        return ""
+
+    def selection(self, tests: Collection[TestId]) -> str:
+        """Return the text of the file `only`, from which the hooks learn which tests to run.
+
+        They may run more. With no text there is no such file, and all tests run. The ids come from
+        `read` or from a JUnit report, and one without a name stands for a whole file.
         """
         return ""
 

@@ -9,6 +9,7 @@ chmod a+r "$record"
     done
 } >"$record" 2>/dev/null
 
+[ -f "${0%/*}/only" ] && set -- "$@" "-test.run=$(<"${0%/*}/only")"
 # A file and not a pipe, which a process that a test leaves running would hold open.
 "$1" -test.v=true "${@:2}" >>"$record.output" 2>&1
 status=$?

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
@@ -24,6 +24,11 @@ class GoTestReporter(ShimReporter):
     name = "go"
     used_with = ("*_test.go",)
     hooks = (Path(__file__).with_name("go-shim.sh"), Path(__file__).with_name("go-exec.sh"))
+
+    def selection(self, tests: Collection[TestId]) -> str:
+        """Return a pattern for `-test.run`."""
+        names = sorted({test.name for test in tests})
+        return f"^({'|'.join(names)})$" if all(map(str.isidentifier, names)) else ""
 
     def read(self, output: RunnerOutput) -> Iterator[TestResult]:
         modules = _read_modules(output)

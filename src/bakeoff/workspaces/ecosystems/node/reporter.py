@@ -4,10 +4,12 @@
 `_Header`, and then a `_Line` for each result.
 """
 
+import json
 import posixpath
+import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -59,6 +61,14 @@ class NodeReporter(Reporter):
             f"chmod +x {wrapper} && [ -x {wrapper} ]; }} >/dev/null 2>&1; "
             f'then export PATH={programs}:"$PATH"; fi'
         )
+
+    def selection(self, tests: Collection[TestId]) -> str:
+        """Return the names of the test files. In JUnit, a file's name is that of a suite."""
+        files = {test.file or next(iter(test.suites), "") for test in tests}
+        names = sorted({posixpath.basename(file) for file in files})
+        # Jest takes these as regular expressions, and Vitest as plain text.
+        are_plain = all(re.fullmatch(r"\w[\w.-]*\.[cm]?[jt]sx?", name) for name in names)
+        return json.dumps(names) if are_plain else ""
 
     def read(self, output: RunnerOutput) -> Iterator[TestResult]:
         runs = [data for name, data in output.records.items() if name.endswith(".jsonl")]

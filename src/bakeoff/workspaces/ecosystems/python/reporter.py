@@ -1,7 +1,8 @@
 """Per-test results from pytest, unittest, Django and SymPy, which the files in hooks/ record."""
 
+import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -38,10 +39,20 @@ class PythonReporter(Reporter):
     def shell_setup(self, folder: Path) -> str:
         return shlex.join([".", str(folder / "setup.sh"), str(folder)])
 
+    def selection(self, tests: Collection[TestId]) -> str:
+        if not all(test.file or test.suites for test in tests):
+            return ""
+        return json.dumps([[_places(test), test.name, test.parameters] for test in sorted(tests)])
+
     def read(self, output: RunnerOutput) -> Iterator[TestResult]:
         for name, data in output.records.items():
             if name.endswith(".jsonl"):
                 yield from _read_process(data, output)
+
+
+def _places(test: TestId) -> list[str]:
+    """Return names, one of which is that of the test's module. JUnit joins them with dots."""
+    return [Path(test.file).stem] if test.file else ".".join(test.suites).split(".")
 
 
 def _read_process(data: bytes, output: RunnerOutput) -> Iterator[TestResult]:

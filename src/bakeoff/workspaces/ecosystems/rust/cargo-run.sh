@@ -19,6 +19,10 @@ if [ $kind = binary ]; then
 else
     source=$(pwd -P)
 fi
+if [[ -f ${0%/*}/only && $source ]]; then
+    [ $kind = binary ] && name=${source##*/} || name=doctests
+    grep -qxF -- "$name" "${0%/*}/only" || exec rm "$record"
+fi
 printf '%s\n' $kind "$source" "$CARGO_PKG_NAME" >"$record"
 
 # The terse format has no names. Cargo passes flags on to doctests after --test-args.

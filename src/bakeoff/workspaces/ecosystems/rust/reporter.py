@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from bakeoff.core.testrun import TestId, TestOutcome, TestResult, number_duplicates
@@ -21,6 +21,15 @@ class CargoTestReporter(ShimReporter):
     name = "cargo"
     used_with = ("Cargo.toml",)
     hooks = (Path(__file__).with_name("cargo-shim.sh"), Path(__file__).with_name("cargo-run.sh"))
+
+    def selection(self, tests: Collection[TestId]) -> str:
+        """Return a line for each test binary to run, with its crate's file name, or `doctests`."""
+        if not all(test.name and test.file.endswith(".rs") for test in tests):
+            return ""
+        return "".join(
+            "doctests\n" if test.suites == ("doctests",) else f"{posixpath.basename(test.file)}\n"
+            for test in sorted(tests)
+        )
 
     def read(self, output: RunnerOutput) -> Iterator[TestResult]:
         runs = recorded_runs(output)

@@ -12,6 +12,14 @@ const isStartedByTest = ["NODE_TEST_CONTEXT", "JEST_WORKER_ID", "VITEST_WORKER_I
 const isVitest = guarded(() =>
   /\/node_modules\/vitest\/(vitest\.mjs|dist\/cli\.js)$/.test(fs.realpathSync(process.argv[1])));
 
+// In a narrowed run, gives Jest or Vitest the names of the files to run.
+const selectFiles = guarded(() => {
+  const names = JSON.parse(fs.readFileSync(`${__dirname}/only`, "utf8"));
+  const isJest = /\/node_modules\/jest(-cli)?\/bin\/jest\.js$/.test(fs.realpathSync(process.argv[1]));
+  if (isJest) process.argv.splice(2, 0, ...names);
+  else if (isVitest() && process.argv[2] === "run") process.argv.splice(3, 0, ...names);
+});
+
 // Jest and Mocha are recognised by their modules, because other programs run them as libraries.
 function watchModules() {
   const [jest, mocha] = [require("./jest.cjs"), require("./mocha.cjs")];
@@ -28,6 +36,7 @@ function watchModules() {
 
 guarded(() => {
   if (!isMainThread) return;
+  if (!isStartedByTest) selectFiles();
   if (isStartedByTest) hideFromTests();
   else if (process.execArgv.includes("--test")) require("./node-test.cjs").attach();
   else if (isVitest()) require("./vitest.cjs").attach();

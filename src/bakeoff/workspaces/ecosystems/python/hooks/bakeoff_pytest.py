@@ -1,5 +1,6 @@
 """Records pytest's results. With xdist it runs in the controller, which sees every report."""
 
+import json
 import os
 import re
 import traceback
@@ -29,6 +30,8 @@ def patch(module, recorder):
             config.add_cleanup(recorder.stop)
             root = getattr(config, "rootpath", None) or config.rootdir
             config.pluginmanager.register(Plugin(recorder, str(root)), "bakeoff")
+            with open(os.path.join(recorder.folder, "only")) as file:
+                config.pluginmanager.register(Selection(json.load(file)), "bakeoff-selection")
         return config
 
     module._prepareconfig = _prepareconfig
@@ -120,6 +123,52 @@ class Plugin:
             "parameters": suffix,
             "aliases": [nodeid, junit, ".".join(dotted) + suffix] if is_test else [],
         }
+
+
+class Selection:
+    """Leaves out the modules and tests that a narrowed run does not ask for."""
+
+    def __init__(self, tests):
+        self.wanted = {}
+        """The parameters of each test by its name, for each module. No name means all tests."""
+        for places, name, parameters in tests:
+            for place in places:
+                self.wanted.setdefault(place, {}).setdefault(name, set()).add(parameters)
+
+    def pytest_make_collect_report(self, collector):
+        from _pytest.nodes import File
+        from _pytest.runner import CollectReport
+
+        # pytest stops if a test that the command names is not collected.
+        if not isinstance(collector, File) or any("::" in each for each in collector.config.args):
+            return None
+        module = module_name(collector)
+        if module in (None, "__init__") or module in self.wanted:
+            return None
+        return CollectReport(collector.nodeid, "passed", None, [])
+
+    def pytest_collection_modifyitems(self, items):
+        cases = {}
+        for item in items:
+            name, bracket, parameters = item.name.partition("[")
+            cases.setdefault((module_name(item), name), {})[item] = bracket + parameters
+        kept = set()
+        for (module, name), found in cases.items():
+            tests = self.wanted.get(module, {})
+            wanted = tests.get(name, set())
+            # A case that is not found may be spelled otherwise in this run.
+            if module is None or "" in tests or not wanted <= set(found.values()):
+                kept.update(found)
+            else:
+                kept.update(item for item in found if found[item] in wanted)
+        if kept:
+            items[:] = [item for item in items if item in kept]
+
+
+def module_name(node):
+    """Return the name of a node's Python file, or None if reports may not name it so."""
+    name, extension = os.path.splitext(os.path.basename(node.nodeid.partition("::")[0]))
+    return name if extension == ".py" and "." not in name else None
 
 
 def failure_message(report):
