@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -18,6 +19,7 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
+HAS_GH = bool(shutil.which("gh"))
 LINUX_BACKENDS = ("bubblewrap", "landlock", "container")
 KEPT = ("PATH", "LANG", "TERM", "TMPDIR", "PYENV_ROOT", "RUSTUP_HOME", "CARGO_HOME", "CI")
 KEPT_PREFIXES = ("PYTEST_", "BAKEOFF_TEST_", "HF_HUB_", "SSL_CERT_", "PIP_", "NODE_EXTRA_")
@@ -54,5 +56,10 @@ def home(tmp_path_factory, tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    if HAS_GH:  # mining would run it, so a stand-in that fails comes first
+        stand_in = tmp_path_factory.mktemp("bin") / "gh"
+        stand_in.write_text("#!/bin/sh\nexit 4\n")
+        stand_in.chmod(0o755)
+        monkeypatch.setenv("PATH", f"{stand_in.parent}:{os.environ['PATH']}")
     monkeypatch.chdir(tmp_path)
     return folder

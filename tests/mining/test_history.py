@@ -82,3 +82,26 @@ def test_a_branch_of_many_changes_is_taken_commit_by_commit(message):
 def test_links_and_numbers_do_not_make_a_message_less_thin():
     assert is_thin("Fix it (#12) https://example.org/a/b/c/d/e/f/g/h/i/j/k 1 2 3 4 5 6 7 8 9 10")
     assert not is_thin("Round a size up to the next unit when it would otherwise read as 1000 kB")
+
+
+@pytest.mark.parametrize(
+    ("remote", "source", "is_whole"),
+    [
+        (None, "someone/master", True),
+        (None, "us/develop", False),
+        ("git@example.org:Us/project.git", "someone/develop", True),
+        ("https://example.org/us/project", "us/main", False),
+    ],
+)
+def test_a_pull_request_from_a_fork_is_one_change_whatever_its_branch(remote, source, is_whole):
+    history = History()
+    if remote:
+        history.git("remote", "add", "origin", remote)
+    history.git("switch", "-qc", "topic")
+    history.add("one")
+    last = history.add("two")
+    history.merge("topic", f"Merge pull request #39 from {source}")
+    assert (walked(history)[0].skip_reason is None) == is_whole
+
+    resumed = history_module.HistoryWalker(history.root, Recipe("", Environment()), {last})
+    assert last in [commit.name for commit in resumed.commits("HEAD", [])]

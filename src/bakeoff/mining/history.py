@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from bakeoff.core.errors import UsageError
 from bakeoff.core.hash_encodings import encode_commit
 from bakeoff.core.text import count, one_line, printable
 from bakeoff.mining.recipe import Recipe
+from bakeoff.mining.references import remote_names
 from bakeoff.storage import ask_git, matches, run_git
 
 MAX_SOURCE_FILES = 50
@@ -23,6 +24,7 @@ _NOT_SOURCE = (
 )
 _MERGE_LINE = re.compile(r"Merged? (pull request|(remote-tracking )?branch|tag|PR|in) .*")
 _MERGE_FROM_MAIN = re.compile(r"Merge .*\b(branch|from) '?(\S+/)?(main|master|dev|develop)('|$)")
+_PULL_REQUEST = re.compile(r"Merge pull request #\d+ from ([^/\s]+)/(\S+)")
 _RELEASE = re.compile(
     r"^(\[\w+\] |\w+(\(.*\))?: )?((prepare|bump|publish|releas(e|ing)|version|for|to|the)[ :]+)*"
     r"v?\d+\.\d+[\w.+-]*( release)?( \(#\d+\))?\.?$"
@@ -45,6 +47,8 @@ class Commit:
     """A hash of what the commit changed, which stays the same after a rebase or cherry-pick."""
     skip_reason: tuple[str, str] | None = None
     """A key of `REASONS` and its detail, if the commit is dropped without running tests."""
+    merge_line: str = ""
+    """The line that git or the host wrote for a merge, which `messages` leaves out."""
 
     @property
     def subject(self) -> str:
@@ -62,8 +66,10 @@ def resolve(repository: Path, revision: str, hint: str) -> str:
 class HistoryWalker:
     """Lists commits, and marks those that clearly cannot become tasks."""
 
-    def __init__(self, repository: Path, recipe: Recipe) -> None:
-        self._repository, self._recipe = repository, recipe
+    def __init__(self, repository: Path, recipe: Recipe, mined: Collection[str] = ()) -> None:
+        """`mined` has the commits that are tasks already. Their branches stay split."""
+        self._repository, self._recipe, self._mined = repository, recipe, mined
+        self._owners = {name.partition("/")[0] for name in remote_names(repository)}
 
     def commits(self, tip: str, known: Sequence[str]) -> Iterator[Commit]:
         """Yield the first-parent commits from `tip`, stopping at those in `known`.
@@ -83,10 +89,15 @@ class HistoryWalker:
             found = self._log("--no-merges", "--reverse", commit.name, f"^{commit.parents[0]}")
             own = commit.messages[0]
             if _MERGE_LINE.fullmatch(own.partition("\n")[0]):
-                own = own.partition("\n")[2].strip()
+                merge_line, _, own = own.partition("\n")
+                commit, own = replace(commit, merge_line=merge_line), own.strip()
             messages = filter(None, (own, *(message for _, message in found)))
             commit = replace(commit, messages=(*messages,) or commit.messages)
-            if len(found) > MAX_BRANCH_COMMITS or _MERGE_FROM_MAIN.match(first_line):
+            if (
+                len(found) > MAX_BRANCH_COMMITS
+                or (len(found) > 1 and self._merges_main_branch(first_line))
+                or any(names[0] in self._mined for names, _ in found)
+            ):
                 skip_reason = (
                     "too_large",
                     f"a merge of {count(len(found), 'commit')}, tried one by one",
@@ -98,6 +109,19 @@ class HistoryWalker:
         ):  # a commit in its branch may share its key
             return replace(commit, skip_reason=skip_reason, key=commit.name)
         return commit
+
+    def _merges_main_branch(self, subject: str) -> bool:
+        """Return whether a merge brings in a long-lived branch, which holds unrelated changes.
+
+        A pull request from a fork is one change, whatever its author called the branch.
+        """
+        if not _MERGE_FROM_MAIN.match(subject):
+            return False
+        if not (pull := _PULL_REQUEST.match(subject)):
+            return True
+        if self._owners:
+            return pull[1].lower() in self._owners
+        return pull[2] not in ("main", "master")
 
     def _reason_to_skip(self, commit: Commit) -> tuple[str, str] | None:
         recipe = self._recipe

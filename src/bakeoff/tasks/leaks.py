@@ -1,8 +1,9 @@
 """Looks for a task's solution in the files that the agent can read."""
 
 import os
-from collections.abc import Iterator
-from pathlib import Path
+import re
+from collections.abc import Iterator, Set
+from pathlib import Path, PurePath
 
 from bakeoff.core.candidate import Candidate, Entry
 from bakeoff.core.files import MB
@@ -14,10 +15,16 @@ _MIN_LEAK_BYTES = 30
 """Added text that is shorter than this could appear in another file by chance."""
 _CREDITS = ("**/AUTHORS*", "**/CONTRIBUTORS*", "**/LICEN[CS]E*", "**/NOTICE*")
 """Files to skip: installing a project copies them, and they are no part of a solution."""
+_MAX_IDIOM_LINES = 8
+"""More lines than this are a solution, even if they stand in another function."""
+_IMPORT = re.compile(rb"(import|from \S+ import|use|using|require|#include)\b.*|.* = require\(.*")
 
 
 def leaks(store: Store, task: Task, reference: Candidate) -> Iterator[str]:
-    """Yield a message for each file that has all the lines that the solution adds to a file."""
+    """Yield a message for each file that has all the lines that the solution adds to a file.
+
+    A few lines that other code uses for its own purpose, such as a guard, are no leak.
+    """
     base = store.tree(task.base)
     added = {
         path: lines
@@ -33,8 +40,45 @@ def leaks(store: Store, task: Task, reference: Candidate) -> Iterator[str]:
     for group in (places, _shared(task, names)):
         for place, data in group:
             for path, lines in added.items():
-                if all(line in data for line in lines):
+                if not all(line in data for line in lines):
+                    continue
+                is_edit_of_like_file = path in base and _suffix(place) == _suffix(path)
+                solved = _read(store, reference.changed[path])
+                if not (is_edit_of_like_file and _is_idiom(lines, solved, data)):
                     yield f"{place} holds the solution's {path}"
+
+
+def _suffix(path: str) -> str:
+    return PurePath(path).suffix
+
+
+def _is_idiom(added: Set[bytes], solved: bytes, other: bytes) -> bool:
+    """Return whether the file `other` has the lines added to `solved` as part of different code.
+
+    A copy of the solution would also have the lines that open the blocks around them, such as the
+    function's signature.
+    """
+    code = {line for line in added if re.search(rb"\w", line) and not _IMPORT.fullmatch(line)}
+    there = {line.strip() for line in other.splitlines()}
+    if len(code) > _MAX_IDIOM_LINES or not code <= there:
+        return False
+    return not code or not _enclosing_lines(solved, code) <= there
+
+
+def _enclosing_lines(text: bytes, lines: Set[bytes]) -> set[bytes]:
+    """Return the lines that open the blocks, by indentation, in which some lines stand."""
+    found: set[bytes] = set()
+    blocks: list[tuple[int, bytes]] = []
+    for raw in text.splitlines():
+        # A bracket that starts a line continues the signature above it.
+        if not (line := raw.strip()) or line.startswith((b")", b"{")):
+            continue
+        indent = len(raw) - len(raw.lstrip())
+        blocks = [block for block in blocks if block[0] < indent]
+        if line in lines:
+            found.update(opening for _, opening in blocks)
+        blocks.append((indent, line))
+    return found
 
 
 def _read(store: Store, entry: Entry | None) -> bytes:

@@ -4,11 +4,11 @@ import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from bakeoff.config.schema import read_toml
 from bakeoff.config.tables import services_of
-from bakeoff.core.candidate import Digest
+from bakeoff.core.candidate import Digest, Tree
 from bakeoff.core.files import MAX_INSTRUCTION_BYTES, read_text
 from bakeoff.core.task import Environment, Task, substitute
 from bakeoff.storage.globs import has_magic
@@ -64,9 +64,10 @@ def load_project(folder: TaskFolder) -> LoadedTask:
 
 
 def _workspace(folder: TaskFolder, project: ProjectTable) -> Digest:
-    """Store the starting workspace. It must not overlap verifier/ or solution/."""
-    if project.snapshot:
-        return load_snapshot(folder, project.snapshot)
+    """Store the starting workspace. It must not overlap verifier/ or solution/.
+
+    In a task with a snapshot, the files in workspace/ are laid over it.
+    """
     path = folder.path(project.workspace, "workspace")
     for name in HIDDEN:
         hidden = folder.path(name, "folder")
@@ -75,14 +76,34 @@ def _workspace(folder: TaskFolder, project: ProjectTable) -> Digest:
                 f'the workspace "{project.workspace}" would show the agent {name}/',
                 "keep the workspace in a folder of its own, such as workspace/",
             )
+    files = snapshot(folder.store, path) if path.is_dir() else {}
+    if project.snapshot:
+        base = load_snapshot(folder, project.snapshot)
+        return _overlay(folder, base, files) if files else base
     if path.is_dir():
-        return folder.store.put_tree(snapshot(folder.store, path))
+        return folder.store.put_tree(files)
     if path.exists() or project.type == "brownfield":
         raise folder.error(
             f'the workspace "{project.workspace}" is not a folder',
             'correct "workspace" in [project], or say type = "greenfield" to start from nothing',
         )
     return folder.store.put_tree({})
+
+
+def _overlay(folder: TaskFolder, base: Digest, files: Tree) -> Digest:
+    """Store a tree with some files added or replaced. Empty folders add nothing."""
+    added = {path: entry for path, entry in files.items() if entry.type != "dir"}
+    tree = {**folder.store.tree(base), **added}
+    for path in list(tree):
+        for parent in map(str, PurePosixPath(path).parents):
+            if parent in tree and tree[parent].type != "dir":
+                raise folder.error(
+                    f'"{parent}" is a folder in only one of workspace/ and the snapshot',
+                    "rename it in workspace/, whose files are laid over the snapshot",
+                )
+            if path in added:
+                tree.pop(parent, None)  # the folder is no longer empty
+    return folder.store.put_tree(tree)
 
 
 def _solution(folder: TaskFolder) -> Digest | None:
