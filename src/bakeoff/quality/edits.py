@@ -1,0 +1,145 @@
+"""The source files that a reference solution edits, parsed and compared line by line."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from bakeoff.core.candidate import Entry
+from bakeoff.core.files import MB
+from bakeoff.storage import Store
+from bakeoff.workspaces.ecosystems.c.syntax import CSyntax
+from bakeoff.workspaces.ecosystems.go.syntax import GoSyntax
+from bakeoff.workspaces.ecosystems.java.syntax import JavaSyntax
+from bakeoff.workspaces.ecosystems.node.syntax import JavaScriptSyntax
+from bakeoff.workspaces.ecosystems.python.syntax import PythonSyntax
+from bakeoff.workspaces.ecosystems.ruby.syntax import RubySyntax
+from bakeoff.workspaces.ecosystems.rust.syntax import RustSyntax
+from bakeoff.workspaces.ecosystems.syntax import Function, Source, Syntax
+
+_SYNTAXES = (PythonSyntax, JavaScriptSyntax, RustSyntax, CSyntax, JavaSyntax, RubySyntax, GoSyntax)
+_CLOSING = re.compile(r"(?:[\s)\]},;]|end\b)*")
+
+
+class Line(NamedTuple):
+    """A line of code, without its indentation. A string of several lines is part of one."""
+
+    start: int
+    end: int
+    indent: int
+    code: str
+    bare: str
+
+    @property
+    def only_closes(self) -> bool:
+        return bool(_CLOSING.fullmatch(self.bare))
+
+    @property
+    def key(self) -> str:
+        """What is the same in two lines that differ only in their formatting."""
+        return re.sub(r"\s+", "", self.code).replace("'", '"').rstrip(",;")
+
+
+class Hunk(NamedTuple):
+    """Lines that the solution removes, and those that it puts in their place."""
+
+    old: list[Line]
+    new: list[Line]
+
+
+@dataclass(frozen=True)
+class EditedFile:
+    """A source file before and after the solution."""
+
+    path: str
+    syntax: Syntax
+    old: Source
+    new: Source
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        return lines_of(self.new)
+
+    @cached_property
+    def hunks(self) -> list[Hunk]:
+        """The differences in code. Closing brackets are left out, since any two of them match."""
+        old, new = (
+            [line for line in lines if not line.only_closes]
+            for lines in (lines_of(self.old), self.lines)
+        )
+        before, after = ([(line.indent, line.key) for line in lines] for lines in (old, new))
+        steps = SequenceMatcher(None, before, after).get_opcodes()
+        return [Hunk(old[a:b], new[c:d]) for step, a, b, c, d in steps if step != "equal"]
+
+    @cached_property
+    def changed_functions(self) -> list[Function]:
+        """The functions whose bodies are new or differ."""
+        return [
+            function
+            for function in self.new.functions
+            if not (old := self.before(function))
+            or _body_key(self.old, old) != _body_key(self.new, function)
+        ]
+
+    def before(self, function: Function) -> Function | None:
+        """Return the function as it was, or None if it is new."""
+        olds, news = (
+            [each for each in source.functions if each.name == function.name]
+            for source in (self.old, self.new)
+        )
+        # Methods of several classes may share a name, so the unchanged ones are paired first.
+        for new in news:
+            key = _body_key(self.new, new)
+            if same := next((old for old in olds if _body_key(self.old, old) == key), None):
+                if new == function:
+                    return same
+                olds.remove(same)
+                news = [each for each in news if each != new]
+        return dict(zip(news, olds, strict=False)).get(function)
+
+    def function_at(self, offset: int) -> Function | None:
+        """Return the innermost function whose body holds an offset of the new text."""
+        around = [each for each in self.new.functions if each.body[0] <= offset < each.body[1]]
+        return around[-1] if around else None
+
+
+def new_lines(files: list[EditedFile]) -> dict[str, list[Line]]:
+    """Return the lines of code that are added to each file, without those that only moved."""
+    removed = Counter(line.key for file in files for hunk in file.hunks for line in hunk.old)
+    added: dict[str, list[Line]] = {file.path: [] for file in files}
+    for file in files:
+        for line in (line for hunk in file.hunks for line in hunk.new):
+            removed[line.key] -= 1
+            if removed[line.key] < 0:
+                added[file.path].append(line)
+    return added
+
+
+def lines_of(source: Source) -> list[Line]:
+    """Return the lines that hold code."""
+    return [
+        Line(*line.span(2), len(line[1]), source.code[slice(*line.span(2))], line[2])
+        for line in re.finditer(r"^([ \t]*)(\S(?:.*\S)?)", source.bare, re.MULTILINE)
+    ]
+
+
+def syntax_of(path: str) -> Syntax | None:
+    """Return the syntax of a file's language, if an ecosystem knows it."""
+    suffix = PurePosixPath(path).suffix
+    known = (each() for each in _SYNTAXES)
+    return next((syntax for syntax in known if syntax and suffix in syntax.lexers), None)
+
+
+def read_text(store: Store, entry: Entry | None) -> str:
+    """Return a file's text with plain line ends, or "" if it is absent, large or not a file."""
+    if not (entry and entry.type == "file" and entry.size <= MB and store.has(entry.sha256)):
+        return ""
+    text = store.get(entry.sha256).decode("utf-8-sig", "surrogateescape")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _body_key(source: Source, function: Function) -> str:
+    return re.sub(r"[\s,;]+", "", source.code[slice(*function.body)]).replace("'", '"')

@@ -1,0 +1,100 @@
+"""Reads from a test's text which literals it compares a function's result with."""
+
+import ast
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+_STRING = r"""(?:\b[rb])?(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|`[^`$\n]*`"""
+_ATOM = (
+    rf"{_STRING}|(?<![\w.)\]])-?\d[\w.]*"
+    r"|\b(?:[Tt]rue|[Ff]alse|None|nil|null|NULL|undefined|NaN)\b"
+)
+_OPENING = r"\b(?:Some|Ok|List\.of|Arrays\.asList)\(|\bvec!\[|\[\]\w+\{|(?<![\w)\]])[(\[{]"
+_LITERAL_START = re.compile(rf"(?P<atom>{_ATOM})|{_OPENING}")
+_IN_LITERAL = re.compile(rf"{_ATOM}|(?P<open>{_OPENING})|(?P<close>[)\]}}])|[\s,:]+|=>|\w+:")
+_BRACKET = re.compile(rf"{_STRING}|(?P<open>[(\[{{])|(?P<close>[)\]}}])")
+_EQUALS = (
+    r"\s*(?:[=!]==?|is\b|,|\)\s*\.(?:toBe|to(?:Strict)?Equal|isEqualTo|to\.(?:deep\.)?eq\w*)\("
+    r"|\)\.to (?:eq|be)\w*[ (])\s*"
+)
+_REPORTS = re.compile(r"\b(?:Errorf?|Fatalf?|Logf?|f?printf|puts|it|test|describe)[( ].*")
+_FOLLOWING_LINES = 2
+
+
+class Expected(NamedTuple):
+    """The literals that tests may expect of a function."""
+
+    compared: list[str]
+    """Those that a call's result is compared with directly."""
+    nearby: list[str]
+    """Those that stand around a call, where the result may be compared with them."""
+
+
+def expected_values(tests: str, name: str) -> Expected:
+    """Return the distinct literals that stand by the calls of a function, the nearest first."""
+    compared, same_line, later = [], [], []
+    for call in re.finditer(rf"(?<![\w$]){re.escape(name)}(?![\w$])(?!['\"])", tests):
+        end = _arguments_end(tests, call.end())
+        before = tests[tests.rfind("\n", 0, call.start()) + 1 : call.start()]
+        if re.search(r"^\s*(import |from |use |# |//)|\b(def|func|fn|function) $", before):
+            continue
+        after = tests[end : end + 2000]
+        equals = re.match(_EQUALS, after)
+        if equals and (value := _literal_at(after, equals.end())):
+            compared.append(value)
+        line, *following = after.split("\n")[: _FOLLOWING_LINES + 1]
+        same_line += [*_literals(line), *_literals(before)]
+        later += [value for line in following for value in _literals(line)]
+    return Expected(_distinct(compared), _distinct([*same_line, *later]))
+
+
+def is_literal(code: str) -> bool:
+    """Return whether some code is one literal, which may be a list or a map of others."""
+    return bool(code) and _literal_at(code, 0) == code
+
+
+def _distinct(values: list[str]) -> list[str]:
+    """Return the values without repeats, of which `1` and `1.0`, or `'a'` and `"a"`, are some."""
+    found: dict[object, str] = {}
+    for value in values:
+        key: object = re.sub(r"\s", "", value).replace("'", '"')
+        if re.fullmatch(r"-?[\d.]+", value):
+            with suppress(ValueError, SyntaxError):
+                key = ast.literal_eval(value)
+        found.setdefault(key, value)
+    return list(found.values())
+
+
+def _arguments_end(text: str, start: int) -> int:
+    if not text.startswith("(", start):
+        return start
+    depth = 0
+    for mark in _BRACKET.finditer(text, start):
+        depth += bool(mark["open"]) - bool(mark["close"])
+        if not depth:
+            return mark.end()
+    return start
+
+
+def _literals(line: str) -> Iterator[str]:
+    """Yield the literals in a line, apart from the names of tests and their failure messages."""
+    line, offset = _REPORTS.sub("", line), 0
+    while start := _LITERAL_START.search(line, offset):
+        value = _literal_at(line, start.start())
+        offset = start.start() + max(len(value), 1)
+        if value and value != "()":
+            yield value
+
+
+def _literal_at(text: str, start: int) -> str:
+    """Return the literal that starts at an offset, or "" if none does."""
+    if not (first := _LITERAL_START.match(text, start)):
+        return ""
+    depth, end = int(not first["atom"]), first.end()
+    while depth:
+        if not (token := _IN_LITERAL.match(text, end)):
+            return ""
+        depth, end = depth + bool(token["open"]) - bool(token["close"]), token.end()
+    return text[start:end]

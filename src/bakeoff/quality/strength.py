@@ -1,0 +1,172 @@
+"""The strength check: whether a task's tests accept a trivial or half-undone solution."""
+
+import asyncio
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from bakeoff.core.candidate import Candidate
+from bakeoff.core.errors import BakeoffError, InfrastructureError
+from bakeoff.core.outcomes import Owner, Stop
+from bakeoff.core.task import Task
+from bakeoff.core.testrun import TestId
+from bakeoff.core.text import count, one_line
+from bakeoff.quality.variants import Variants, Weakened
+from bakeoff.verify import examine
+from bakeoff.verify.expected import Baseline
+from bakeoff.verify.grading import grade
+from bakeoff.verify.result import FailureReason, VerifierFailure, VerifierResult
+from bakeoff.verify.running import VerifierRun
+from bakeoff.workspaces import WorkspaceFactory
+
+_MIN_TIMEOUT_SECONDS = 10
+_DEFAULT_TIMEOUT_SECONDS = 120
+_COPY_FILES = """#!/bin/sh
+set -e
+(cd /solution/files && find . -type f) | while IFS= read -r path; do
+  cat "/solution/files/$path" >"$path"
+done
+"""
+
+
+@dataclass(frozen=True)
+class Strength:
+    """What a task's tests made of weakened variants of its reference solution."""
+
+    status: Literal["strong", "weak", "unchecked"]
+    """They are "strong" if they rejected the variants that were tried, which proves no more."""
+    reason: str = ""
+    variants: int = 0
+    """How many were tried."""
+
+    @property
+    def is_weak(self) -> bool:
+        return self.status == "weak"
+
+
+async def check_strength(
+    factory: WorkspaceFactory,
+    task: Task,
+    reference: Candidate | None,
+    to_fix: Collection[TestId] = (),
+    *,
+    seconds: float | None = None,
+    passes_alone: bool | None = None,
+) -> Strength:
+    """Run the task's verifier on weakened variants of `reference`, until it accepts one.
+
+    `to_fix` is the tests that fail without the solution and pass with it, which are run first.
+    `passes_alone` says whether the reference passes them without the others; None finds that out.
+    `seconds` is how long the whole verifier takes on the reference, and sets the time limit.
+    """
+    if reference is None or task.verifier is None:
+        lacking = "reference solution" if task.verifier else "verifier"
+        return Strength("unchecked", f"the task has no {lacking}")
+    if task.verifier.service and task.verifier.service.external:
+        return Strength("unchecked", "its service is external, so no variant would be run")
+    try:
+        source = await asyncio.to_thread(Variants, factory.store, task, reference, to_fix)
+        if not source.files:
+            return Strength("unchecked", "the solution changes no source in a known language")
+        if not (variants := await asyncio.to_thread(source.choose)):
+            reason = "the solution has no function to make trivial and no large part to undo"
+            return Strength("unchecked", reason)
+        judge = _Judge(factory, task, reference, to_fix, seconds)
+        if to_fix and passes_alone is None:
+            passes_alone = await judge.passes_deciding(reference)
+        return await _try_variants(judge if passes_alone else replace(judge, to_fix=()), variants)
+    except (BakeoffError, Stop) as error:
+        return Strength("unchecked", f"a variant could not be run: {one_line(error.message, 200)}")
+
+
+async def _try_variants(judge: "_Judge", variants: Sequence[Weakened]) -> Strength:
+    tried = rejected = 0
+    beside_the_fix: list[Mapping[str, str]] = []
+    for variant in variants:
+        if variant.unless in beside_the_fix:
+            continue
+        tried += 1
+        if not await judge.accepts(variant.files):
+            rejected += 1
+        elif variant.unless and await judge.accepts(variant.unless):
+            beside_the_fix.append(variant.unless)
+        else:
+            return Strength("weak", f"the tests accept {variant.description}", tried)
+    if not rejected:
+        return Strength("unchecked", "the tests do not depend on the functions tried", tried)
+    return Strength("strong", f"the tests reject {count(rejected, 'weakened solution')}", tried)
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Runs a task's verifier on variants of its reference solution."""
+
+    factory: WorkspaceFactory
+    task: Task
+    reference: Candidate
+    to_fix: Collection[TestId]
+    seconds: float | None
+
+    async def accepts(self, files: Mapping[str, str]) -> bool:
+        """Return whether the reference with these files gets the full score."""
+        assert self.task.verifier
+        verifier, candidate = self.task.verifier, await self._candidate(files)
+        if self.to_fix and not await self.passes_deciding(candidate):
+            return False
+        if verifier.fail_to_pass or not self.to_fix:
+            result = await self._run(candidate)
+            if result and verifier.fail_to_pass:
+                # The lists say what must pass, so no control run is needed to grade it.
+                result = await asyncio.to_thread(grade, result, verifier, Baseline())
+                return result.score == 100 and result.hard_pass is not False
+            if not result or (result.score < 100 and verifier.format != "junit"):
+                return False
+        verdict, _ = await examine(self.factory, self.task, candidate)
+        return verdict.passed and verdict.score == 100
+
+    async def passes_deciding(self, candidate: Candidate) -> bool:
+        if (result := await self._run(candidate, self.to_fix)) is None:
+            return False
+        if not result.tests:
+            return result.score == 100
+        results = [result.tests.result_for(test) for test in self.to_fix]
+        return all(each.passed for each in results if each) and any(results)
+
+    async def _run(
+        self, candidate: Candidate, only: Collection[TestId] = ()
+    ) -> VerifierResult | None:
+        """Run the verifier with a short time limit. Return None if the candidate breaks the run."""
+        assert self.task.verifier
+        limit: float = _DEFAULT_TIMEOUT_SECONDS
+        if self.seconds is not None:
+            limit = max(_MIN_TIMEOUT_SECONDS, math.ceil(3 * self.seconds))
+        limit = min(limit, self.task.verifier.timeout_seconds)
+        task = replace(self.task, verifier=replace(self.task.verifier, timeout_seconds=limit))
+        outcome = await VerifierRun(self.factory, task, candidate, only=only).outcome()
+        if not isinstance(outcome, VerifierFailure):
+            return outcome
+        is_machines = outcome.reason in (FailureReason.DISK_FULL, FailureReason.COULD_NOT_START)
+        if is_machines and outcome.owner is not Owner.CANDIDATE:
+            raise InfrastructureError(outcome.message, outcome.hint, outcome.log)
+        return None
+
+    async def _candidate(self, files: Mapping[str, str]) -> Candidate:
+        """Return the reference with the files written over it, in its image too if it has one."""
+        store, reference = self.factory.store, self.reference
+        entries = {
+            path: store.put_entry(
+                text.encode(errors="surrogateescape"), reference.changed[path].mode
+            )
+            for path, text in files.items()
+        }
+        candidate = replace(reference, changed={**reference.changed, **entries})
+        if not (container := self.task.environment.container):
+            return candidate
+        tree = {f"files/{path}": entry for path, entry in entries.items()}
+        script = store.put_tree(tree | {"solve.sh": store.put_entry(_COPY_FILES.encode(), 0o755)})
+        async with await self.factory.image_workspace(self.task, reference) as workspace:
+            done = await workspace.run_hidden("/solution/solve.sh", script, container.solution, 60)
+            if done.exit_code:
+                raise InfrastructureError(f"cannot edit the image: {one_line(done.output)}")
+            return replace(candidate, image=workspace.image)

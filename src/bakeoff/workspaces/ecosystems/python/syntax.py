@@ -1,0 +1,96 @@
+"""How Python writes functions."""
+
+import ast
+import re
+import warnings
+from itertools import accumulate
+
+from bakeoff.workspaces.ecosystems.syntax import Function, Source, Span, Syntax, blanked, emptied
+
+
+class PythonSyntax(Syntax):
+    lexers = {".py": "python"}
+    constants = {
+        "None": ("",),
+        "bool": ("True", "False"),
+        "int|float": ("0", "1", "-1"),
+        "str": ('""',),
+        r"(\w+\.)*([Ll]ist|Sequence|Itera\w+)\b.*": ("[]",),
+        r"(\w+\.)*([Dd]ict|Mapping)\b.*": ("{}",),
+        ".*": ("None", "True", "False", "0", '""'),
+    }
+
+    def read(self, path: str, text: str) -> Source:
+        """Parse with `ast`, which is many times faster than a lexer. Type hints are not code."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(text)
+        except (SyntaxError, ValueError, RecursionError):
+            return Source(text, text, text)
+        offsets = _Offsets(text)
+        strings: list[Span] = []
+        prose: list[Span] = []
+        functions = []
+        for node in ast.walk(tree):
+            if _is_string(node):
+                strings.append(offsets.span(node))
+            elif isinstance(node, ast.Expr) and _is_string(node.value):
+                prose.append(offsets.span(node))
+            elif isinstance(node, ast.AnnAssign):
+                hint = (offsets.span(node.target)[1], offsets.span(node.annotation)[1])
+                prose.append(hint if node.value else offsets.span(node))
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                functions += _function(node, offsets)
+        prose += (comment.span() for comment in re.finditer("#.*", emptied(text, strings)))
+        code = blanked(text, prose)
+        strings = [(start, end) for start, end in strings if code[start:end].strip()]
+        functions.sort(key=lambda function: function.start)
+        return Source(text, code, emptied(code, strings), tuple(functions))
+
+    def constants_for(self, function: Function) -> tuple[str, ...]:
+        return ("",) if function.name == "__init__" else super().constants_for(function)
+
+    def returning(self, source: Source, function: Function, value: str) -> str:
+        return f"return {value}"
+
+    def disabled(self, statement: str) -> str:
+        return "" if statement.startswith(("elif", "case ")) else "pass"
+
+
+class _Offsets:
+    """Turns the lines and UTF-8 columns of `ast` into offsets in the text."""
+
+    def __init__(self, text: str) -> None:
+        self._lines = text.split("\n")
+        self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+
+    def span(self, node: ast.AST) -> Span:
+        assert isinstance(node, ast.expr | ast.stmt)
+        end = self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
+        return self._offset(node.lineno, node.col_offset), end
+
+    def _offset(self, line: int, column: int) -> int:
+        before = self._lines[line - 1].encode()[:column]
+        return self._starts[line - 1] + len(before.decode(errors="ignore"))
+
+
+def _is_string(node: ast.AST) -> bool:
+    is_constant = isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
+    return is_constant or isinstance(node, ast.JoinedStr)
+
+
+def _function(node: ast.FunctionDef | ast.AsyncFunctionDef, offsets: _Offsets) -> list[Function]:
+    """Return the function as a list of one, or of none if its body is only a docstring."""
+    if not (body := node.body[ast.get_docstring(node, clean=False) is not None :]):
+        return []
+    given = node.args
+    every = (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)
+    names = [each.arg for each in every if each]
+    is_method = names[:1] in (["self"], ["cls"])
+    start = offsets.span(body[0])[0]
+    if decorators := getattr(body[0], "decorator_list", None):
+        start = offsets.span(decorators[0])[0] - len("@")
+    span = (start, offsets.span(body[-1])[1])
+    result = ast.unparse(node.returns).strip("'") if node.returns else ""
+    parameters = tuple(names[is_method:])
+    return [Function(node.name, offsets.span(node)[0], span, parameters, result, is_method)]
