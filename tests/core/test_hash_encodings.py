@@ -72,6 +72,12 @@ CASES["served trial"] = replace(CASES["bare trial"], task=replace(BARE, environm
 GOLDEN["served trial"] = GOLDEN["bare trial"] | {
     "environment": "c5be1392b534653069a72582603e4f24bdba4168263a3936188ca7c369a8d5d1"
 }
+CASES["inline trial"] = replace(
+    CASES["bare trial"], task=replace(BARE, verifier=Verifier("check", inline_tests=True))
+)
+GOLDEN["inline trial"] = GOLDEN["bare trial"] | {
+    "verifier": "5c8bc94872ad36fedadcdf0c9c9512d9bd8c1c02a6c48f03a9c7d6d607eafbc2"
+}
 HASHED = [
     ("full trial", "task"),
     ("full trial", "task.verifier"),

@@ -27,7 +27,7 @@ from bakeoff.engine.runtime import open_runtime
 from bakeoff.storage import matches
 from bakeoff.tasks.leaks import leaks
 from bakeoff.verify import examine
-from bakeoff.verify.expected import is_in_source
+from bakeoff.verify.expected import is_in_source, is_unit_test
 from bakeoff.verify.result import VerifierResult
 from bakeoff.workspaces import WorkspaceFactory, prune_images, solve
 
@@ -136,6 +136,8 @@ def _editable_tests(
     assert task.verifier
     hidden = factory.store.tree(task.verifier.files) if task.verifier.files else {}
     protect = task.verifier.protect or ()
+    if task.verifier.inline_tests and any(map(is_unit_test, to_fix)):
+        return ()
     if not to_fix or not all(
         is_in_source(test) and test.file not in hidden and not matches(test.file, protect)
         for test in to_fix

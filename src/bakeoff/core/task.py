@@ -153,6 +153,9 @@ class Verifier:
 
     If the verifier has no `files`, this environment's image contains them.
     """
+    inline_tests: bool = False
+    """Whether a file that holds both source and tests keeps the candidate's source, and gets the
+    tests of its version in `files`, or else of its starting version."""
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,18 @@
 
 import re
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
-from bakeoff.core.candidate import Candidate, Tree
+from bakeoff.core.candidate import Candidate, Entry, Tree
 from bakeoff.core.task import Task, Verifier
 from bakeoff.mining.recipe import Recipe
 from bakeoff.storage import Store, matches
+from bakeoff.storage.folders import parents
+from bakeoff.storage.globs import escape
 from bakeoff.workspaces.ecosystems import ecosystems
+from bakeoff.workspaces.ecosystems.mixed_files import store_text
 
 
 @dataclass(frozen=True)
@@ -27,34 +30,66 @@ class Change:
 
     The verifier restores them, because a candidate could replace them with `exit 0`.
     """
+    whole_files: tuple[str, ...] = ()
+    """Globs of what belongs to the verifier although the recipe does not say so: modules that are
+    built only for tests, and the submodules and LFS files that the change updates."""
+    inline_tests: bool = False
+    """Whether some files hold both source and tests.
+
+    Such a file is in `source` with its old tests, in `tests` with its old source, and in `files`
+    without source.
+    """
+    adds_files_with_tests: bool = False
+    """Whether it has tests inside a new source file, which cannot run before the change."""
 
     @classmethod
-    def between(cls, store: Store, before: Tree, after: Tree, recipe: Recipe) -> Self:
-        """Return the change from `before` to `after`, split by the recipe's test globs."""
+    def between(
+        cls, store: Store, before: Tree, after: Tree, recipe: Recipe, external: Collection[str] = ()
+    ) -> Self:
+        """Return the change from `before` to `after`, split by the recipe's test globs.
+
+        `external` has the paths of submodules and LFS files. No agent could write their new
+        versions, so those go with the tests.
+        """
         whole = Candidate.between(store.put_tree(before), before, after)
+        updated = {path for each in whole.paths for path in (each, *parents(each))} & {*external}
+        apart = sorted(updated | _test_only_files(store, before, after))
+        whole_files = tuple(escape(path) for path in apart if not recipe.is_verifier_file(path))
+
+        def is_hidden(path: str) -> bool:
+            return recipe.is_verifier_file(path) or matches(path, whole_files)
+
         changed = {path: entry for path, entry in whole.changed.items() if entry.type != "dir"}
-        source, tests = (
-            Candidate(
-                whole.base,
-                {
-                    path: entry
-                    for path, entry in changed.items()
-                    if recipe.is_verifier_file(path) == hidden
-                },
-                tuple(path for path in whole.deleted if recipe.is_verifier_file(path) == hidden),
-            )
-            for hidden in (False, True)
-        )
+        source = {path: entry for path, entry in changed.items() if not is_hidden(path)}
+        tests = {path: entry for path, entry in changed.items() if is_hidden(path)}
+        gone = whole.deleted
+        hidden = dict(tests)
+        mixed = _split_mixed(store, before, after, [p for p in whole.paths if not is_hidden(p)])
+        for path, parts in mixed.items():
+            hidden[path] = parts.hidden
+            source.pop(path, None)
+            source |= {path: parts.source} if parts.source else {}
+            tests |= {path: parts.tests} if parts.tests else {}
         words = (word.removeprefix("./") for word in re.findall(r"[\w./-]+", recipe.command))
-        files = (word for word in words if word in before and word not in whole.paths)
-        scripts = tuple(path for path in files if re.search(r"test|check|\.sh$", path))
-        return cls(recipe, source, tests, store.put_tree(tests.changed), scripts)
+        named = (word for word in words if word in before and word not in whole.paths)
+        scripts = tuple(path for path in named if re.search(r"test|check|\.sh$", path))
+        return cls(
+            recipe,
+            Candidate(whole.base, source, tuple(path for path in gone if not is_hidden(path))),
+            Candidate(whole.base, tests, tuple(filter(is_hidden, gone))),
+            store.put_tree(hidden),
+            scripts,
+            whole_files,
+            bool(mixed) or any(matches(path, ecosystems().inline_tests) for path in before),
+            any(path not in before for path in mixed),
+        )
 
     @property
     def test_files(self) -> list[str]:
         """The changed test files that can be passed to a runner, without their support files."""
         others = ecosystems().test_support
-        files = (path for path in self.tests.changed if not matches(path, others))
+        tests = filter(self.recipe.is_verifier_file, self.tests.changed)
+        files = (path for path in tests if not matches(path, others))
         return [f"./{path}" if path.startswith("-") else path for path in sorted(files)]
 
     def task(self, only: Sequence[str] = ()) -> Task:
@@ -69,11 +104,65 @@ class Change:
             recipe.format,
             self.files,
             recipe.timeout_seconds,
-            protect=(*recipe.test_globs, *self.scripts),
+            protect=(*recipe.test_globs, *self.scripts, *self.whole_files),
             undo_hooks=True,
+            inline_tests=self.inline_tests,
         )
         base, environment = self.source.base, recipe.environment
         return Task("mining", "1", "", base, verifier=verifier, environment=environment)
 
+    def parent_task(self) -> Task:
+        """Return a task whose verifier runs the starting tree's own tests."""
+        base = self.source.base
+        task = replace(self, tests=Candidate(base)).task()
+        assert task.verifier
+        return replace(task, verifier=replace(task.verifier, files=None))
+
     def _holds_files(self, folder: str) -> bool:
         return any(path.startswith(f"{folder}/") for path in self.tests.changed)
+
+
+class _Parts(NamedTuple):
+    """A changed file of source and tests, split. None means that this part did not change."""
+
+    source: Entry | None
+    tests: Entry | None
+    hidden: Entry
+
+
+def _split_mixed(
+    store: Store, before: Tree, after: Tree, paths: Sequence[str]
+) -> dict[str, _Parts]:
+    """Split those of the files that hold both source and tests, and whose tests changed."""
+    found = {}
+    for kind in ecosystems().mixed_files:
+        olds, news = kind.read(store, before, paths), kind.read(store, after, paths)
+        for path in olds.keys() | news.keys():
+            old, new = olds.get(path, ""), news.get(path, "")
+            if (with_new_tests := kind.merge(old, new)) == old:
+                continue
+            like = after[path] if path in news else before[path]
+            source = kind.merge(new, old)
+            # Blank lines may differ where the change did no more than add or remove a test module.
+            has_source = path not in olds or _lines(source) != _lines(old)
+            if path in after and path not in news:  # it became a link
+                continue
+            found[path] = _Parts(
+                store_text(store, source, like) if path in news and has_source else None,
+                store_text(store, with_new_tests, like) if path in news else None,
+                store_text(store, kind.tests_of(new), like),
+            )
+    return found
+
+
+def _lines(text: str) -> list[str]:
+    return [line for line in text.splitlines() if line.strip()]
+
+
+def _test_only_files(store: Store, before: Tree, after: Tree) -> set[str]:
+    """Return the source files that are built only for tests after the change, or until it."""
+    found: set[str] = set()
+    for kind in ecosystems().mixed_files:
+        old, new = (kind.test_only_files(kind.read(store, tree, tree)) for tree in (before, after))
+        found |= new | (old - after.keys())
+    return found

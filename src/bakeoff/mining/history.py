@@ -11,6 +11,8 @@ from bakeoff.core.candidate import digest_of
 from bakeoff.core.errors import UsageError
 from bakeoff.core.hash_encodings import encode_commit
 from bakeoff.core.text import count, one_line, printable
+from bakeoff.mining.change import Change
+from bakeoff.mining.journal import Dropped
 from bakeoff.mining.recipe import Recipe
 from bakeoff.mining.references import remote_names
 from bakeoff.storage import ask_git, matches, run_git
@@ -61,6 +63,14 @@ def resolve(repository: Path, revision: str, hint: str) -> str:
     if not (name := ask_git(repository, *arguments)):
         raise UsageError(f'"{revision}" is no commit of {repository}', hint)
     return name
+
+
+def require_tests_and_source(change: Change) -> None:
+    """Raise `Dropped` unless a change has both. Its paths alone do not always show that."""
+    if not change.tests.paths:
+        raise Dropped("no_tests")
+    if all(matches(path, _NOT_SOURCE) for path in change.source.paths):
+        raise Dropped("no_source")
 
 
 class HistoryWalker:
@@ -134,7 +144,7 @@ class HistoryWalker:
             return "no_parent", ""
         if _REVERT.match(commit.subject):
             return "revert", ""
-        if not any(matches(path, recipe.test_globs) for path in commit.paths):
+        if not any(map(recipe.may_hold_tests, commit.paths)):
             return "no_tests", ""
         if len(source) > MAX_SOURCE_FILES:
             return "too_large", count(len(source), "source file")

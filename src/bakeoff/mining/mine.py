@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from bakeoff.core.agent import AgentSpec
-from bakeoff.core.candidate import Tree
 from bakeoff.core.codec import encode
 from bakeoff.core.errors import BakeoffError, UsageError, as_bakeoff_error
 from bakeoff.core.files import MAX_INSTRUCTION_BYTES, read_text
@@ -23,7 +22,8 @@ from bakeoff.engine.run import Run
 from bakeoff.engine.runtime import Runtime, open_runtime
 from bakeoff.engine.working_tree import environment_of, starting_task
 from bakeoff.mining.change import Change
-from bakeoff.mining.history import Commit, HistoryWalker, resolve
+from bakeoff.mining.checkouts import Checkouts
+from bakeoff.mining.history import Commit, HistoryWalker, require_tests_and_source, resolve
 from bakeoff.mining.instruction import (
     Rewrite,
     compose_instruction,
@@ -42,10 +42,10 @@ from bakeoff.mining.names import needed_names
 from bakeoff.mining.proof import calibrate, prove
 from bakeoff.mining.recipe import Recipe, recipe_for
 from bakeoff.mining.requests import MineRequest
-from bakeoff.mining.suite import resolve_suite, task_name, without_denied_paths, write_task
+from bakeoff.mining.suite import resolve_suite, task_name, write_task
 from bakeoff.racing.repository import open_repository
 from bakeoff.report.standings import total
-from bakeoff.storage import ask_git, commit_tree
+from bakeoff.storage import ask_git
 
 COMMAND = "tasks mine"
 
@@ -120,7 +120,7 @@ class _Miner:
     def __post_init__(self) -> None:
         self.project = self.runtime.project
         self._repository = self.project.repository
-        self._git_dir = ask_git(self._repository, "rev-parse", "--absolute-git-dir")
+        self._checkouts = Checkouts(self.runtime)
         self._scheduler = self.runtime.scheduler
 
     async def try_commits(self, commits: Iterator[Commit], head: str) -> None:
@@ -139,7 +139,7 @@ class _Miner:
                     break
                 elif self._needs_trying(commit):
                     if timed is None:
-                        tree = await asyncio.to_thread(self._tree, head)
+                        tree = await asyncio.to_thread(self._checkouts.tree, head)
                         timed = await calibrate(self.runtime, self.recipe, tree, "HEAD")
                     job = partial(self._try, commit, timed)
                     running.add(await self._scheduler.start_job(group, job))
@@ -158,8 +158,7 @@ class _Miner:
         elif commit.skip_reason:
             reason, detail = commit.skip_reason
             entries[commit.key] = MinedCommit(commit.name, commit.subject, None, reason, detail)
-            if reason not in ("no_tests", "no_source"):  # too common to report one by one
-                self._report_progress(entries[commit.key])
+            self._report_progress(entries[commit.key])
         else:
             return not entry or entry.recipe != self.recipe.digest or entry.reason == "error"
         return False
@@ -169,7 +168,8 @@ class _Miner:
         entry = MinedCommit(commit.name, commit.subject, recipe=self.recipe.digest)
         store, name = self.project.store, task_name(commit.subject, commit.key)
         try:
-            change = await asyncio.to_thread(self._change, commit, recipe)
+            change = await asyncio.to_thread(self._checkouts.change, commit, recipe)
+            require_tests_and_source(change)
             proof = await prove(self.runtime, change)
             text, names = await self._instruction_parts(commit, change)
             entry = replace(entry, thin=is_thin(text))
@@ -178,6 +178,8 @@ class _Miner:
             await asyncio.to_thread(write_task, store, self.suite / name, *parts)
         except Dropped as dropped:
             entry = replace(entry, reason=dropped.reason, detail=dropped.detail)
+            if gap := self._checkouts.gap(commit):  # with no recipe, it is tried again next time
+                entry = replace(entry, recipe="", detail=f"{entry.detail}; {gap}".lstrip("; "))
         except BakeoffError as error:
             entry = replace(entry, reason="error", detail=one_line(error.message, 400))
         else:
@@ -231,7 +233,7 @@ class _Miner:
     async def _rewrite(self, commit: Commit, rewrite: Rewrite) -> None:
         entry, observer = self.journal.entries[commit.key], self.project.observer
         folder, model = self.suite / str(entry.task), rewrite.agent.name
-        change = await asyncio.to_thread(self._change, commit, self.recipe)
+        change = await asyncio.to_thread(self._checkouts.change, commit, self.recipe)
         text, names = await self._instruction_parts(commit, change)
         mined = compose_instruction(text, names)
         if read_text(folder / "instruction.md", MAX_INSTRUCTION_BYTES, "instruction") != mined:
@@ -255,18 +257,9 @@ class _Miner:
         names = await asyncio.to_thread(needed_names, self.project.store, change)
         return join_messages(commit.messages), names
 
-    def _change(self, commit: Commit, recipe: Recipe) -> Change:
-        before, after = self._tree(commit.parents[0]), self._tree(commit.name)
-        return Change.between(self.project.store, before, after, recipe)
-
-    def _tree(self, commit: str) -> Tree:
-        try:
-            tree = commit_tree(self.project.store, self._git_dir, commit)
-        except ValueError:  # git lists no size for a file that a partial clone lacks
-            raise BakeoffError(f"this clone lacks files of {commit[:7]}", "fetch them") from None
-        return without_denied_paths(tree, self.runtime)
-
     def _report_progress(self, entry: MinedCommit) -> None:
+        if entry.reason in ("no_tests", "no_source"):  # too common to report one by one
+            return
         ending = (
             f"dropped, as {describe_reason(entry.reason, entry.detail)}" if entry.reason else "kept"
         )

@@ -15,6 +15,7 @@ from bakeoff.core.text import count, duration, one_line
 from bakeoff.engine.runtime import Runtime
 from bakeoff.mining.change import Change
 from bakeoff.mining.journal import Dropped
+from bakeoff.mining.old_tests import absent_tests, needs_parent_run, regroup
 from bakeoff.mining.recipe import Recipe
 from bakeoff.tasks.leaks import leaks
 from bakeoff.verify.result import FailureReason, VerifierFailure, VerifierResult
@@ -94,7 +95,15 @@ async def prove(runtime: Runtime, change: Change) -> Proof:
             if not afters[-1].passed:
                 raise Dropped("flaky" if befores else "fails_after", _why(afters[-1]))
             befores.append(await _run(factory, change, solved=False))
-            fixed, kept = _compare_runs(befores, afters)
+            fixed, kept = _compare_runs(change, befores, afters)
+        if needs_parent_run(befores[-1], fixed):
+            run = VerifierRun(factory, change.parent_task(), Candidate(change.source.base))
+            runs = (befores[-1], _tests_of(await run.outcome()))
+            fixed, kept = await asyncio.to_thread(
+                regroup, factory.store, change, *runs, fixed, kept
+            )
+            if not fixed:
+                raise Dropped("passes_before")
     found = leaks(runtime.project.store, change.task(), change.source)
     if leak := await asyncio.to_thread(next, found, ""):
         raise Dropped("leak", leak)
@@ -116,7 +125,7 @@ async def _try_changed_tests(factory: WorkspaceFactory, change: Change) -> None:
 
 
 def _compare_runs(
-    befores: Sequence[TestRun], afters: Sequence[TestRun]
+    change: Change, befores: Sequence[TestRun], afters: Sequence[TestRun]
 ) -> tuple[Set[TestId], Set[TestId]]:
     """Return the tests that are fixed and those that always pass, or raise `Dropped`.
 
@@ -125,7 +134,8 @@ def _compare_runs(
     before, after = (
         frozenset.intersection(*(run.passed for run in runs)) for runs in (befores, afters)
     )
-    fixed = set.intersection(*(_failing(run, after) for run in befores))
+    failing = (_failing(run, after) | absent_tests(change, run, after) for run in befores)
+    fixed = set.intersection(*failing)
     broken = set.intersection(*(_failing(run, before) for run in afters))
     if len(afters) > 1 and broken:
         raise Dropped("breaks_tests", _format_tests(broken))

@@ -59,6 +59,10 @@ class Recipe:
         """
         return matches(path, (*self.test_globs, *ecosystems().mined_hooks))
 
+    def may_hold_tests(self, path: str) -> bool:
+        """Return whether a file is a test, or is source of a kind that can have tests inside."""
+        return matches(path, (*self.test_globs, *ecosystems().inline_tests))
+
     def command_for(self, files: Sequence[str] = ()) -> str:
         """Return the command that runs these test files, or all tests if none are given."""
         root = '"$BAKEOFF_CANDIDATE"/' if re.search(r"\bcd ", self.command) else ""

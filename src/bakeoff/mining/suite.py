@@ -94,6 +94,7 @@ def write_task(
             "command": task.verifier.command,
             "tests": "tests.json" if has_test_names else None,
             "protect": task.verifier.protect,
+            "inline_tests": task.verifier.inline_tests or None,
             "timeout_seconds": task.verifier.timeout_seconds,
         },
         "checks": change.recipe.checks,
@@ -103,7 +104,7 @@ def write_task(
     listed = {"fail_to_pass": proof.fail_to_pass, "pass_to_pass": proof.pass_to_pass}
     texts |= {"tests.json": json.dumps(listed, indent=1) + "\n"} if has_test_names else {}
     tree = {name: store.put_entry(text.encode(errors="replace")) for name, text in texts.items()}
-    tree |= {f"verifier/{path}": entry for path, entry in change.tests.changed.items()}
+    tree |= {f"verifier/{path}": entry for path, entry in store.tree(change.files).items()}
     tree |= {
         f"solution/{path}": entry for path, entry in solution_files(store, change.source).items()
     }

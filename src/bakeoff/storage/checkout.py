@@ -12,12 +12,11 @@ from bakeoff.core.candidate import Entry
 from bakeoff.core.errors import UsageError
 from bakeoff.core.task import Checkout
 from bakeoff.storage.folders import parents
-from bakeoff.storage.git import ask_git, run_git, split_paths
+from bakeoff.storage.git import OFFLINE, ask_git, run_git, split_paths
 from bakeoff.storage.store import Store, without_parent_entries
 
-_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 _FULL_CHECKOUT = ("core.sparseCheckout=false", "index.sparse=false", "core.splitIndex=false")
-# Git LFS ignores the variables above. With these it leaves a pointer where it would download.
+# Git LFS ignores `OFFLINE`. With these it leaves a pointer where it would download.
 _LFS_OFFLINE = (f"lfs.url=file://{os.devnull}", "lfs.skipDownloadErrors=true")
 CARRIED_SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase)$"
 
@@ -55,7 +54,7 @@ def sparse_entries(
     local = {path: entry for path, entry in index.items() if entry.object_id not in missing}
     with tempfile.TemporaryDirectory() as folder:
         # Git reads no .gitattributes outside the cone, so this uses an index that is not sparse.
-        env = {**_OFFLINE, "GIT_INDEX_FILE": f"{folder}/index"}
+        env = {**OFFLINE, "GIT_INDEX_FILE": f"{folder}/index"}
         flags = [word for setting in (*_FULL_CHECKOUT, *_LFS_OFFLINE) for word in ("-c", setting)]
         files = Path(folder, "files")
         files.mkdir()
@@ -159,7 +158,7 @@ def _read(path: Path) -> str:
 
 
 def _list(repository: Path, *arguments: str) -> list[str]:
-    return split_paths(run_git(*arguments, cwd=repository, env=_OFFLINE, user_config=True).stdout)
+    return split_paths(run_git(*arguments, cwd=repository, env=OFFLINE, user_config=True).stdout)
 
 
 def _index(repository: Path) -> dict[str, _IndexEntry]:
@@ -188,5 +187,5 @@ def _sparse(
 def _missing_objects(repository: Path) -> set[str]:
     """Return the ids of HEAD's objects that a partial clone has not downloaded."""
     arguments = ("rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", "HEAD", "--")
-    done = run_git(*arguments, cwd=repository, env=_OFFLINE, user_config=True, check=False)
+    done = run_git(*arguments, cwd=repository, env=OFFLINE, user_config=True, check=False)
     return {line[1:].decode() for line in done.stdout.splitlines() if line.startswith(b"?")}

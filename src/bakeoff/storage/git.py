@@ -9,6 +9,7 @@ import stat
 import struct
 import subprocess
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -20,6 +21,8 @@ from bakeoff.storage.changes import MAX_PATH_BYTES
 from bakeoff.storage.store import FOLDER, Store
 
 _ALWAYS = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+"""The variables that keep git from fetching what a partial clone lacks."""
 _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 # The other GIT_ variables would point git at another repository, as they do inside a hook.
 _INHERITED_PREFIXES = (
@@ -103,13 +106,18 @@ def split_paths(output: bytes) -> list[str]:
     return [os.fsdecode(path) for path in output.split(b"\0") if path]
 
 
+def select_git_dir(git_dir: Path | str) -> tuple[str, str]:
+    """Return the flags for reading a git folder's objects, even if its working tree is gone."""
+    return f"--git-dir={git_dir}", "--work-tree=/"
+
+
 def commit_tree(store: Store, git_dir: Path | str, commit: str) -> dict[str, Entry]:
     """Store a commit's files, without checkout filters, and return their tree.
 
     A submodule becomes an empty folder.
     """
-    where = f"--git-dir={git_dir}"
-    listing = run_git(where, "ls-tree", "-rlz", "--full-tree", commit, user_config=True).stdout
+    git = partial(run_git, *select_git_dir(git_dir), env=OFFLINE, user_config=True)
+    listing = git("ls-tree", "-rlz", "--full-tree", commit).stdout
     known = _blob_entries.setdefault(store, {})
     keys: dict[str, tuple[bytes, bytes]] = {}
     sizes: dict[tuple[bytes, bytes], int] = {}
@@ -123,7 +131,7 @@ def commit_tree(store: Store, git_dir: Path | str, commit: str) -> dict[str, Ent
             sizes[key] = int(size)
     for batch in _batches(sizes):
         names = b"".join(name + b"\n" for _, name in batch)
-        output = run_git(where, "cat-file", "--batch", input=names, user_config=True).stdout
+        output = git("cat-file", "--batch", input=names).stdout
         end = -1
         for key in batch:
             start = output.index(b"\n", end + 1) + 1

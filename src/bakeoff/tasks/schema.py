@@ -115,6 +115,7 @@ class VerificationTable(Table):
     pass_score: Percentage = 100
     protect: StringList | None = None
     undo_hooks: bool | None = None
+    inline_tests: bool = False
     required: StringList = ()
     tests: Text | None = None
     setup: Text | None = None
@@ -132,6 +133,8 @@ class VerificationTable(Table):
             raise ValueError('has "required", which needs format = "junit"')
         if self.tests and (self.required or self.format != "junit"):
             raise ValueError('has "tests", which needs format = "junit" and no "required"')
+        if self.inline_tests and self.format == "json":
+            raise ValueError('has "inline_tests", which needs format = "junit" or "exit"')
         for glob in self.protect or ():
             if glob.startswith(("/", "~")) or ".." in glob.split("/"):
                 raise ValueError(f'protects "{glob}", which is not a path in the workspace')

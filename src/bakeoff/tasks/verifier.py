@@ -48,6 +48,7 @@ def load_verifier(folder: TaskFolder, table: VerificationTable | None) -> Verifi
         required=table.required,
         setup=table.setup,
         undo_hooks=table.format != "json" if table.undo_hooks is None else table.undo_hooks,
+        inline_tests=table.inline_tests,
         service=service if table.base_url or table.readiness_url or table.token_env else None,
         **(_read_test_list(folder, table.tests).model_dump() if table.tests else {}),
     )

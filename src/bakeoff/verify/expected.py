@@ -95,6 +95,11 @@ def is_inline(test: TestId) -> bool:
     return matches(test.file, known.inline_tests) and not matches(test.file, known.test_globs)
 
 
+def is_unit_test(test: TestId) -> bool:
+    """Return whether a test lies in a source file, and is not an example in its documentation."""
+    return is_inline(test) and test.suites != ("doctests",)
+
+
 def _group(test: TestId) -> TestId:
     """Return the parametrised test that a case belongs to, or the suite of any other test."""
     return test.without_parameters if test.parameters else TestId(test.file, test.suites)

@@ -20,6 +20,7 @@ from bakeoff.verify import service as services
 from bakeoff.verify.capture import TestCapture, copy_files, delete_files, read_files
 from bakeoff.verify.dependencies import CandidateInstalls
 from bakeoff.verify.heuristics import TaskHeuristics
+from bakeoff.verify.inline_tests import files_to_write
 from bakeoff.verify.interpret import ending, interpret, status_hint
 from bakeoff.verify.reference import reference_of
 from bakeoff.verify.restore import describe_undone, overwrite, restore_tests
@@ -192,7 +193,9 @@ class VerifierRun:
                 added += heuristics.dependent_tests(copy)
         trimmed = overwrite(store, copy, dict.fromkeys(added))
         self.undone = describe_undone(store, self.candidate, trimmed)
-        return copy, copy if self.is_json else overwrite(store, trimmed, files)
+        if self.is_json:
+            return copy, copy
+        return copy, overwrite(store, trimmed, files_to_write(store, trimmed, self.verifier, files))
 
     async def _create_workspace(
         self, stack: AsyncExitStack, copy: Candidate, name: str | None

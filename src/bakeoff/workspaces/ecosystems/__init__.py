@@ -64,6 +64,7 @@ class Ecosystems:
         """The hooks that a mined task keeps among its hidden files."""
         self.runner_hooks = _merge(each.runner_hooks for each in every)
         self.inline_tests = _merge(each.inline_tests for each in every)
+        self.mixed_files = tuple(kind for each in every for kind in each.mixed_files)
         self.runner_shadows = _merge(each.runner_shadows for each in every)
         self.runner_settings = {
             name: restore
@@ -98,6 +99,11 @@ class Ecosystems:
     def is_test_file(self, path: str) -> bool:
         """Return whether some ecosystem's runner can take this file as an argument."""
         return any(ecosystem.is_test_file(path) for ecosystem in self)
+
+    def test_spans(self, path: str, text: str) -> list[tuple[int, int]]:
+        """Return the start and end offsets of the test code inside a source file."""
+        kinds = (kind for kind in self.mixed_files if matches(path, kind.globs))
+        return [span for kind in kinds for span in kind.test_spans(text)]
 
     def holds_dependencies(self, folder: Path, path: str) -> bool:
         """Return whether a folder holds installed dependencies, as `node_modules` does.

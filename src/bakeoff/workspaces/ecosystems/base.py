@@ -17,6 +17,7 @@ from bakeoff.storage import matches
 from bakeoff.storage.changes import StartingDir
 from bakeoff.storage.globs import has_magic
 from bakeoff.workspaces.ecosystems.installer import Installer
+from bakeoff.workspaces.ecosystems.mixed_files import MixedFiles
 from bakeoff.workspaces.ecosystems.reporter import Reporter
 
 ImportCheck = Callable[[Sandbox, Path], Awaitable[None]]
@@ -197,6 +198,8 @@ class Ecosystem:
     inline_tests: tuple[str, ...] = ()
     """Globs of source files that may hold tests too. A candidate need not have those that the
     reference solution adds."""
+    mixed_files: tuple[MixedFiles, ...] = ()
+    """How mining and its verifiers separate the tests from the source in files that hold both."""
     package_manifest: str = ""
     """In a monorepo, a test is run from the nearest folder that has a file of this name."""
     runners: tuple[Runner, ...] = ()

@@ -4,7 +4,11 @@ from pathlib import Path
 
 from bakeoff.workspaces.ecosystems.base import Ecosystem, Folder, ProjectFiles
 from bakeoff.workspaces.ecosystems.c import checks
-from bakeoff.workspaces.ecosystems.c.cmake_settings import restore_cmake_lists, restore_presets
+from bakeoff.workspaces.ecosystems.c.cmake_settings import (
+    CMakeLists,
+    restore_cmake_lists,
+    restore_presets,
+)
 from bakeoff.workspaces.ecosystems.c.ctest_reporter import CTestReporter
 
 
@@ -14,6 +18,7 @@ class CMake(Ecosystem):
 
     test_command = checks.cmake_command()
     test_globs = ("**/tests", "**/test")
+    mixed_files = (CMakeLists(),)
     reporters = (CTestReporter(),)
     missing_name_patterns = (
         r"(?:undefined reference to|implicit declaration of function|undeclared identifier) .(\w+)",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bakeoff.workspaces.ecosystems.build_scripts import Statement, restore_statements
+from bakeoff.workspaces.ecosystems.mixed_files import MixedFiles
 
 _TOKEN = re.compile(
     r"""(?P<comment> \#\[(?P<a>=*)\[.*?\](?P=a)\] | \#[^\n]* )
@@ -18,6 +19,8 @@ _TEST_COMMAND = re.compile(
     r"|(?i:set|option|list \w+) (BUILD_TESTING|CMAKE_CTEST_\w+|CTEST_\w+)\b"
     r"|(?i:set)\w* .*(TEST_INCLUDE_FILES?|TEST_LAUNCHER|CROSSCOMPILING_EMULATOR)\b"
 )
+_ADDS_TEST = re.compile(r"(\w+_)?add_\w*test")
+"""The name of a project's own function that declares a test."""
 _SOURCE = re.compile(r"\.(c|cc|cpp|cxx)$")
 _TEST_SOURCE = re.compile(r"(^|/)(tests?/|test_[^/]*$)|_(unit)?tests?\.\w+$")
 
@@ -27,6 +30,20 @@ class _Command(NamedTuple):
     """The command as written, or the spaces and comments between two commands."""
     words: tuple[str, ...] = ()
     """Its name and its arguments, without quotes."""
+
+
+class CMakeLists(MixedFiles):
+    """A script's tests are the commands that declare tests, and those that build their programs."""
+
+    globs = ("**/CMakeLists.txt",)
+
+    def with_tests(self, text: str, other: str) -> str:
+        """A test program with the same test sources in both is built as `text` says."""
+        if not (text and other):
+            return text
+        own, wanted = list(_commands(text)), list(_commands(other))
+        differing = {name for name, _ in _test_programs(own) ^ _test_programs(wanted)}
+        return restore_statements(*(_whole_loops(each, differing) for each in (wanted, own)))
 
 
 def restore_cmake_lists(before: str, after: str) -> str:
@@ -79,6 +96,32 @@ def _builds_test_program(command: _Command) -> bool:
     return is_program and any(
         _SOURCE.search(word) and _TEST_SOURCE.search(word) for word in command.words[2:]
     )
+
+
+def _test_programs(commands: list[_Command]) -> set[tuple[str, str]]:
+    """Return each test program's name with each of its test sources."""
+    programs = (command.words for command in commands if _builds_test_program(command))
+    return {
+        (name, word)
+        for _, name, *sources in programs
+        for word in sources
+        if _TEST_SOURCE.search(word)
+    }
+
+
+def _whole_loops(commands: list[_Command], test_programs: set[str]) -> list[Statement]:
+    """Return the statements, with each `foreach` as one, since its list may name the tests."""
+    statements: list[Statement] = []
+    depth = 0
+    for command, statement in zip(commands, _statements(commands, test_programs), strict=True):
+        name = command.words[0].lower() if command.words else ""
+        text, is_test = statement.text, statement.controls_tests or bool(_ADDS_TEST.match(name))
+        if depth:
+            start = statements.pop()
+            text, is_test = start.text + text, start.controls_tests or is_test
+        statements.append(Statement(text, is_test))
+        depth = max(0, depth + (name == "foreach") - (name == "endforeach"))
+    return statements
 
 
 def _statements(commands: list[_Command], test_programs: set[str]) -> list[Statement]:

@@ -16,8 +16,9 @@ from bakeoff.workspaces.ecosystems.base import (
 )
 from bakeoff.workspaces.ecosystems.rust import checks
 from bakeoff.workspaces.ecosystems.rust.install import CargoInstaller
-from bakeoff.workspaces.ecosystems.rust.manifest import restore_test_settings
+from bakeoff.workspaces.ecosystems.rust.manifest import CargoManifest, restore_test_settings
 from bakeoff.workspaces.ecosystems.rust.reporter import CargoTestReporter
+from bakeoff.workspaces.ecosystems.rust.unit_tests import RustSource
 
 
 class Rust(Ecosystem):
@@ -28,6 +29,7 @@ class Rust(Ecosystem):
     test_command = "cargo test"
     test_globs = ("**/tests",)
     inline_tests = ("**/*.rs",)
+    mixed_files = (RustSource(), CargoManifest())
     reporters = (CargoTestReporter(),)
     missing_name_patterns = (
         r"(?:cannot find [\w ,]+?|no (?:method|field|[\w ]+ named)|unresolved imports?) `([\w:]+)`",

@@ -3,6 +3,8 @@
 import tomllib
 from typing import Any
 
+from bakeoff.workspaces.ecosystems.mixed_files import MixedFiles
+
 _TARGET_KEYS = ("test", "doctest", "harness")
 _SETTINGS = (
     ("package", "autotests"),
@@ -14,6 +16,22 @@ _SETTINGS = (
         for key in ("debug-assertions", "overflow-checks")
     ),
 )
+
+
+class CargoManifest(MixedFiles):
+    """A manifest's tests are its test settings, and the dependencies that only tests have."""
+
+    globs = ("**/Cargo.toml",)
+
+    def with_tests(self, text: str, other: str) -> str:
+        text = restore_test_settings(other, text)
+        own = tomllib.loads(text)
+        wanted = tomllib.loads(other).get("dev-dependencies", {})
+        if "package" not in own or wanted.keys() <= own.get("dev-dependencies", {}).keys():
+            return text
+        import tomlkit
+
+        return tomlkit.dumps(own | {"dev-dependencies": wanted | own.get("dev-dependencies", {})})
 
 
 def restore_test_settings(before: str, after: str) -> str:
