@@ -80,6 +80,7 @@ async def bench_async(
     task: Names = (),
     exclude_task: Names = (),
     limit: int | None = None,
+    fair_only: bool = False,
     repeat: int | None = None,
     bench_root: PathArgument | None = None,
     dry_run: bool = False,

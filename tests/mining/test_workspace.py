@@ -1,8 +1,6 @@
-import pytest
 from support.files import write
 from support.mining import History
 
-from bakeoff.core.errors import UsageError
 from bakeoff.storage import Store
 from bakeoff.tasks import load_task
 
@@ -22,5 +20,4 @@ async def test_files_in_a_mined_tasks_workspace_are_laid_over_its_snapshot(tmp_p
     assert store.get(tree["src/old"].sha256) == b"newer"
 
     write(task / "workspace", {"tests": ""})
-    with pytest.raises(UsageError, match='"tests" is a folder in only one'):
-        load_task(task, store)
+    assert "tests/old.sh" not in store.tree(load_task(task, store).task.base)

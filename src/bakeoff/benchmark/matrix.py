@@ -12,8 +12,10 @@ from bakeoff.config import split_values
 from bakeoff.core.agent import AgentSpec, Limits
 from bakeoff.core.errors import UsageError, did_you_mean
 from bakeoff.core.task import Task
+from bakeoff.core.text import count, format_paths
 from bakeoff.core.trial import Trial
 from bakeoff.engine.project import Project
+from bakeoff.quality.findings import Findings
 from bakeoff.storage.globs import matches_name
 from bakeoff.tasks import (
     BenchTable,
@@ -49,7 +51,16 @@ def load_tasks(request: BenchRequest, project: Project) -> tuple[list[LoadedTask
     unsupported: dict[Path, UnsupportedTask] = {}
     found = _without(find_tasks(paths), split_values(request.exclude_task), project)
     chosen = _load_matching(found, split_values(request.task), project, unsupported)
+    left_out: list[LoadedTask] = []
+    chosen = _passed_only(chosen, left_out) if request.fair_only else chosen
     loaded = list(islice(chosen, request.limit or None))
+    if left_out:
+        names = format_paths([each.task.id for each in left_out])
+        hint = "`bakeoff tasks check --write` says why, and records its findings in the tasks"
+        if not loaded:
+            raise UsageError(f"--fair-only leaves no task: {names} did not pass both checks", hint)
+        number = count(len(left_out), "task")
+        project.observer.notice(f"--fair-only leaves out {number}, flagged or unchecked: {names}")
     skipped = [
         SkippedTask(folder.resolve().name, str(folder.absolute()), error.reason)
         for folder, error in unsupported.items()
@@ -118,6 +129,15 @@ def build_trials(
         for trial, repeats in first_repeats
         if repeat <= repeats
     ]
+
+
+def _passed_only(tasks: Iterator[LoadedTask], left_out: list[LoadedTask]) -> Iterator[LoadedTask]:
+    """Yield the tasks that passed both quality checks, and add the others to `left_out`."""
+    for each in tasks:
+        if Findings.from_labels(each.labels).status == "passed":
+            yield each
+        else:
+            left_out.append(each)
 
 
 def _without(folders: Sequence[Path], globs: list[str], project: Project) -> Sequence[Path]:

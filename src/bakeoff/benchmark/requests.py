@@ -33,6 +33,9 @@ class BenchRequest:
     task: TaskGlobs = ()
     exclude_task: ExcludedTaskGlobs = ()
     limit: Annotated[int | None, Flag("Only the first N tasks.", "N", mcp=True)] = None
+    fair_only: Annotated[
+        bool, Flag("Only the tasks that passed the fairness and strength checks.", mcp=True)
+    ] = False
     repeat: Annotated[int | None, Flag("Trials of each agent on each task (1).", "N", mcp=True)] = (
         None
     )

@@ -1,4 +1,4 @@
-"""What loading a suite of tasks has to report: the tasks that were skipped, and warnings."""
+"""What loading a suite of tasks has to report: skipped tasks, flagged tasks, and warnings."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +7,8 @@ from typing import Any
 
 from bakeoff.core.codec import encode
 from bakeoff.core.observer import Observer
-from bakeoff.core.text import format_paths, one_line
+from bakeoff.core.text import count, format_paths, one_line
+from bakeoff.quality.findings import Findings
 from bakeoff.tasks import LoadedTask
 
 
@@ -29,11 +30,20 @@ class TaskWarning:
 
 
 @dataclass(frozen=True)
+class FlaggedTask:
+    """A task whose metadata says that the fairness or the strength check flagged it."""
+
+    task: str
+    reasons: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class SuiteNotes:
-    """The skipped tasks and the warnings of one command."""
+    """The skipped tasks, the flagged tasks and the warnings of one command."""
 
     skipped: tuple[SkippedTask, ...] = ()
     warnings: tuple[TaskWarning, ...] = ()
+    flagged: tuple[FlaggedTask, ...] = ()
 
     def show(self, observer: Observer) -> None:
         """Warn once for each reason. Every skipped task is named."""
@@ -46,14 +56,26 @@ class SuiteNotes:
             observer.warning(f"skipped {', '.join(names)}: {reason}")
         for message, names in warned.items():
             observer.warning(f"{format_paths(names)}: {message}")
+        if names := [each.task for each in self.flagged]:
+            observer.warning(
+                f"the suite holds {count(len(names), 'task')} flagged as unfair or weakly tested, "
+                f"whose scores may mislead: {format_paths(names)}; "
+                "`bakeoff tasks check` says why, and --fair-only leaves them out"
+            )
 
     def to_json(self) -> dict[str, Any]:
         return {
             "skipped": [encode(each) for each in self.skipped],
             "task_warnings": [encode(each) for each in self.warnings],
+            "flagged_tasks": [encode(each) for each in self.flagged],
         }
 
 
 def notes_on(loaded: Sequence[LoadedTask], skipped: Sequence[SkippedTask]) -> SuiteNotes:
     warnings = (TaskWarning(each.task.id, text) for each in loaded for text in each.warnings)
-    return SuiteNotes(tuple(skipped), tuple(warnings))
+    flagged = (
+        FlaggedTask(each.task.id, tuple(findings.reasons))
+        for each in loaded
+        if (findings := Findings.from_labels(each.labels)).status == "flagged"
+    )
+    return SuiteNotes(tuple(skipped), tuple(warnings), tuple(flagged))

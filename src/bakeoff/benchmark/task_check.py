@@ -1,4 +1,4 @@
-"""`tasks check`: finds broken or unfair tasks. It calls no model and stores nothing."""
+"""`tasks check`: finds broken or unfair tasks. It calls no model and stores no result."""
 
 import asyncio
 import tempfile
@@ -9,11 +9,12 @@ from typing import Any
 
 from bakeoff.benchmark.matrix import load_tasks
 from bakeoff.benchmark.requests import BenchRequest
-from bakeoff.benchmark.suite import SuiteNotes
+from bakeoff.benchmark.suite import FlaggedTask, SuiteNotes
+from bakeoff.benchmark.task_quality import Problem, flags_of, record_findings
 from bakeoff.config import load_settings
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.codec import encode
-from bakeoff.core.errors import BakeoffError
+from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.core.observer import Observer
 from bakeoff.core.outcomes import Stop, Verdict, VerificationStatus
 from bakeoff.core.result import Result
@@ -24,7 +25,10 @@ from bakeoff.core.waiting import run_uninterrupted
 from bakeoff.engine.options import Options
 from bakeoff.engine.project import Project
 from bakeoff.engine.runtime import open_runtime
+from bakeoff.quality.checks import fairness_of, strength_of
+from bakeoff.quality.findings import Finding, Findings, is_mined
 from bakeoff.storage import matches
+from bakeoff.tasks import LoadedTask
 from bakeoff.tasks.leaks import leaks
 from bakeoff.verify import examine
 from bakeoff.verify.expected import is_in_source, is_unit_test
@@ -33,12 +37,14 @@ from bakeoff.workspaces import WorkspaceFactory, prune_images, solve
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Something that is wrong with a task, and how to fix it."""
+class CheckRequest:
+    """The arguments of `tasks check` that are not in `Options`."""
 
-    message: str
-    hint: str = ""
-    log: str = ""
+    bench: BenchRequest
+    fair_only: bool = False
+    """Whether a flagged task fails."""
+    write: bool = False
+    """Whether the findings are also recorded in tasks that Bakeoff did not mine."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class Checked:
     idle_score: float | None = None
     warnings: tuple[Problem, ...] = ()
     """Weaknesses that do not fail the check."""
+    quality: Findings = Findings()
 
 
 @dataclass(frozen=True)
@@ -59,12 +66,15 @@ class TaskCheckResult(Result):
     notes: SuiteNotes = SuiteNotes()
 
     def _own_keys(self) -> dict[str, Any]:
-        tasks = [{**encode(task), "ok": not task.problems} for task in self.tasks]
+        tasks = [
+            {**encode(task), "quality": task.quality.to_json(), "ok": not task.problems}
+            for task in self.tasks
+        ]
         return {"tasks": tasks, **self.notes.to_json()}
 
 
 async def check_tasks(
-    request: BenchRequest, options: Options, observer: Observer
+    request: CheckRequest, options: Options, observer: Observer
 ) -> TaskCheckResult:
     """Check each of the requested tasks in sandboxes."""
     settings = load_settings(options.cwd, here=True)
@@ -72,48 +82,97 @@ async def check_tasks(
         tempfile.TemporaryDirectory(prefix="bakeoff-check-") as root,
         Project(options, observer, Path(root), settings) as project,
     ):
-        loaded, notes = await asyncio.to_thread(load_tasks, request, project)
+        loaded, notes = await asyncio.to_thread(load_tasks, request.bench, project)
+        notes = replace(notes, flagged=())  # those are the findings of an earlier check
         notes.show(observer)
         hidden = [path for each in loaded for path in each.hidden]
         async with open_runtime(project, [each.task for each in loaded], hidden=hidden) as runtime:
 
-            async def check(task: Task) -> Checked:
+            async def check(each: LoadedTask) -> Checked:
                 async with runtime.scheduler.job_slot():
-                    observer.working(f"checking {task.id}")
-                    return await check_task(runtime.workspaces, task, request.repeat or 2)
+                    observer.working(f"checking {each.task.id}")
+                    return await _check_fully(runtime.workspaces, each, request, observer)
 
             try:
                 async with asyncio.TaskGroup() as group:
-                    checks = [group.create_task(check(each.task)) for each in loaded]
+                    checks = [group.create_task(check(each)) for each in loaded]
             finally:
                 await run_uninterrupted(prune_images(project.store))
     tasks = [check.result() for check in checks]
     failed_count = sum(bool(task.problems) for task in tasks)
     error = BakeoffError(f"{failed_count:,} of {count(len(tasks), 'task')} failed the check")
-    result = TaskCheckResult("tasks check", tasks=tasks, notes=notes)
+    flagged = (
+        FlaggedTask(task.task, tuple(task.quality.reasons))
+        for task in tasks
+        if task.quality.status == "flagged"
+    )
+    result = TaskCheckResult("tasks check", tasks=tasks, notes=replace(notes, flagged=(*flagged,)))
     return replace(result, status="failed", error=error) if failed_count else result
 
 
+async def _check_fully(
+    factory: WorkspaceFactory, loaded: LoadedTask, request: CheckRequest, observer: Observer
+) -> Checked:
+    """Check that a task works, then its fairness and strength, and record those if it may."""
+    task, store = loaded.task, factory.store
+    checked, reference, to_fix = await _verify(factory, task, request.bench.repeat or 2)
+    if reference is None and checked.problems:
+        return checked
+    additions, unknown = "", Finding("unknown", ("it has no reference solution",))
+    findings = Findings(unknown, unknown)
+    if reference:
+        failing = [str(test) for test in to_fix]
+        fairness, additions = await asyncio.to_thread(
+            fairness_of, store, loaded, reference, failing
+        )
+        strength = Findings.from_labels(loaded.labels).strength
+        if not checked.problems:
+            strength = await strength_of(factory, task, reference, to_fix)
+        elif strength.status != "flagged":
+            strength = Finding("unknown", ("it fails `tasks check`",))
+        findings = Findings(fairness, strength)
+    if request.write or is_mined(loaded.labels):
+        try:
+            await asyncio.to_thread(record_findings, store, loaded, findings, reference)
+        except UsageError as error:
+            observer.warning(f"{task.id}: the findings are not recorded: {error.message}")
+    flags = flags_of(findings, additions)
+    if request.fair_only:
+        return replace(checked, problems=checked.problems + flags, quality=findings)
+    return replace(checked, warnings=checked.warnings + flags, quality=findings)
+
+
 async def check_task(factory: WorkspaceFactory, task: Task, repeats: int = 2) -> Checked:
-    """Return the problems of one task.
+    """Return the problems that keep one task from working."""
+    return (await _verify(factory, task, repeats))[0]
+
+
+async def _verify(
+    factory: WorkspaceFactory, task: Task, repeats: int
+) -> tuple[Checked, Candidate | None, Sequence[TestId]]:
+    """Return a task's problems, its reference solution, and the tests that this fixes.
 
     Its reference solution must pass, the untouched workspace must fail, repeated runs must agree,
     and the solution must not be visible to the agent.
     """
     if task.verifier is None:
         hint = "add verifier/run_verifier.py, or a [verification] table"
-        return Checked(task.id, (Problem("it has no verifier", hint),))
+        return Checked(task.id, (Problem("it has no verifier", hint),)), None, ()
     try:
         await factory.prepare(task)
         reference = await solve(factory, task) if task.solution else None
     except (BakeoffError, Stop) as error:
-        return Checked(task.id, (Problem(error.message, error.hint, getattr(error, "detail", "")),))
+        return (
+            Checked(task.id, (Problem(error.message, error.hint, getattr(error, "detail", "")),)),
+            None,
+            (),
+        )
     idle_runs = [await examine(factory, task, Candidate(task.base)) for _ in range(repeats)]
     idle, start = [verdict for verdict, _ in idle_runs], idle_runs[0][1].tests
     problems = list(_problems("the untouched workspace", idle, should_pass=False))
     if reference is None:
         warnings = _editable_tests(factory, task, [failure.id for failure in start.failures])
-        return Checked(task.id, (*problems,), idle_score=idle[0].score, warnings=warnings)
+        return Checked(task.id, (*problems,), idle_score=idle[0].score, warnings=warnings), None, ()
     runs = [await examine(factory, task, reference) for _ in range(repeats)]
     solved, outcome = [verdict for verdict, _ in runs], runs[0][1]
     if solved[0].message == idle[0].message and solved[0].status is VerificationStatus.ERROR:
@@ -125,8 +184,13 @@ async def check_task(factory: WorkspaceFactory, task: Task, repeats: int = 2) ->
         problems.append(Problem(message, hint, outcome.log))
     found = await asyncio.to_thread(list, leaks(factory.store, task, reference))
     problems += [Problem(leak, "move it to where the agent cannot read it") for leak in found]
-    warnings = _editable_tests(factory, task, sorted(outcome.tests.passed - start.passed))
-    return Checked(task.id, (*problems,), solved[0].score, idle[0].score, warnings)
+    to_fix = sorted(outcome.tests.passed - start.passed)
+    warnings = _editable_tests(factory, task, to_fix)
+    return (
+        Checked(task.id, (*problems,), solved[0].score, idle[0].score, warnings),
+        reference,
+        to_fix,
+    )
 
 
 def _editable_tests(

@@ -1,7 +1,9 @@
 """The `tasks from-run` command, which turns a race and its applied patch into a task."""
 
 import asyncio
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
 
 from bakeoff.core.candidate import Tree
 from bakeoff.core.details import RunRef
@@ -12,19 +14,36 @@ from bakeoff.core.task import Task
 from bakeoff.engine.options import Options
 from bakeoff.engine.runtime import Runtime, open_runtime
 from bakeoff.mining.change import Change
-from bakeoff.mining.instruction import compose_instruction
+from bakeoff.mining.checking import change_strength, complete_instruction
 from bakeoff.mining.journal import Dropped
-from bakeoff.mining.names import needed_names
-from bakeoff.mining.proof import Proof, calibrate, prove
+from bakeoff.mining.proof import Proof, calibrate, prove, temporary_factory
 from bakeoff.mining.recipe import Recipe, recipe_for
 from bakeoff.mining.requests import FromRunRequest
-from bakeoff.mining.suite import resolve_suite, task_name, without_denied_paths, write_task
+from bakeoff.mining.suite import (
+    findings_in,
+    resolve_suite,
+    task_name,
+    without_denied_paths,
+    write_task,
+)
+from bakeoff.quality.facts import date_facts, patch_facts
+from bakeoff.quality.findings import Findings
 from bakeoff.racing.earlier_runs import load_earlier_run, restore_starting_files
 from bakeoff.racing.repository import open_repository
 from bakeoff.storage import Store
 
 
-async def from_run(request: FromRunRequest, options: Options, observer: Observer) -> Result:
+@dataclass(frozen=True)
+class FromRunResult(Result):
+    """The task that was written, and what the checks found in it."""
+
+    findings: Findings = Findings()
+
+    def _own_keys(self) -> dict[str, Any]:
+        return {"quality": self.findings.to_json()}
+
+
+async def from_run(request: FromRunRequest, options: Options, observer: Observer) -> FromRunResult:
     """Write a task whose instruction is a race's spec and whose solution is its applied patch."""
     async with open_repository(options, observer) as project:
         store = project.store
@@ -36,9 +55,9 @@ async def from_run(request: FromRunRequest, options: Options, observer: Observer
             raise UsageError(f"no patch of the run {run_id} was applied", hint)
         digest = project.ledger.record(applied.trial).candidate or ""
         folder = suite / task_name(details.title or "", digest)
-        result = Result("tasks from-run", id=run_id, artifacts=[Artifact("task", folder)])
+        result = FromRunResult("tasks from-run", id=run_id, artifacts=[Artifact("task", folder)])
         if folder.exists():
-            return result
+            return replace(result, findings=findings_in(folder))
         project.trust.require([race])
         await asyncio.to_thread(restore_starting_files, project, race)
 
@@ -57,14 +76,26 @@ async def from_run(request: FromRunRequest, options: Options, observer: Observer
             async with open_runtime(project, hidden=[suite]) as runtime:
                 before, after = (without_denied_paths(tree, runtime) for tree in trees)
                 change, proof = await _prove_patch(runtime, before, after, recipe, fallback)
+                async with temporary_factory(runtime) as factory:
+                    await factory.prepare(change.task())
+                    strength = await change_strength(factory, change, proof)
         except Dropped as dropped:
             hint = "a task needs a test or a check that fails before the patch and passes after it"
             raise BakeoffError(f"the run {run_id} makes no task: {dropped}", hint) from None
-        names = await asyncio.to_thread(needed_names, store, change)
-        text = compose_instruction(_spec(store, race), names)
-        metadata = {"run": run_id, "agent": applied.agent, "instruction": "spec"}
-        await asyncio.to_thread(write_task, store, folder, change, proof, text, metadata)
-        return result
+        parts = (store, change, _spec(store, race), "spec", proof.fail_to_pass)
+        instruction = await asyncio.to_thread(complete_instruction, *parts)
+        findings = Findings(instruction.fairness, strength)
+        metadata = {
+            "run": run_id,
+            "agent": applied.agent,
+            **instruction.metadata(),
+            **await asyncio.to_thread(patch_facts, store, change.source),
+            **date_facts(date.fromtimestamp(earlier.run.started).isoformat()),
+            **findings.metadata(),
+        }
+        written = (change, proof, instruction.text, metadata)
+        await asyncio.to_thread(write_task, store, folder, *written)
+        return replace(result, findings=findings)
 
 
 async def _prove_patch(

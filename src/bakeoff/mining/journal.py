@@ -4,15 +4,18 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from bakeoff.core.codec import check_format, decode, encode
 from bakeoff.core.errors import UsageError
 from bakeoff.core.files import write_json
 from bakeoff.core.locks import open_descriptor, try_lock
 from bakeoff.core.version import FORMAT_VERSION
+from bakeoff.report.standings import total
 
+COMMAND = "tasks mine"
 FILE_NAME = "mining.json"
 
 
@@ -33,6 +36,15 @@ class MinedCommit:
     cost_usd: float | None = 0.0
     recipe: str = ""
     """The digest of the recipe that it was tried with. With another, it is tried again."""
+    judged_with: tuple[str, ...] = ()
+    """The issues and models that left it `unfair`. With others, it is tried again."""
+    awaits_gh: bool = False
+    """Whether its task was written while `gh` could not be asked for its issues."""
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether it was dropped only because of `--fair-only`."""
+        return self.reason in ("unfair", "weak", "unchecked")
 
 
 class MiningJournal:
@@ -49,6 +61,16 @@ class MiningJournal:
         except (ValueError, KeyError, AttributeError):
             hint = "delete it; the tasks stay, and the commits are tried again"
             raise UsageError(f"{self.path} is not as Bakeoff wrote it", hint) from None
+
+    def update(self, key: str, **changes: Any) -> None:
+        """Change some fields of a commit's entry, and save the journal if that alters it."""
+        if (entry := replace(self.entries[key], **changes)) != self.entries[key]:
+            self.entries[key] = entry
+            self.save()
+
+    def charge(self, key: str, cost_usd: float | None) -> None:
+        """Add the cost of a model call to a commit's entry."""
+        self.update(key, cost_usd=total([self.entries[key].cost_usd, cost_usd]))
 
     def save(self) -> None:
         commits = {key: encode(entry) for key, entry in self.entries.items()}
@@ -91,6 +113,9 @@ REASONS = {
     "flaky": "its tests give different results from run to run",
     "timeout": "its tests hang",
     "leak": "its solution is in the agent's sight",
+    "unfair": "its instruction fails the fairness check",
+    "weak": "its tests fail the strength check",
+    "unchecked": "the strength of its tests could not be checked",
     "deleted": "its task was deleted",
     "error": "it could not be tried",
 }

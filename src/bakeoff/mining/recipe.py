@@ -10,7 +10,7 @@ from typing import Literal
 from bakeoff.config import SETTINGS_NAME, split_values
 from bakeoff.config.permissions import environment_permissions
 from bakeoff.core.candidate import digest_of
-from bakeoff.core.checks import without_static_checks
+from bakeoff.core.checks import is_static_check, without_static_checks
 from bakeoff.core.errors import UsageError
 from bakeoff.core.hash_encodings import encode_recipe
 from bakeoff.core.task import Environment
@@ -95,6 +95,9 @@ def recipe_for(
     shared_dirs = _shared_dirs(project, environment)
     _warn_of_own_copy(project, shared_dirs)
     timeout = project.options.timeout
+    if command:  # it may leave out tests that are slow or cannot run, so it replaces those checks
+        static = {name: check for name, check in checks.items() if is_static_check(name)}
+        checks = {**static, "tests": command.replace("{tests}", "").strip()}
     command = command or _find_command(repository, without_static_checks(checks), last_resort)
     recipe = Recipe(
         _with_junit_report(command),

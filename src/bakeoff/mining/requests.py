@@ -29,6 +29,13 @@ class MineRequest:
     since: Annotated[str | None, Flag("Only commits after this one.", "REV")] = None
     tests: Tests = ()
     test_command: TestCommand = None
+    issues: Annotated[
+        Sequence[Path], Flag("Issues and pull requests, in the JSON that gh prints.", "FILE")
+    ] = ()
+    no_gh: Annotated[bool, Flag("Do not ask gh for the text of linked issues.")] = False
+    fair_only: Annotated[
+        bool, Flag("Keep only tasks that pass the fairness and strength checks.")
+    ] = False
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit < 0:

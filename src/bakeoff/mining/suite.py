@@ -3,10 +3,12 @@
 import json
 import re
 import secrets
+import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from bakeoff.config.schema import read_toml_text
 from bakeoff.config.trust import record_trust
 from bakeoff.core.candidate import Tree
 from bakeoff.core.errors import UsageError
@@ -14,8 +16,10 @@ from bakeoff.core.observer import Observer
 from bakeoff.engine.runtime import Runtime
 from bakeoff.mining.change import Change
 from bakeoff.mining.proof import Proof
+from bakeoff.quality.findings import Findings
 from bakeoff.storage import Store, remove
 from bakeoff.tasks import load_task, project_file
+from bakeoff.tasks.metadata import labels_of
 from bakeoff.tasks.snapshots import save_snapshot
 from bakeoff.tasks.writing import solution_files, to_toml
 
@@ -54,6 +58,15 @@ def task_name(title: str, key: str) -> str:
     start = "-".join(words).encode()[:41].decode(errors="ignore")
     whole = start == "-".join(words) or "-" not in start
     return f"{(start if whole else start.rpartition('-')[0]) or 'task'}-{key[:7]}"
+
+
+def findings_in(folder: Path) -> Findings:
+    """Return the findings in a task's metadata. They are unknown if its file cannot be read."""
+    try:
+        file = tomllib.loads(read_toml_text(folder / "project.toml", "task file"))
+    except (UsageError, ValueError):
+        return Findings()
+    return Findings.from_labels(labels_of(file.get("metadata")))
 
 
 def write_task(

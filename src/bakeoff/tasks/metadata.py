@@ -14,6 +14,8 @@ from bakeoff.tasks.folder import HARBOR_FILE, PROJECT_FILES, task_format
 
 Labels: TypeAlias = Mapping[str, tuple[str, ...]]
 """The values of each key: one for each item of a list. A nested key is written `outer.inner`."""
+UNHASHED = "from bakeoff tasks check"
+"""The comment on a line that is left out where a task's file is part of its verifier."""
 
 
 def folder_labels(folder: Path, task_id: str, version: str) -> Labels | None:

@@ -4,13 +4,14 @@ import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from bakeoff.config.schema import read_toml
 from bakeoff.config.tables import services_of
 from bakeoff.core.candidate import Digest, Tree
 from bakeoff.core.files import MAX_INSTRUCTION_BYTES, read_text
 from bakeoff.core.task import Environment, Task, substitute
+from bakeoff.storage.changes import overlay_trees
 from bakeoff.storage.globs import has_magic
 from bakeoff.tasks.folder import HIDDEN, TaskFolder, project_file, read_instruction, snapshot
 from bakeoff.tasks.load import LoadedTask, check_prompt_size
@@ -93,17 +94,7 @@ def _workspace(folder: TaskFolder, project: ProjectTable) -> Digest:
 def _overlay(folder: TaskFolder, base: Digest, files: Tree) -> Digest:
     """Store a tree with some files added or replaced. Empty folders add nothing."""
     added = {path: entry for path, entry in files.items() if entry.type != "dir"}
-    tree = {**folder.store.tree(base), **added}
-    for path in list(tree):
-        for parent in map(str, PurePosixPath(path).parents):
-            if parent in tree and tree[parent].type != "dir":
-                raise folder.error(
-                    f'"{parent}" is a folder in only one of workspace/ and the snapshot',
-                    "rename it in workspace/, whose files are laid over the snapshot",
-                )
-            if path in added:
-                tree.pop(parent, None)  # the folder is no longer empty
-    return folder.store.put_tree(tree)
+    return folder.store.put_tree(overlay_trees(folder.store.tree(base), added))
 
 
 def _solution(folder: TaskFolder) -> Digest | None:

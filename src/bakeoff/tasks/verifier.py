@@ -9,6 +9,7 @@ from bakeoff.core.candidate import Entry
 from bakeoff.core.files import MAX_REPORT_BYTES, MAX_SETTINGS_BYTES, read_text
 from bakeoff.core.task import Service, Verifier
 from bakeoff.tasks.folder import TaskFolder
+from bakeoff.tasks.metadata import UNHASHED
 from bakeoff.tasks.schema import TestsFile, VerificationTable
 
 ENTRY_POINT = "verifier/run_verifier.py"
@@ -17,6 +18,7 @@ _BENCH_TABLE = re.compile(r"^[ \t]*\[bench\].*?(?=^[ \t]*\[\w|\Z)", re.MULTILINE
 _CHECKS_TABLE = re.compile(
     r"^[ \t]*\[[ \t]*checks[ \t]*\].*?(?=^[ \t]*\[\w|\Z)", re.MULTILINE | re.DOTALL
 )
+_UNHASHED_LINE = re.compile(rf"\n*^\[metadata\] *# {UNHASHED}$|\n.*# {UNHASHED}$", re.MULTILINE)
 
 
 def load_verifier(folder: TaskFolder, table: VerificationTable | None) -> Verifier | None:
@@ -83,13 +85,13 @@ def _default_command(folder: TaskFolder, table: VerificationTable) -> str:
 def _task_tree(folder: TaskFolder, table: VerificationTable) -> dict[str, Entry]:
     """Store the task's folder for a `json` verifier, and return its entries.
 
-    The solution is left out. So are the report, bakeoff.toml and the [bench] and [checks] tables,
-    so that changing them does not make stored scores stale.
+    The solution is left out. So are the report, bakeoff.toml, the [bench] and [checks] tables and
+    the findings of `tasks check`, so that changing them does not make stored scores stale.
     """
     solution = folder.path("solution", "folder").relative_to(folder.root).as_posix()
     report = PurePosixPath(table.report or "verifier-report.json").as_posix()
     tree = folder.verifier_tree(folder.root, {"solution", solution, report, "bakeoff.toml"})
     text = read_text(folder.file, MAX_SETTINGS_BYTES, "task file")
-    text = _CHECKS_TABLE.sub("", text)
+    text = _CHECKS_TABLE.sub("", _UNHASHED_LINE.sub("", text))
     name = ".astra/project.toml" if ".astra/project.toml" in tree else "project.toml"
     return tree | {name: folder.store.put_entry(_BENCH_TABLE.sub("", text).strip().encode())}

@@ -1,10 +1,15 @@
-"""The parts of a task folder that mining and the importers both write."""
+"""Writes the parts of a task folder that several commands share."""
 
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 
+from bakeoff.config.schema import read_toml_text
 from bakeoff.core.candidate import Candidate, Entry
+from bakeoff.core.errors import UsageError
+from bakeoff.core.files import write_atomic
 from bakeoff.storage import Store
+from bakeoff.tasks.metadata import UNHASHED
 
 
 def solution_files(store: Store, source: Candidate) -> Mapping[str, Entry]:
@@ -30,3 +35,45 @@ def to_toml(tables: Mapping[str, Mapping[str, object]]) -> str:
             for name, table in tables.items()
         }
     )
+
+
+def write_instruction(folder: Path, text: str, metadata: Mapping[str, object]) -> None:
+    """Replace a task's instruction, and update its `[metadata]`.
+
+    The task's version goes up, because the old instruction may already have results.
+    """
+    update_metadata(folder / "project.toml", metadata, new_version=True)
+    write_atomic(folder / "instruction.md", text)
+
+
+def update_metadata(
+    file: Path, values: Mapping[str, object], *, new_version: bool = False, unhashed: bool = False
+) -> None:
+    """Set keys in a task file's `[metadata]`, and remove those that are None. Comments stay.
+
+    With `unhashed`, each line gets the comment that leaves it out of a `json` verifier's hash.
+    """
+    import tomlkit
+
+    old = read_toml_text(file, "task file")
+    mark = f"  # {UNHASHED}" * unhashed
+    try:
+        document = tomlkit.parse(old)
+        if "metadata" not in document:
+            document = tomlkit.parse(old.removesuffix("\n") + f"\n\n[metadata]{mark}\n")
+        project = document.setdefault("project", {}) if new_version else {}
+        if (version := str(project.get("version", 1))).isdecimal():
+            project["version"] = int(version) + 1
+        metadata = document.setdefault("metadata", {})
+        for key, value in values.items():
+            if value is None:
+                metadata.pop(key, None)
+            elif metadata.get(key) != value:
+                item = tomlkit.item(value)
+                metadata[key] = item.comment(UNHASHED) if unhashed else item
+    except (AttributeError, TypeError, tomlkit.exceptions.TOMLKitError) as error:
+        raise UsageError(f"{file}: cannot update it: {error}", "correct it") from None
+    if (new := tomlkit.dumps(document)) != old:
+        is_crlf = b"\r\n" in file.read_bytes()
+        text = new.replace("\n", "\r\n") if is_crlf else new
+        write_atomic(file.resolve(), text, file.stat().st_mode & 0o777)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,8 +18,9 @@ from bakeoff.mining.requests import FromRunRequest, MineRequest
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from bakeoff.core.result import Result
+    from bakeoff.mining.from_run import FromRunResult
     from bakeoff.mining.mine import MineResult
+    from bakeoff.quality.findings import Findings
 
 _MODEL_OPTIONS = (
     "reasoning",
@@ -43,12 +45,14 @@ _TIMEOUT_HELP = "Time for one run of the tests (ten times their usual time, and 
 def mine(request: MineRequest, options: Options, output: Output) -> None:
     """Make tasks from this repository's history.
 
-    Keeps each commit or merged branch whose tests fail before it and pass after it. Repeating
-    the command resumes where it stopped.
+    Keeps each commit or merged branch whose tests fail before it and pass after it. A task
+    whose instruction is unfair, or whose tests are weak, is flagged. Repeating the command
+    resumes where it stopped.
 
     \b
     Examples:
-      bakeoff tasks mine --out ../my-tasks --limit 20
+      bakeoff tasks mine --out ../my-tasks --limit 20 --fair-only
+      bakeoff tasks mine --out ../my-tasks --issues issues.json
       bakeoff tasks mine --out ../my-tasks --model openai/gpt-6-luna --budget 1
     """
     from bakeoff.cli.execute import execute
@@ -87,19 +91,40 @@ def _show(console: "Console", result: "MineResult") -> None:
         is_unknown = result.spent.cost_usd is None
         cost = "its cost is unknown" if is_unknown else f"this command spent {spent}"
         lines.append(f"A model wrote {count(written, 'instruction')}; {cost}.")
-    if thin := [f"  {commit.task}" for commit in kept if commit.thin]:
-        lines += ["These instructions are thin. Edit them, or run again with --model:", *thin]
-    lines += [_next_step(result.root)] if kept else []
+    lines += _findings_lines(result.findings, result.root)
+    if any(commit.reason == "unfair" for commit in result.commits) and not written:
+        lines.append("--issues FILE or --model MODEL may make unfair commits fair.")
+    statuses = {findings.status for findings in result.findings.values()}
+    lines += [_next_step(result.root, statuses)] if kept else []
     console.print(printable("\n".join(lines)), soft_wrap=True)
 
 
-def _show_task(console: "Console", result: "Result") -> None:
-    folder = result.artifacts[0].path
-    console.print(printable(f"Wrote {_shell_path(folder)}.\n{_next_step(folder)}"), soft_wrap=True)
+def _show_task(console: "Console", result: "FromRunResult") -> None:
+    folder, findings = result.artifacts[0].path, result.findings
+    lines = [f"Wrote {_shell_path(folder)}.", *_findings_lines({folder.name: findings}, folder)]
+    lines.append(_next_step(folder, {findings.status}))
+    console.print(printable("\n".join(lines)), soft_wrap=True)
 
 
-def _next_step(folder: Path) -> str:
-    return f"Next:\n  bakeoff bench {_shell_path(folder)} --model {SMALL_MODEL} --budget 5"
+def _findings_lines(tasks: Mapping[str, "Findings"], folder: Path) -> list[str]:
+    """Return the tasks that did not pass both checks, with the reasons and what to do."""
+    lines = []
+    for status, heading in (("flagged", "Flagged"), ("unknown", "Not fully checked")):
+        named = {name: found for name, found in tasks.items() if found.status == status}
+        lines += [f"{heading}, {count(len(named), 'task')}:"] if named else []
+        for name, found in named.items():
+            lines += [f"  {name}", *(f"    {reason}" for reason in found.reasons)]
+    check = f"  bakeoff tasks check {_shell_path(folder)}"
+    if any(found.status == "flagged" for found in tasks.values()):
+        lines += ["Edit a flagged task's instruction.md or its tests, and check it again:", check]
+    elif any(found.status == "unknown" and not found.reasons for found in tasks.values()):
+        lines += ["To check them:", check]
+    return lines
+
+
+def _next_step(folder: Path, statuses: Set[str]) -> str:
+    only = " --fair-only" * ({"passed", "flagged"} <= statuses)
+    return f"Next:\n  bakeoff bench {_shell_path(folder)}{only} --model {SMALL_MODEL} --budget 5"
 
 
 def _shell_path(path: Path) -> str:

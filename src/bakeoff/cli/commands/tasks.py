@@ -108,21 +108,28 @@ def check(
         list[Path], Argument(metavar="TASK...", help="A task folder, or a folder of them.")
     ],
     repeat: Annotated[int, Option(metavar="N", help="Verifications that must agree (2).")] = 2,
+    fair_only: Annotated[
+        bool, Option("--fair-only", help="Fail a task that is unfair or weakly tested.")
+    ] = False,
+    write_findings: Annotated[
+        bool, Option("--write", help="Record the findings in tasks that were not mined, too.")
+    ] = False,
 ) -> None:
     """Check that tasks score fairly. Calls no model.
 
     The reference solution must pass, the untouched workspace must fail, repeats must agree, and
-    the solution must not be in the workspace or a shared folder.
+    the solution must not be in the workspace or a shared folder. It warns of tests that demand
+    what the instruction does not say, and of tests that accept a trivial solution.
 
     \b
     Example:
       bakeoff tasks check tasks/
     """
     from bakeoff.benchmark.requests import BenchRequest
-    from bakeoff.benchmark.task_check import check_tasks
+    from bakeoff.benchmark.task_check import CheckRequest, check_tasks
     from bakeoff.cli.execute import execute
 
-    request = BenchRequest(tasks=tasks, repeat=repeat)
+    request = CheckRequest(BenchRequest(tasks=tasks, repeat=repeat), fair_only, write_findings)
     execute("tasks check", lambda observer: check_tasks(request, options, observer), output, _show)
 
 
@@ -140,7 +147,12 @@ def _show(console: "Console", result: "TaskCheckResult") -> None:
                 console.print(printable(f"      hint: {problem.hint}"))
         for warning in task.warnings:
             console.print(printable(f"warn  {task.task}: {warning.message}"), style="yellow")
+            for line in printable(warning.log).strip().splitlines():
+                console.print(f"      | {line}", style="dim", soft_wrap=True)
             console.print(printable(f"      hint: {warning.hint}"))
+        if task.quality.status == "unknown" and task.reference_score and not task.problems:
+            reasons = "; ".join(task.quality.reasons)
+            console.print(printable(f"      not fully checked: {reasons}"), style="dim")
 
 
 def register(app: typer.Typer) -> None:

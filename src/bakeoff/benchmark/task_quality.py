@@ -1,0 +1,73 @@
+"""The part of `tasks check` that reports fairness and strength, and records them in the task."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from bakeoff.core.candidate import Candidate
+from bakeoff.core.errors import BakeoffError, UsageError
+from bakeoff.quality.facts import commit_facts, patch_facts
+from bakeoff.quality.findings import Findings, Status, is_mined
+from bakeoff.storage import Store
+from bakeoff.tasks import LoadedTask, load_task, project_file
+from bakeoff.tasks.writing import update_metadata
+
+_FAIRNESS_HINT = "say it in the instruction, or loosen the tests; then check again"
+_STRENGTH_HINT = "add a test that such a solution fails; then check again"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that is wrong with a task, and how to fix it."""
+
+    message: str
+    hint: str = ""
+    log: str = ""
+
+
+def flags_of(findings: Findings, additions: str) -> tuple[Problem, ...]:
+    """Return each reason for which a task is flagged. `additions` is what its instruction lacks."""
+    flags = []
+    if findings.fairness.status == "flagged":
+        *others, last = findings.fairness.reasons
+        flags += [Problem(f"unfair: {reason}", _FAIRNESS_HINT) for reason in others]
+        flags.append(Problem(f"unfair: {last}", _FAIRNESS_HINT, additions))
+    if findings.strength.status == "flagged":
+        reasons = findings.strength.reasons
+        flags += [Problem(f"weakly tested: {reason}", _STRENGTH_HINT) for reason in reasons]
+    return tuple(flags)
+
+
+def record_findings(
+    store: Store, loaded: LoadedTask, findings: Findings, reference: Candidate | None
+) -> None:
+    """Write findings into a task's `[metadata]`, with the facts that it lacks. This blocks.
+
+    Raise `UsageError`, and leave the file as it was, if that cannot be done without changing the
+    task: its results would no longer count.
+    """
+    task, folder, labels = loaded.task, loaded.folder, loaded.labels
+    assert folder
+    file = project_file(folder)
+    if not file or file.name not in ("project.toml", "task.toml"):
+        raise UsageError("its format has no [metadata]")
+    for key in ("quality", "fairness", "strength"):
+        if not set(labels.get(key, ())) <= set(get_args(Status)):
+            raise UsageError(f'its [metadata] has its own "{key}"; rename that key')
+    facts = patch_facts(store, reference) if reference else {}
+    if is_mined(labels) and "commit" in labels and task.environment.mount:
+        facts |= commit_facts(Path(task.environment.mount), labels["commit"][0])
+    values = {key: value for key, value in facts.items() if key not in labels}
+    is_hashed = bool(task.verifier and task.verifier.format == "json")
+    try:
+        saved, before = file.read_bytes(), load_task(folder, store).task
+        update_metadata(file, values | findings.metadata(), unhashed=is_hashed)
+    except OSError as error:
+        raise UsageError(f"cannot write {file}: {error.strerror}") from None
+    try:
+        is_same = load_task(folder, store).task == before
+    except BakeoffError:
+        is_same = False
+    if not is_same:
+        file.write_bytes(saved)
+        raise UsageError(f"writing them into {file} would change the task")

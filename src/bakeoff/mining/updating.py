@@ -1,0 +1,105 @@
+"""Updates a task that is already in the suite: its instruction, and its findings."""
+
+import asyncio
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bakeoff.engine.runtime import Runtime
+from bakeoff.mining.checking import Instruction, commit_instruction
+from bakeoff.mining.checkouts import Checkouts
+from bakeoff.mining.history import Commit
+from bakeoff.mining.instruction import compose_instruction, join_messages
+from bakeoff.mining.issue_lookup import IssueLookup
+from bakeoff.mining.journal import MiningJournal
+from bakeoff.mining.proof import temporary_factory
+from bakeoff.mining.recipe import Recipe
+from bakeoff.mining.rewriting import Rewriter
+from bakeoff.quality.checks import fairness_of, strength_of
+from bakeoff.quality.findings import Findings, is_as_written
+from bakeoff.tasks import LoadedTask, load_task
+from bakeoff.tasks.writing import update_metadata, write_instruction
+from bakeoff.workspaces import solve
+
+_FIRST_RELEASE_NAMES = re.compile(
+    r"(\nThe tests use these new names and signatures:\n(\nIn `.*`:\n\n(- `.*`\n)+)+)?"
+)
+
+
+@dataclass
+class TaskUpdater:
+    """Updates the tasks of one suite. An instruction that the user edited is never replaced."""
+
+    runtime: Runtime
+    journal: MiningJournal
+    recipe: Recipe
+    checkouts: Checkouts
+
+    async def add_issues(self, commit: Commit, lookup: IssueLookup) -> None:
+        """Put the text of a commit's issues into its task's instruction."""
+        issues = await asyncio.to_thread(lookup.linked, commit)
+        if issues and (loaded := await self._load_unedited(commit)):
+            change = await asyncio.to_thread(self.checkouts.change, commit, self.recipe)
+            parts = (self.runtime.project.store, commit, change, issues, _failing(loaded))
+            instruction = await asyncio.to_thread(commit_instruction, *parts)
+            if instruction.source == "issue" and instruction.text != loaded.task.instruction:
+                self._replace(commit, loaded, instruction)
+        self.journal.update(commit.key, awaits_gh=issues is None)
+
+    async def rewrite(self, commit: Commit, rewriter: Rewriter) -> None:
+        """Have the model rewrite the instruction of a commit's task."""
+        if not rewriter.error and (loaded := await self._load_unedited(commit)):
+            change = await asyncio.to_thread(self.checkouts.change, commit, self.recipe)
+            parts = (commit, change, loaded.task.instruction, _failing(loaded))
+            if instruction := await rewriter.rewrite(*parts):
+                self._replace(commit, loaded, instruction)
+
+    async def check(self, commit: Commit) -> None:
+        """Judge a task's instruction as it stands, and its tests if they were never judged."""
+        project, folder = self.runtime.project, self._folder(commit)
+        loaded = await asyncio.to_thread(load_task, folder, project.store)
+        project.trust.add_task(loaded)
+        task, before = loaded.task, Findings.from_labels(loaded.labels)
+        if not task.verifier:
+            return
+        async with temporary_factory(self.runtime) as factory:
+            reference = await solve(factory, task)
+            fairness, _ = await asyncio.to_thread(fairness_of, project.store, loaded, reference)
+            findings = replace(before, fairness=fairness)
+            if fairness.status == "passed" and not (
+                before.strength.status == "passed" or before.strength.reasons
+            ):
+                await factory.prepare(task)
+                findings = replace(findings, strength=await strength_of(factory, task, reference))
+        if findings != before:
+            update_metadata(folder / "project.toml", findings.metadata())
+
+    async def _load_unedited(self, commit: Commit) -> LoadedTask | None:
+        project, folder = self.runtime.project, self._folder(commit)
+        loaded = await asyncio.to_thread(load_task, folder, project.store)
+        if _is_unedited(loaded, commit):
+            return loaded
+        project.observer.notice(f"{folder.name}: its instruction was edited, so it stays")
+        return None
+
+    def _replace(self, commit: Commit, loaded: LoadedTask, instruction: Instruction) -> None:
+        folder = self._folder(commit)
+        findings = replace(Findings.from_labels(loaded.labels), fairness=instruction.fairness)
+        write_instruction(folder, instruction.text, instruction.metadata() | findings.metadata())
+        self.journal.update(commit.key, model=instruction.model, thin=instruction.is_thin)
+        self.runtime.project.observer.working(f"rewrote the instruction of {folder.name}")
+
+    def _folder(self, commit: Commit) -> Path:
+        return self.journal.path.parent / str(self.journal.entries[commit.key].task)
+
+
+def _is_unedited(loaded: LoadedTask, commit: Commit) -> bool:
+    text = loaded.task.instruction
+    if "instruction_hash" in loaded.labels:
+        return is_as_written(loaded.labels, text)
+    messages = compose_instruction(join_messages(commit.messages), "")
+    return text.startswith(messages) and bool(_FIRST_RELEASE_NAMES.fullmatch(text, len(messages)))
+
+
+def _failing(loaded: LoadedTask) -> tuple[str, ...]:
+    return tuple(loaded.task.verifier.fail_to_pass or ()) if loaded.task.verifier else ()

@@ -1,0 +1,41 @@
+"""Runs the fairness and strength checks on a task, and turns their results into findings."""
+
+from collections.abc import Collection, Sequence
+
+from bakeoff.core.candidate import Candidate
+from bakeoff.core.task import Task
+from bakeoff.core.testrun import TestId
+from bakeoff.quality.fairness import check_fairness
+from bakeoff.quality.findings import Finding, is_as_written
+from bakeoff.quality.strength import check_strength
+from bakeoff.storage import Store
+from bakeoff.tasks import LoadedTask
+from bakeoff.workspaces import WorkspaceFactory
+
+
+def fairness_of(
+    store: Store, loaded: LoadedTask, reference: Candidate, failing: Sequence[str] = ()
+) -> tuple[Finding, str]:
+    """Return the finding on a task as it stands, and text that its instruction lacks. This blocks.
+
+    What a model's review found holds until the instruction is edited.
+    """
+    task, labels = loaded.task, loaded.labels
+    assert task.verifier
+    fairness = check_fairness(store, task, reference, task.verifier.fail_to_pass or failing)
+    reviewed = labels.get("review_reasons", ()) if is_as_written(labels, task.instruction) else ()
+    return Finding.of([*fairness.problems, *fairness.missing, *reviewed]), fairness.additions
+
+
+async def strength_of(
+    factory: WorkspaceFactory,
+    task: Task,
+    reference: Candidate,
+    to_fix: Collection[TestId] = (),
+    seconds: float | None = None,
+) -> Finding:
+    """Return whether a task's tests reject weakened forms of its reference solution."""
+    strength = await check_strength(factory, task, reference, to_fix, seconds=seconds)
+    if strength.status == "strong":
+        return Finding("passed")
+    return Finding("flagged" if strength.is_weak else "unknown", (strength.reason,))

@@ -1,0 +1,80 @@
+"""Describes a task's solution and commit for `[metadata]`. These functions block."""
+
+import re
+from collections import Counter
+from pathlib import Path, PurePosixPath
+
+from bakeoff.core.candidate import Candidate
+from bakeoff.storage import Store, ask_git, diff
+
+_SUFFIXES = {
+    "python": ".py .pyi .pyx",
+    "javascript": ".js .jsx .mjs .cjs",
+    "typescript": ".ts .tsx .mts .cts",
+    "go": ".go",
+    "rust": ".rs",
+    "java": ".java",
+    "kotlin": ".kt .kts",
+    "scala": ".scala",
+    "ruby": ".rb",
+    "php": ".php",
+    "csharp": ".cs",
+    "fsharp": ".fs",
+    "c": ".c .h",
+    "cpp": ".cc .cpp .cxx .hh .hpp",
+    "swift": ".swift",
+    "elixir": ".ex .exs",
+    "dart": ".dart",
+    "shell": ".sh .bash",
+}
+_LANGUAGES = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_SIZES = (("small", 10), ("medium", 100))
+"""The most changed lines of each size but `large`."""
+
+
+def patch_facts(store: Store, reference: Candidate) -> dict[str, object]:
+    """Return a solution's size, and the language and top folder of most of its changed lines.
+
+    If it changes code, other files such as documentation and lock files are not counted.
+    """
+    code = [path for path in reference.paths if _language(path)]
+    lines = {path: _changed_lines(store, reference, path) for path in code or reference.paths}
+    if not lines:
+        return {}
+    languages: Counter[str] = Counter()
+    folders: Counter[str] = Counter()
+    for path, number in sorted(lines.items()):
+        languages[_language(path) or "other"] += number
+        folders[path.partition("/")[0] if "/" in path else "."] += number
+    total = sum(lines.values())
+    return {
+        "language": languages.most_common(1)[0][0],
+        "folder": folders.most_common(1)[0][0],
+        "patch_files": len(lines),
+        "patch_lines": total,
+        "patch_size": next((name for name, most in _SIZES if total <= most), "large"),
+    }
+
+
+def commit_facts(repository: Path, commit: str) -> dict[str, object]:
+    """Return the day, month and year of a commit, or nothing if the repository lacks it."""
+    if not (re.fullmatch("[0-9a-f]{7,64}", commit) and repository.is_dir()):
+        return {}
+    listed = ask_git(repository, "rev-list", "-1", "--format=%cs", commit, "--")
+    return date_facts(listed.rpartition("\n")[2]) if listed else {}
+
+
+def date_facts(day: str) -> dict[str, object]:
+    """Return the keys for a day that is written as 2026-07-08."""
+    return {"date": day, "month": day[:7], "year": day[:4]}
+
+
+def _language(path: str) -> str | None:
+    return _LANGUAGES.get(PurePosixPath(path).suffix.lower())
+
+
+def _changed_lines(store: Store, reference: Candidate, path: str) -> int:
+    entry = reference.changed.get(path)
+    part = Candidate(reference.base, {path: entry} if entry else {}, () if entry else (path,))
+    hunks = diff(store, part).partition(b"\n@@")[2]
+    return hunks.count(b"\n+") + hunks.count(b"\n-")

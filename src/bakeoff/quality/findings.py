@@ -1,0 +1,86 @@
+"""What the fairness and strength checks found in a task, as its `[metadata]` records it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+from bakeoff.core.candidate import digest_of
+from bakeoff.core.codec import encode
+from bakeoff.tasks.metadata import Labels
+
+Status: TypeAlias = Literal["passed", "flagged", "unknown"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The result of one check. `reasons` say why it flagged the task, or could not tell."""
+
+    status: Status = "unknown"
+    reasons: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, problems: Sequence[str]) -> Self:
+        """Return the finding of a check that ran to its end."""
+        return cls("flagged" if problems else "passed", tuple(problems))
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The results of both checks."""
+
+    fairness: Finding = Finding()
+    strength: Finding = Finding()
+
+    @classmethod
+    def from_labels(cls, labels: Labels) -> Self:
+        """Return the findings in a task's metadata. Anything but our own values is unknown."""
+
+        def read(key: str) -> Finding:
+            known: tuple[Status, ...] = ("passed", "flagged")
+            status = next((each for each in known if labels.get(key) == (each,)), None)
+            return Finding(status or "unknown", labels.get(f"{key}_reasons", ()))
+
+        return cls(read("fairness"), read("strength"))
+
+    @property
+    def status(self) -> Status:
+        """`passed` only if both checks passed."""
+        statuses = {self.fairness.status, self.strength.status}
+        if "flagged" in statuses:
+            return "flagged"
+        return "unknown" if "unknown" in statuses else "passed"
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the task has its status."""
+        both = (self.fairness, self.strength)
+        return [reason for each in both if each.status == self.status for reason in each.reasons]
+
+    def to_json(self) -> dict[str, object]:
+        return {"status": self.status, **encode(self)}
+
+    def metadata(self) -> dict[str, object]:
+        """Return the keys for `[metadata]`. A key that should be absent is None."""
+        return {
+            "quality": self.status,
+            "fairness": self.fairness.status,
+            "fairness_reasons": list(self.fairness.reasons) or None,
+            "strength": self.strength.status,
+            "strength_reasons": list(self.strength.reasons) or None,
+        }
+
+
+def instruction_hash(text: str) -> str:
+    """Return the value of `instruction_hash`, which tells whether an instruction was edited."""
+    return digest_of(text.rstrip().encode(errors="replace"))[:16]
+
+
+def is_as_written(labels: Labels, instruction: str) -> bool:
+    """Return whether a task's metadata shows that its instruction is as Bakeoff wrote it."""
+    return labels.get("instruction_hash") == (instruction_hash(instruction),)
+
+
+def is_mined(labels: Labels) -> bool:
+    """Return whether a task's metadata is that of `tasks mine` or `tasks from-run`."""
+    sources = (("messages",), ("issue",), ("model",), ("spec",))
+    return labels.get("instruction") in sources and ("commit" in labels or "run" in labels)
