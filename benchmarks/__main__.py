@@ -32,6 +32,12 @@ def parse_arguments():
     parser.add_argument(
         "--tiny", action="store_true", help="use tiny sizes, to test the benchmarks"
     )
+    parser.add_argument(
+        "--clone",
+        type=Path,
+        metavar="DIR",
+        help="for mining: a clone whose tests run, by its full path (default: a generated one)",
+    )
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):

@@ -93,6 +93,14 @@ def gateway(args):
         yield _target_row(name, added["median_ms"], 5, " ms")
 
 
+def mining(args):
+    from benchmarks import mining
+
+    found = mining.measure(args.clone, tiny=args.tiny)
+    yield _target_row("mining: runs of the whole suite for a kept task", found.pop("ratio"), 2.5)
+    yield from ((f"mining: {name}", f"{value:g}") for name, value in found.items())
+
+
 def report(args):
     from benchmarks import report
 
@@ -105,7 +113,10 @@ def report(args):
 # A child's peak memory starts at its parent's, so the parts that grow this process come last.
 PARTS = {
     part.__name__: part
-    for part in (short, long, wide, crowd, startup, costs, rerun, repository, gateway, report)
+    for part in (
+        *(short, long, wide, crowd, startup, costs, rerun),
+        *(repository, mining, gateway, report),
+    )
 }
 
 

@@ -18,7 +18,7 @@ from bakeoff.workspaces.ecosystems.installer import Install, ManifestChanges, Tr
 from bakeoff.workspaces.refusals import how_to_allow
 
 _TIMEOUT_SECONDS = 900
-_REGISTRY_ERROR = re.compile(
+REGISTRY_ERROR = re.compile(
     r"(?i)bakeoff: cannot reach|connection (?:refused|reset|broken|failed)|timed out|"
     r"\bE(?:CONN[A-Z]+|TIMEDOUT|NOTFOUND|AI_AGAIN)\b|tunnel (?:error|connection failed)|"
     r"could not (?:connect|resolve host|reach host|fetch specs)|certificate verif|"
@@ -94,7 +94,7 @@ class CandidateInstalls:
         if refused:
             cause = f"it was refused {one_line(', '.join(refused))}, which is not your registry"
             hint = f"if you trust it, {how_to_allow(refused)}"
-        elif done.timed_out or _REGISTRY_ERROR.search(done.output):
+        elif done.timed_out or REGISTRY_ERROR.search(done.output):
             cause = "it timed out" if done.timed_out else "the registry is down or wants a login"
         elif done.exit_code in (126, 127):
             cause, hint = "a program is missing", "install it, or add its folder to allow_read"

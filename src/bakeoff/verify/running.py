@@ -160,6 +160,9 @@ class VerifierRun:
             mounts.append(self.capture.mount)
         self.copies_folder = reports.target / _COPIES
         env = self._variables(workspace, reports.target / self.report_name)
+        if self.only and (cache := self.factory.compile_cache):
+            mounts.append(shared := workspace.mount_of(cache, "compiled"))
+            env["BAKEOFF_COMPILE_CACHE"] = str(shared.target)
         done = await self._run(workspace, service_workspace, SandboxExtras(tuple(mounts), env), cwd)
         log = services.with_service_log(done.output, self.service_log)
         try:

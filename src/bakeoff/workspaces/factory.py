@@ -52,6 +52,8 @@ class WorkspaceFactory:
     ) -> None:
         """`require_trust` is called before anything is done for a task, and may refuse it."""
         self.store, self.backend, self.require_trust = store, backend, require_trust
+        self.compile_cache: Path | None = None
+        """A folder in which narrowed runs of a verifier keep compiled code for one another."""
         self._root = scratch_root(policy)
         hidden = (*policy.deny_read, str(self._root), str(store.root))
         self.policy = replace(policy, deny_read=hidden)
@@ -126,6 +128,14 @@ class WorkspaceFactory:
             await self._plan(task)
         elif separate := task.verifier_task:  # so that a failed build wastes no agent's work
             await self._start_images.of(separate, self._containers(task).engine)
+
+    async def reuse_setup(self, task: Task, factory: "WorkspaceFactory", source: Task) -> None:
+        """Give a task what the `setup` of `source` installs in `factory`, in place of its own.
+
+        What that setup left in its workspace, other than dependencies, is not carried over.
+        """
+        self.require_trust(task)
+        await self._preparer.plan(task, installed=await factory._plan(source))
 
     async def image_of(self, task: Task) -> str | None:
         """Return the digest of the task's image, if it has one. Pull or build it if needed."""

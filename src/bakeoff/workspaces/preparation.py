@@ -55,8 +55,11 @@ class Preparer:
         """The build caches that this process has tried to fill."""
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def plan(self, task: Task) -> WorkspacePlan:
-        """Return a task's finished plan. A failure is remembered, and raised again."""
+    async def plan(self, task: Task, installed: WorkspacePlan | None = None) -> WorkspacePlan:
+        """Return a task's finished plan. A failure is remembered, and raised again.
+
+        With `installed`, the task gets that plan's dependencies, and its own `setup` does not run.
+        """
         key = key_of(
             task.base, repr((task.environment, task.history, task.checkout, task.from_working_tree))
         )
@@ -66,7 +69,7 @@ class Preparer:
             if key in self._plans:
                 return self._plans[key]
             try:
-                plan = await self._make_plan(task)
+                plan = await self._make_plan(task, installed)
             except BakeoffError as error:
                 if not self._low_on_disk():
                     self._failures[key] = error
@@ -77,11 +80,14 @@ class Preparer:
             self._paths += len(plan.start.tree)
             return plan
 
-    async def _make_plan(self, task: Task) -> WorkspacePlan:
+    async def _make_plan(self, task: Task, installed: WorkspacePlan | None) -> WorkspacePlan:
         plan = await on_disk(lambda: self._planner.plan(task), "prepare the workspace")
         for notice in plan.toolchains.notices:
             self._notify(notice)
-        if task.environment.setup:
+        if installed:
+            shared, home = installed.shared_dirs, installed.home
+            plan = replace(plan, shared_dirs=shared, home_shared_dirs=(), home=home)
+        elif task.environment.setup:
             plan = await self._set_up(task, plan, task.environment.setup)
         elif not task.environment.image:
             for warm in warm_caches(plan.layout(task.environment)):

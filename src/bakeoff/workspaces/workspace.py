@@ -66,6 +66,10 @@ class Workspace(ABC):
         source.mkdir(parents=True)
         return Mount(source, self._inside(f"staged/{name}"), mode)
 
+    def mount_of(self, folder: Path, name: str) -> Mount:
+        """Return a mount that lets a sandbox write to a host folder outside this workspace."""
+        return Mount(folder, INSIDE / name if self._remap else folder, "write")
+
     @abstractmethod
     def spec(self, extras: SandboxExtras = NO_EXTRAS, cwd: Path | None = None) -> SandboxSpec:
         """Return the mounts, variables and policy of a sandbox on this workspace."""

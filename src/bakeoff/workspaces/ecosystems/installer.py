@@ -103,6 +103,8 @@ class Installer:
 
     offline_messages: tuple[str, ...] = ()
     """Parts of the errors of a package manager that `offline_env` has stopped."""
+    lock_files: tuple[str, ...] = ()
+    """Globs of the names of the files that pin the versions of dependencies."""
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
         """Yield what must run before a candidate is checked. This may block.

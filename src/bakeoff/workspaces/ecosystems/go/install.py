@@ -14,6 +14,7 @@ from bakeoff.workspaces.ecosystems.installer import (
 
 class GoInstaller(Installer):
     offline_messages = ("disabled by GOPROXY=off",)
+    lock_files = ("go.mod", "go.sum")
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
         for manifest in dict.fromkeys(

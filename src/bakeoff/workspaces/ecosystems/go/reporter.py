@@ -13,6 +13,7 @@ from bakeoff.workspaces.ecosystems.go.verbose import read_endings
 from bakeoff.workspaces.ecosystems.reporter import RunnerOutput
 from bakeoff.workspaces.ecosystems.shim import MESSAGE_LENGTH, ShimReporter, recorded_runs
 
+_MAX_ARGUMENT_BYTES = 100_000
 _DECLARATION = re.compile(r"^(.+):func +(?!TestMain$)(\S+)$", re.MULTILINE)
 _NOT_BUILT = re.compile(r"^FAIL\s+(\S+) \[(?:build|setup) failed\]$", re.MULTILINE)
 _BUILD_ERRORS = re.compile(r"^# (\S+).*\n((?:(?!# |FAIL\s|ok\s|\?\s|--- ).+\n)*)", re.MULTILINE)
@@ -28,7 +29,9 @@ class GoTestReporter(ShimReporter):
     def selection(self, tests: Collection[TestId]) -> str:
         """Return a pattern for `-test.run`."""
         names = sorted({test.name for test in tests})
-        return f"^({'|'.join(names)})$" if all(map(str.isidentifier, names)) else ""
+        pattern = f"^({'|'.join(names)})$"
+        fits = len(pattern.encode()) < _MAX_ARGUMENT_BYTES
+        return pattern if fits and all(map(str.isidentifier, names)) else ""
 
     def read(self, output: RunnerOutput) -> Iterator[TestResult]:
         modules = _read_modules(output)

@@ -37,6 +37,7 @@ _MODERN_YARN = (
 
 class NodeInstaller(Installer):
     offline_messages = ("ENOTCACHED", "ERR_PNPM_NO_OFFLINE_")
+    lock_files = tuple(_MANAGERS)
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
         edited = (path for path in changes.changed("package.json") if changes.differs(path, _KEYS))

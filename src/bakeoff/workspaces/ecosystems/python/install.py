@@ -25,6 +25,7 @@ _TARGET = "$HOME/.bakeoff-packages"
 
 class PythonInstaller(Installer):
     offline_messages = ("connectivity is disabled", "network was disabled", "(from versions: none)")
+    lock_files = ("uv.lock", "poetry.lock", "*requirements*.txt", "requirements/*.txt")
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
         edited = [

@@ -16,6 +16,8 @@ _PRIVATE_GEMS = {"GEM_HOME": "$HOME/.bakeoff-gems", "GEM_PATH": "$(gem env path)
 
 
 class BundlerInstaller(Installer):
+    lock_files = ("Gemfile.lock",)
+
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
         paths = changes.changed("Gemfile", "Gemfile.lock", "*.gemspec")
         for manifest in dict.fromkeys(

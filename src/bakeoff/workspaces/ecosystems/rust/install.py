@@ -18,6 +18,7 @@ class CargoInstaller(Installer):
         "--offline was specified",
         "in the offline mode",
     )
+    lock_files = ("Cargo.lock",)
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
         edited = (path for path in changes.changed("Cargo.toml") if changes.differs(path, _KEYS))

@@ -5,6 +5,7 @@ import os
 import re
 import traceback
 from contextlib import suppress
+from types import FunctionType
 
 # Only the text of an exception reaches xdist's controller.
 ASSERTION = re.compile(r"assert\b|[\w.]*Assertion\w*|Failed\b(?!: Timeout)|\[XPASS")
@@ -139,13 +140,21 @@ class Selection:
         from _pytest.nodes import File
         from _pytest.runner import CollectReport
 
-        # pytest stops if a test that the command names is not collected.
-        if not isinstance(collector, File) or any("::" in each for each in collector.config.args):
+        if not isinstance(collector, File) or names_tests(collector.config):
             return None
         module = module_name(collector)
         if module in (None, "__init__") or module in self.wanted:
             return None
         return CollectReport(collector.nodeid, "passed", None, [])
+
+    def pytest_pycollect_makeitem(self, collector, name, obj):
+        """Leave out a function before its cases are made, of which there may be thousands."""
+        tests = self.wanted.get(module_name(collector))
+        is_test = isinstance(obj, FunctionType) and collector.funcnamefilter(name)
+        if not (tests and is_test) or names_tests(collector.config) or "" in tests:
+            return None
+        # A plug-in may add to a test's name, or make several tests of one function.
+        return None if any(each.startswith(name) for each in tests) else []
 
     def pytest_collection_modifyitems(self, items):
         cases = {}
@@ -163,6 +172,11 @@ class Selection:
                 kept.update(item for item in found if found[item] in wanted)
         if kept:
             items[:] = [item for item in items if item in kept]
+
+
+def names_tests(config):
+    """Return whether the command names single tests. pytest stops if one is not collected."""
+    return any("::" in str(argument) for argument in config.args)
 
 
 def module_name(node):

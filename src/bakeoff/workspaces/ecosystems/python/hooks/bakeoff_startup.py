@@ -12,6 +12,8 @@ HOOKS = {
     "sympy.testing.runtests": "bakeoff_sympy",
     "sympy.utilities.runtests": "bakeoff_sympy",  # before SymPy 1.6
 }
+if "BAKEOFF_COMPILE_CACHE" in os.environ:
+    HOOKS["_pytest.assertion.rewrite"] = "bakeoff_bytecode"
 
 
 class RunnerFinder:
