@@ -20,6 +20,7 @@ _EQUALS = (
     r"|\)\.to (?:eq|be)\w*[ (])\s*"
 )
 _REPORTS = re.compile(r"\b(?:Errorf?|Fatalf?|Logf?|f?printf|puts|it|test|describe)[( ].*")
+_COMPARES = re.compile(r"(?i)assert|expect|want|should|must|check|equal|[=!]=")
 _FOLLOWING_LINES = 2
 
 
@@ -37,7 +38,7 @@ def expected_values(tests: str, name: str) -> Expected:
     compared, same_line, later = [], [], []
     for call in re.finditer(rf"(?<![\w$]){re.escape(name)}(?![\w$])(?!['\"])", tests):
         end = _arguments_end(tests, call.end())
-        before = tests[tests.rfind("\n", 0, call.start()) + 1 : call.start()]
+        *_, previous, before = f"\n{tests[max(call.start() - 2000, 0) : call.start()]}".split("\n")
         if re.search(r"^\s*(import |from |use |# |//)|\b(def|func|fn|function) $", before):
             continue
         after = tests[end : end + 2000]
@@ -45,8 +46,10 @@ def expected_values(tests: str, name: str) -> Expected:
         if equals and (value := _literal_at(after, equals.end())):
             compared.append(value)
         line, *following = after.split("\n")[: _FOLLOWING_LINES + 1]
-        same_line += [*_literals(line), *_literals(before)]
-        later += [value for line in following for value in _literals(line)]
+        if _COMPARES.search(before + line):
+            same_line += [*_literals(line), *_literals(before)]
+        lines = filter(_COMPARES.search, [previous, *following])
+        later += [value for line in lines if name not in line for value in _literals(line)]
     return Expected(_distinct(compared), _distinct([*same_line, *later]))
 
 
@@ -84,7 +87,8 @@ def _literals(line: str) -> Iterator[str]:
     while start := _LITERAL_START.search(line, offset):
         value = _literal_at(line, start.start())
         offset = start.start() + max(len(value), 1)
-        if value and value != "()":
+        is_index = line[start.start() - 1 : start.start()] == "["
+        if value and value != "()" and not is_index:
             yield value
 
 

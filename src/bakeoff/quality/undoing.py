@@ -61,15 +61,23 @@ def _new_statements(file: EditedFile, hunk: Hunk, new: set[Line]) -> Iterator[Pa
         if _STARTS_BRANCH.match(line.bare):
             is_part = _gains_branches(file, function) and _branches(hunk.new) > _branches(hunk.old)
         else:
-            is_part = not hunk.old and bool(file.before(function)) and line.bare[-1] != ","
+            is_part = not hunk.old and _adds_a_step(file, function, line)
         if is_part and line in new and in_hunk.issuperset(counted) and not function.is_expression:
             span = (line.start, done := statement[-1].end)
             replacement = file.syntax.disabled(file.new.text[slice(*span)])
             yield Part(file, function, span, replacement, len(new.intersection(counted)))
 
 
+def _adds_a_step(file: EditedFile, function: Function, line: Line) -> bool:
+    """Return whether a line is a statement in an old function, and not just a new variable."""
+    if not (old := file.before(function)) or line.bare.endswith(","):
+        return False
+    variable = re.match(r"(?:[\w<>\[\]*&]+[ ,]+)*?\*?(\w+)\s*(?::[^=]*)?=(?!=)", line.bare)
+    return not variable or variable[1] in re.findall(r"\w+", file.old.bare[old.start : old.body[1]])
+
+
 def _corrections(file: EditedFile, hunk: Hunk, new: set[Line]) -> Iterator[Part]:
-    """Yield the lines of a hunk that are corrected in place, or else all of one that branches."""
+    """Yield the lines of a hunk that are corrected in place, or that gain a condition."""
     pairs = zip(hunk.old, hunk.new, strict=True) if len(hunk.old) == len(hunk.new) else ()
     for old, line in pairs:
         function = file.function_at(line.start)
@@ -82,7 +90,7 @@ def _corrections(file: EditedFile, hunk: Hunk, new: set[Line]) -> Iterator[Part]
 
 def _is_corrected(old: Line, new: Line) -> bool:
     """Return whether a line only gains a call or an operand, or changes operators and numbers."""
-    before, after = ([token[:40] for token in _TOKEN.findall(line.bare)] for line in (old, new))
+    before, after = (_TOKEN.findall(line.bare) for line in (old, new))
     if len(before) == len(after):
         changes = [pair for pair in zip(before, after, strict=True) if pair[0] != pair[1]]
         tokens = [token for pair in changes for token in pair]

@@ -11,7 +11,7 @@ from bakeoff.core.task import Task
 from bakeoff.core.testrun import TestId
 from bakeoff.core.text import count, format_paths, one_line
 from bakeoff.quality.edits import EditedFile, new_lines, read_text, syntax_of
-from bakeoff.quality.expectations import expected_values, is_literal
+from bakeoff.quality.trivial import trivial_results
 from bakeoff.quality.undoing import Part, parts_of
 from bakeoff.storage import Store, matches
 from bakeoff.workspaces.ecosystems import ecosystems
@@ -27,6 +27,8 @@ _LARGE_LINES = 4
 _NOT_PRODUCT = tuple(
     f"**/{name}" for name in ("doc", "docs", "example", "examples", "benches", "benchmarks")
 )
+_PROSE = ("**/*.md", "**/*.rst", "**/*.txt", *_NOT_PRODUCT)
+_Place = tuple[EditedFile, Function]
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,10 @@ class Weakened:
     """What it is, in words that continue "the tests accept"."""
     files: Mapping[str, str]
     """The text of each file that differs from the reference solution's."""
-    unless: Mapping[str, str] | None = None
+    unless: Mapping[str, str]
     """Files that leave out the change in question. If the tests accept these too, that change is
-    beside the fix or reaches the tests through a build, and the variant shows nothing."""
+    beside the fix or reaches the tests through a build, and the variant shows nothing.
+    It is empty if neither can be."""
 
 
 class Variants:
@@ -55,13 +58,19 @@ class Variants:
         self._tests = (*ecosystems().test_globs, *ecosystems().runner_hooks)
         self.files = list(islice(self._edited_files(), _MAX_FILES))
         self._added = new_lines(self.files)
+        self._changed = [
+            (file, function)
+            for file in self.files
+            for function in file.changed_functions
+            if not file.function_at(function.start)
+        ]
         self._size = sum(map(len, self._added.values()))
 
     def choose(self) -> list[Weakened]:
         """Return the variants in the order in which to try them. It is the same every time."""
         by_function = [self._trivial(*target) for target in self._targets()]
         in_turn = (each for row in zip_longest(*by_function) for each in row if each)
-        return [*islice(in_turn, MAX_TRIVIAL), *islice(self._undone(), MAX_UNDONE)]
+        return [*islice(in_turn, MAX_TRIVIAL), *self._undone()]
 
     def _edited_files(self) -> Iterator[EditedFile]:
         for path, entry in sorted(self._reference.changed.items()):
@@ -75,18 +84,19 @@ class Variants:
     @cached_property
     def _test_text(self) -> str:
         """The tests that decide: the new lines of the hidden tests, or else the visible tests."""
-        pairs = [(file.old.inline_tests, file.new.inline_tests) for file in self.files]
+        inline = [(file.old.inline_tests, file.new.inline_tests) for file in self.files]
+        passages = [_changed_passages("", old, new) for old, new in inline]
         for path, entry in sorted(self._hidden.items()):
             if not path.startswith("workspace/") and (syntax_of(path) or path.endswith(".sh")):
                 old, new = (read_text(self._store, each) for each in (self._base.get(path), entry))
-                pairs.append((old, new))
-        if text := "\n".join(_changed_passages(old, new) for old, new in pairs).strip():
+                passages.append(_changed_passages(path, old, new))
+        if text := "\n".join(passages).strip():
             return text
         named = {test.file for test in self._to_fix} & self._base.keys()
         paths = named or (path for path in self._base if matches(path, self._tests))
         readable = islice(filter(syntax_of, sorted(paths)), _MAX_FILES)
         texts = [read_text(self._store, self._base[path]) for path in readable]
-        return "\n".join([*texts, *(new for _, new in pairs)])
+        return "\n".join([*texts, *(new for _, new in inline)])
 
     @cached_property
     def _test_words(self) -> set[str]:
@@ -99,18 +109,12 @@ class Variants:
         lines = self._added[file.path]
         return sum(line.end > function.start and line.start < function.body[1] for line in lines)
 
-    def _targets(self) -> list[tuple[EditedFile, Function]]:
+    def _targets(self) -> list[_Place]:
         """Return the functions that the task is about: the tests name them, or they are most of it.
 
         A small helper or accessor beside a larger change is not worth a flag.
         """
-        changed = [
-            (file, function)
-            for file in self.files
-            for function in file.changed_functions
-            if not file.function_at(function.start)
-        ]
-        changed.sort(key=lambda each: -self._lines_in(*each))
+        changed = sorted(self._changed, key=lambda each: -self._lines_in(*each))
         named = [each for each in changed if self._is_named(each[1])]
         least = min(_LARGE_LINES, self._size / 4)
         targets = named[:1] + [each for each in named[1:] if self._lines_in(*each) >= least]
@@ -121,51 +125,35 @@ class Variants:
 
     def _trivial(self, file: EditedFile, function: Function) -> list[Weakened]:
         """Return variants in which one function returns a constant, its argument or nothing."""
-        syntax, old = file.syntax, file.before(function)
-        unless = None
-        if old and not (self._reference.paths == [file.path] and self._is_all(file, function)):
-            unless = _edited(file, [(function.body, file.old.text[slice(*old.body)])])
-        elif not old and self._reference.image:
-            unless = self._without_source
+        # A function may be written once for each platform, and the tests run only one of those.
+        copies = [each for each in self._changed if _signature(each[1]) == _signature(function)]
+        is_named = self._is_named(function)
+        values = trivial_results(file, function, self._test_text, is_named=is_named)
+        unless = self._without_change(copies if file.before(function) or is_named else (), function)
         variants = []
-        for value in self._values(file, function):
-            body = syntax.returning(file.new, function, value)
+        for value in values:
             what = f"`return {one_line(value, 60)}` as the whole body" if value else "an empty body"
-            where = f"`{function.name}` in {file.path}"
-            files = _edited(file, [(function.body, body)])
-            variants.append(Weakened(f"{what} of {where}", files, unless))
+            files = _edited(
+                (own, copy.body, own.syntax.returning(own.new, copy, value)) for own, copy in copies
+            )
+            variants.append(Weakened(f"{what} of `{function.name}` in {file.path}", files, unless))
         return variants
 
-    def _is_all(self, file: EditedFile, function: Function) -> bool:
-        lines = [line for hunk in file.hunks for line in hunk.new]
-        inside = (function.body[0] <= line.start < function.body[1] for line in lines)
-        return len(file.changed_functions) == 1 and all(inside)
-
-    def _values(self, file: EditedFile, function: Function) -> list[str]:
-        """Return what a trivial version of a function might return, the likeliest first."""
-        syntax, body = file.syntax, file.new.code[slice(*function.body)].strip()
-        only = re.sub(r"^return\b\s*|\s*;$", "", body)
-        if is_literal(only) or re.fullmatch(r"[A-Z_][A-Z_\d.:]*|pass|\.\.\.|", only):
-            return []  # the right solution is a constant
-        plain = list(syntax.constants_for(function))
-        if plain == [""]:
-            return plain
-        if not (function.parameters or function.is_method):  # its result may rightly be constant
-            return []
-        expected = expected_values(self._test_text, function.name)
-        arguments = [name for name in function.parameters[:2] if name != only]
-
-        def results(values: Iterable[str]) -> list[str]:
-            return [result for value in values if (result := syntax.as_result(function, value))]
-
-        if len(expected.compared) > 1:  # no constant can pass
-            return results(arguments[:1]) or results(expected.compared[:1])
-        if expected.compared:
-            return results(expected.compared)
-        if file.before(function) and not self._is_named(function):
-            return plain[:1]
-        guesses = [*results(expected.nearby[:2]), *plain[:3], *results(arguments[:1])]
-        return [value for value in dict.fromkeys(guesses) if value != only]
+    def _without_change(self, copies: Sequence[_Place], function: Function) -> dict[str, str]:
+        """Return the files with the old `copies`, or with none given the function's old callers."""
+        places = copies or [
+            (file, caller)
+            for file, caller in self._changed
+            if function.name in _words(file.new.bare[slice(*caller.body)])
+        ]
+        return (
+            _edited(
+                (file, each.body, file.old.text[slice(*old.body)])
+                for file, each in places
+                if (old := file.before(each))
+            )
+            or self._without_source()
+        )
 
     def _undone(self) -> Iterator[Weakened]:
         """Yield variants that undo over half of the solution, and keep what the tests mention."""
@@ -174,7 +162,9 @@ class Variants:
         seen: list[list[Part]] = []
         total = sum(part.size for part in parts)
         # If the parts are the whole solution, one of them is needed for the tests to pass.
-        for first in parts if total == self._size else [None, *parts]:
+        firsts: list[Part | None] = [*parts] if total == self._size else [None, *parts]
+        # With many parts, keeping another one first gives nearly the same variant again.
+        for first in firsts[: MAX_UNDONE if len(parts) <= MAX_UNDONE + 1 else 1]:
             undone = [part for part in parts if part is not first]
             for part in list(undone):
                 if 2 * (sum(each.size for each in undone) - part.size) > self._size:
@@ -209,38 +199,46 @@ class Variants:
         return self._is_named(part.function) + len(words & self._test_words) / max(len(words), 1)
 
     def _without(self, parts: Sequence[Part], size: int) -> Weakened:
-        files: dict[str, str] = {}
         places = []
         for file in self.files:
             if own := sorted((p for p in parts if p.file is file), key=lambda part: part.span):
-                files |= _edited(file, [(part.span, part.replacement) for part in own])
                 names = format_paths(list(dict.fromkeys(f"`{p.function.name}`" for p in own)))
                 lines = [str(file.new.text.count("\n", 0, part.span[0]) + 1) for part in own]
                 at = f"line{'s' * (len(lines) > 1)} {format_paths(lines)}"
                 places.append(f"{names} in {file.path}, at {at}")
         share = f"{size} of its {count(self._size, 'new line')}"
         description = f"the solution with {share} undone: {'; '.join(places[:3])}"
-        is_all_source = len(self.files) == len(self._reference.paths)
-        needs_no_proof = is_all_source and not self._reference.image
-        return Weakened(description, files, None if needs_no_proof else self._without_source)
+        files = _edited((part.file, part.span, part.replacement) for part in parts)
+        return Weakened(description, files, self._without_source())
 
-    @property
     def _without_source(self) -> dict[str, str]:
-        return {file.path: file.old.text for file in self.files}
+        """Return the source as it was, or nothing if the solution has no other file to pass by."""
+        others = set(self._reference.paths) - {file.path for file in self.files}
+        if self._reference.image or not all(matches(path, _PROSE) for path in others):
+            return {file.path: file.old.text for file in self.files}
+        return {}
 
 
-def _edited(file: EditedFile, edits: Iterable[tuple[Span, str]]) -> dict[str, str]:
-    text = file.new.text
-    for (start, end), replacement in sorted(edits, reverse=True):
-        text = text[:start] + replacement + text[end:]
-    return {file.path: text}
+def _signature(function: Function) -> tuple[str, int, str]:
+    return function.name, len(function.parameters), function.result
 
 
-def _changed_passages(old: str, new: str) -> str:
-    """Return the lines of `new` that `old` lacks, each with the line before and after it."""
+def _edited(edits: Iterable[tuple[EditedFile, Span, str]]) -> dict[str, str]:
+    """Return the text of each file with spans of it replaced. They must not overlap."""
+    texts: dict[str, str] = {}
+    for file, (start, end), replacement in sorted(edits, key=lambda edit: edit[1], reverse=True):
+        text = texts.get(file.path, file.new.text)
+        texts[file.path] = text[:start] + replacement + text[end:]
+    return texts
+
+
+def _changed_passages(path: str, old: str, new: str) -> str:
+    """Return the code on the lines of `new` that `old` lacks, and on the lines next to those."""
     known, lines = set(old.split("\n")), new.split("\n")
     changed = [index for index, line in enumerate(lines) if line not in known]
     shown = {index + step for index in changed for step in (-1, 0, 1)}
+    if changed and (syntax := syntax_of(path)):
+        lines = syntax.without_comments(path, new)[0].split("\n")
     return "\n".join(line for index, line in enumerate(lines) if index in shown)
 
 

@@ -25,11 +25,7 @@ class GoSyntax(Syntax):
 
     def as_result(self, function: Function, value: str) -> str | None:
         first, *others = _results(function)
-        plain = self._values(function, first)[0]
-        is_misfit = (value[0] in '"`' and plain in ("0", "false", "true")) or (
-            value.lstrip("-")[0].isdigit() and plain in ('""', "true", "nil")
-        )
-        if not first or is_misfit:
+        if not first:
             return None
         return ", ".join([value, *(self._values(function, kind)[0] for kind in others)])
 

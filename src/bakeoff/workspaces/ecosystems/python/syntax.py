@@ -47,6 +47,10 @@ class PythonSyntax(Syntax):
         functions.sort(key=lambda function: function.start)
         return Source(text, code, emptied(code, strings), tuple(functions))
 
+    def without_comments(self, path: str, text: str) -> tuple[str, str]:
+        source = self.read(path, text)
+        return source.code, source.bare
+
     def constants_for(self, function: Function) -> tuple[str, ...]:
         return ("",) if function.name == "__init__" else super().constants_for(function)
 
