@@ -168,3 +168,13 @@ async def test_with_nothing_to_try_a_task_is_not_checked(tmp_path):
     grader = await Grader.open(tmp_path)
     found = await check_strength(grader.factory, grader.load(tmp_path / "t"), None)
     assert (found.status, found.reason) == ("unchecked", "the task has no reference solution")
+
+
+async def test_a_value_in_a_table_is_learned_from_the_failure(tmp_path):
+    test = (
+        "import pytest\nfrom calc import add\n\nCASES = [(1, 4, 5), (2, 3, 5)]\n\n\n"
+        "@pytest.mark.parametrize('a, b, total', CASES)\n"
+        "def test_add(a, b, total):\n    assert add(a, b) == total\n"
+    )
+    found = await check(tmp_path, {"verifier/test_calc.py": test}, PYTEST)
+    assert found.reason == "the tests accept `return 5` as the whole body of `add` in calc.py"

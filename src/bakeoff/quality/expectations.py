@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ _EQUALS = (
 )
 _REPORTS = re.compile(r"\b(?:Errorf?|Fatalf?|Logf?|f?printf|puts|it|test|describe)[( ].*")
 _COMPARES = re.compile(r"(?i)assert|expect|want|should|must|check|equal|[=!]=")
+_WANTED = r"(?i)(?:[=!]==?|expected:?|want(?:ed)?:?|right:|to (?:be|(?:deeply )?equal))\s+<?"
 _FOLLOWING_LINES = 2
 
 
@@ -31,11 +32,13 @@ class Expected(NamedTuple):
     """Those that a call's result is compared with directly."""
     nearby: list[str]
     """Those that stand around a call, where the result may be compared with them."""
+    lines: str
+    """The lines that hold the calls, each with the next ones."""
 
 
 def expected_values(tests: str, name: str) -> Expected:
     """Return the distinct literals that stand by the calls of a function, the nearest first."""
-    compared, same_line, later = [], [], []
+    compared, same_line, later, passages = [], [], [], []
     for call in re.finditer(rf"(?<![\w$]){re.escape(name)}(?![\w$])(?!['\"])", tests):
         end = _arguments_end(tests, call.end())
         *_, previous, before = f"\n{tests[max(call.start() - 2000, 0) : call.start()]}".split("\n")
@@ -46,11 +49,22 @@ def expected_values(tests: str, name: str) -> Expected:
         if equals and (value := _literal_at(after, equals.end())):
             compared.append(value)
         line, *following = after.split("\n")[: _FOLLOWING_LINES + 1]
+        passages += [before + name + line, *following]
         if _COMPARES.search(before + line):
             same_line += [*_literals(line), *_literals(before)]
         lines = filter(_COMPARES.search, [previous, *following])
         later += [value for line in lines if name not in line for value in _literals(line)]
-    return Expected(_distinct(compared), _distinct([*same_line, *later]))
+    return Expected(_distinct(compared), _distinct([*same_line, *later]), "\n".join(passages))
+
+
+def wanted_values(messages: Iterable[str], returned: str) -> list[str]:
+    """Return the distinct literals that failed assertions wanted in place of `returned`."""
+    values = [returned]
+    for message in (message[:2000] for message in messages):
+        values += (_literal_at(message, mark.end()) for mark in re.finditer(_WANTED, message))
+        reversed_order = rf"({_ATOM}) [=!]==? {re.escape(returned)}(?!\S)"
+        values += re.findall(reversed_order, message)
+    return [value for value in _distinct(values)[1:] if value]
 
 
 def is_literal(code: str) -> bool:

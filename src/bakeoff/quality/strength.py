@@ -22,6 +22,7 @@ from bakeoff.workspaces import WorkspaceFactory
 
 _MIN_TIMEOUT_SECONDS = 10
 _DEFAULT_TIMEOUT_SECONDS = 120
+_MAX_FURTHER_GUESSES = 2
 _COPY_FILES = """#!/bin/sh
 set -e
 (cd /solution/files && find . -type f) | while IFS= read -r path; do
@@ -75,30 +76,38 @@ async def check_strength(
         judge = _Judge(factory, task, reference, to_fix, seconds)
         if to_fix and passes_alone is None:
             passes_alone = await judge.passes_deciding(reference)
-        return await _try_variants(judge if passes_alone else replace(judge, to_fix=()), variants)
+        if not passes_alone:
+            judge.to_fix = ()
+        return await _try_variants(judge, source, variants)
     except (BakeoffError, Stop) as error:
         return Strength("unchecked", f"a variant could not be run: {one_line(error.message, 200)}")
 
 
-async def _try_variants(judge: "_Judge", variants: Sequence[Weakened]) -> Strength:
-    tried = rejected = 0
-    beside_the_fix: list[Mapping[str, str]] = []
-    for variant in variants:
-        if variant.unless in beside_the_fix:
+async def _try_variants(judge: "_Judge", source: Variants, chosen: Sequence[Weakened]) -> Strength:
+    waiting, guesses_left = list(chosen), _MAX_FURTHER_GUESSES
+    seen: list[Mapping[str, str]] = []
+    rejected = 0
+    while waiting:
+        if (variant := waiting.pop(0)).files in seen:
             continue
-        tried += 1
+        seen.append(variant.files)
         if not await judge.accepts(variant.files):
             rejected += 1
+            guess = source.next_guess(variant, judge.messages) if guesses_left else None
+            if guess and guess.files not in seen:
+                waiting.insert(0, guess)
+                guesses_left -= 1
         elif variant.unless and await judge.accepts(variant.unless):
-            beside_the_fix.append(variant.unless)
+            waiting = [each for each in waiting if each.unless != variant.unless]
         else:
-            return Strength("weak", f"the tests accept {variant.description}", tried)
+            return Strength("weak", f"the tests accept {variant.description}", len(seen))
+    tried = len(seen)
     if not rejected:
         return Strength("unchecked", "the tests do not depend on the functions tried", tried)
     return Strength("strong", f"the tests reject {count(rejected, 'weakened solution')}", tried)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Judge:
     """Runs a task's verifier on variants of its reference solution."""
 
@@ -107,6 +116,8 @@ class _Judge:
     reference: Candidate
     to_fix: Collection[TestId]
     seconds: float | None
+    messages: Sequence[str] = ()
+    """What the tests that failed in the last run said."""
 
     async def accepts(self, files: Mapping[str, str]) -> bool:
         """Return whether the reference with these files gets the full score."""
@@ -144,6 +155,7 @@ class _Judge:
         limit = min(limit, self.task.verifier.timeout_seconds)
         task = replace(self.task, verifier=replace(self.task.verifier, timeout_seconds=limit))
         outcome = await VerifierRun(self.factory, task, candidate, only=only).outcome()
+        self.messages = [failure.message for failure in outcome.tests.failures]
         if not isinstance(outcome, VerifierFailure):
             return outcome
         is_machines = outcome.reason in (FailureReason.DISK_FULL, FailureReason.COULD_NOT_START)

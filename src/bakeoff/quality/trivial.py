@@ -8,7 +8,13 @@ from bakeoff.quality.expectations import expected_values, is_literal
 from bakeoff.workspaces.ecosystems.syntax import Function
 
 _ESTABLISHED_LINES = 6
-"""An old function of this length is taken to have old tests, and gets one guess only."""
+_HINTS = {
+    "false": r"assert not\b|[Ff]als[ey]|refute|\(!",
+    "0": r"\b(int|float|number|Integer|Numeric)\b|[<>]= ?0|Less|Greater",
+    '""': r"\b(str|[Ss]tring)\b",
+    "[]": r"\b(list|Array|isArray)\b",
+}
+"""For a function with no declared type, the words of a test that make each value likely to pass."""
 _KINDS = {
     "text": (r"""[rb]?["'`].*""", r"\bstr|\bchar"),
     "number": (r"-?\d.*", r"\b(u?int|[iuf](\d|size)|float|double|long|short|number|byte|s?size_t)"),
@@ -31,22 +37,33 @@ def trivial_results(
     plain = list(syntax.constants_for(function))
     if plain == [""]:
         return plain
+    expected = expected_values(tests, function.name)
+    if not function.result:
+        plain.sort(key=lambda value: not _is_hinted_at(value, expected.lines))
     if not (function.parameters or function.is_method):
         # With no input, the one value that the tests expect may be all that there is to it.
-        return [] if expected_values(tests, function.name).compared else plain[:2]
+        return [] if expected.compared else plain[:2]
 
     def results(values: Iterable[str]) -> list[str]:
         fitting = (value for value in values if _fits(value, function.result))
         return [result for value in fitting if (result := syntax.as_result(function, value))]
 
-    expected = expected_values(tests, function.name)
     argument = results(function.parameters[:1]) if _takes_its_result(file, function) else []
     if len(expected.compared) > 1:  # no constant can pass
         return argument or results(expected.compared[:1]) or plain[:1]
     guesses = results(expected.compared) or [*results(expected.nearby[:2]), *plain[:3], *argument]
+    most = 1 if is_established(file, function) else None if is_named else 2
+    return list(dict.fromkeys(guesses))[:most]
+
+
+def is_established(file: EditedFile, function: Function) -> bool:
+    """Return whether a function was long before the change, so that old tests are likely."""
     old = file.before(function)
-    is_established = old and file.old.code[slice(*old.body)].count("\n") >= _ESTABLISHED_LINES
-    return list(dict.fromkeys(guesses))[: 1 if is_established else None if is_named else 3]
+    return bool(old and file.old.code[slice(*old.body)].count("\n") >= _ESTABLISHED_LINES)
+
+
+def _is_hinted_at(value: str, lines: str) -> bool:
+    return bool(re.search(_HINTS.get(value.lower(), rf"\b{value}\b"), lines))
 
 
 def _fits(value: str, result: str) -> bool:

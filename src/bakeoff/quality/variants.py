@@ -11,7 +11,8 @@ from bakeoff.core.task import Task
 from bakeoff.core.testrun import TestId
 from bakeoff.core.text import count, format_paths, one_line
 from bakeoff.quality.edits import EditedFile, new_lines, read_text, syntax_of
-from bakeoff.quality.trivial import trivial_results
+from bakeoff.quality.expectations import expected_values, wanted_values
+from bakeoff.quality.trivial import is_established, trivial_results
 from bakeoff.quality.undoing import Part, parts_of
 from bakeoff.storage import Store, matches
 from bakeoff.workspaces.ecosystems import ecosystems
@@ -25,7 +26,8 @@ MAX_UNDONE = 3
 _MAX_FILES = 50
 _LARGE_LINES = 4
 _NOT_PRODUCT = tuple(
-    f"**/{name}" for name in ("doc", "docs", "example", "examples", "benches", "benchmarks")
+    f"**/{name}"
+    for name in ("doc", "docs", "example", "examples", "benches", "benchmarks", "test[-_]*/**")
 )
 _PROSE = ("**/*.md", "**/*.rst", "**/*.txt", *_NOT_PRODUCT)
 _Place = tuple[EditedFile, Function]
@@ -43,6 +45,8 @@ class Weakened:
     """Files that leave out the change in question. If the tests accept these too, that change is
     beside the fix or reaches the tests through a build, and the variant shows nothing.
     It is empty if neither can be."""
+    guess: tuple[_Place, str] | None = None
+    """The function that is made trivial, and what it returns."""
 
 
 class Variants:
@@ -72,6 +76,22 @@ class Variants:
         in_turn = (each for row in zip_longest(*by_function) for each in row if each)
         return [*islice(in_turn, MAX_TRIVIAL), *self._undone()]
 
+    def next_guess(self, rejected: Weakened, messages: Iterable[str]) -> Weakened | None:
+        """Return a variant that returns what the failed tests wanted, if that is one literal.
+
+        It finds a value that a test holds in a variable or a table, far from the call.
+        """
+        if not rejected.guess:
+            return None
+        (file, function), returned = rejected.guess
+        wanted = wanted_values(messages, returned)
+        has_input = function.parameters or function.is_method
+        compared = expected_values(self._test_text, function.name).compared
+        if len(wanted) != 1 or compared or not has_input or is_established(file, function):
+            return None
+        value = file.syntax.as_result(function, wanted[0])
+        return self._returning(file, function, value) if value else None
+
     def _edited_files(self) -> Iterator[EditedFile]:
         for path, entry in sorted(self._reference.changed.items()):
             syntax = syntax_of(path)
@@ -100,7 +120,7 @@ class Variants:
 
     @cached_property
     def _test_words(self) -> set[str]:
-        return _words(self._test_text)
+        return _words(re.sub(r"\bdef \w+", "", self._test_text))
 
     def _is_named(self, function: Function) -> bool:
         return function.name.rstrip("?!=") in self._test_words
@@ -125,19 +145,22 @@ class Variants:
 
     def _trivial(self, file: EditedFile, function: Function) -> list[Weakened]:
         """Return variants in which one function returns a constant, its argument or nothing."""
+        values = trivial_results(file, function, self._test_text, is_named=self._is_named(function))
+        return [self._returning(file, function, value) for value in values]
+
+    def _returning(self, file: EditedFile, function: Function, value: str) -> Weakened:
         # A function may be written once for each platform, and the tests run only one of those.
-        copies = [each for each in self._changed if _signature(each[1]) == _signature(function)]
-        is_named = self._is_named(function)
-        values = trivial_results(file, function, self._test_text, is_named=is_named)
-        unless = self._without_change(copies if file.before(function) or is_named else (), function)
-        variants = []
-        for value in values:
-            what = f"`return {one_line(value, 60)}` as the whole body" if value else "an empty body"
-            files = _edited(
+        copies = [each for each in self._changed if _is_copy(each[1], function)]
+        is_helper = not (file.before(function) or self._is_named(function))
+        what = f"`return {one_line(value, 60)}` as the whole body" if value else "an empty body"
+        return Weakened(
+            f"{what} of `{function.name}` in {file.path}",
+            _edited(
                 (own, copy.body, own.syntax.returning(own.new, copy, value)) for own, copy in copies
-            )
-            variants.append(Weakened(f"{what} of `{function.name}` in {file.path}", files, unless))
-        return variants
+            ),
+            self._without_change(() if is_helper else copies, function),
+            ((file, function), value),
+        )
 
     def _without_change(self, copies: Sequence[_Place], function: Function) -> dict[str, str]:
         """Return the files with the old `copies`, or with none given the function's old callers."""
@@ -219,8 +242,9 @@ class Variants:
         return {}
 
 
-def _signature(function: Function) -> tuple[str, int, str]:
-    return function.name, len(function.parameters), function.result
+def _is_copy(one: Function, other: Function) -> bool:
+    same = (one.name, one.parameters, one.result) == (other.name, other.parameters, other.result)
+    return one is other or (same and not one.is_method)
 
 
 def _edited(edits: Iterable[tuple[EditedFile, Span, str]]) -> dict[str, str]:

@@ -40,5 +40,10 @@ def _results(function: Function) -> list[str]:
     """Return the type of each result, without its name. A function with none has the type ""."""
     if not function.result.startswith("("):
         return [function.result]
-    kinds = (part.strip() for part in function.result[1:-1].split(","))
-    return [re.sub(r"^(?!chan )\w+ ", "", kind) for kind in kinds]
+    parts = [part.strip() for part in function.result[1:-1].split(",") if part.strip()]
+    if not any(re.match(r"(?!chan )\w+ ", part) for part in parts):
+        return parts or [""]
+    kinds: list[str] = []
+    for part in reversed(parts):  # in `a, b int` a name has the type that follows it
+        kinds.insert(0, part.partition(" ")[2] or (kinds[0] if kinds else part))
+    return kinds

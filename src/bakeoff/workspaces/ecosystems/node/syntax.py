@@ -28,7 +28,7 @@ class JavaScriptSyntax(Syntax):
         "number": ("0", "1", "-1"),
         "string": ('""',),
         r".*\[\]|Array<.*": ("[]",),
-        ".*": ("undefined", "true", "false", "0", '""', "null"),
+        ".*": ("undefined", "true", "false", "0", '""', "[]", "null"),
     }
 
     def find_functions(self, bare: str) -> Iterator[Function]:

@@ -17,7 +17,7 @@ class PythonSyntax(Syntax):
         "str": ('""',),
         r"(\w+\.)*([Ll]ist|Sequence|Itera\w+)\b.*": ("[]",),
         r"(\w+\.)*([Dd]ict|Mapping)\b.*": ("{}",),
-        ".*": ("None", "True", "False", "0", '""'),
+        ".*": ("None", "True", "False", "0", '""', "[]"),
     }
 
     def read(self, path: str, text: str) -> Source:

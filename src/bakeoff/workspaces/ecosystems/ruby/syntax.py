@@ -37,7 +37,7 @@ class RubySyntax(Syntax):
         if function.name == "initialize":
             return ("",)
         is_question = function.name.endswith("?")
-        return ("true", "false") if is_question else ("nil", "true", "false", "0", '""')
+        return ("true", "false") if is_question else ("nil", "true", "false", "0", '""', "[]")
 
     def returning(self, source: Source, function: Function, value: str) -> str:
         return value or "nil"
