@@ -86,4 +86,6 @@ async def change_strength(factory: WorkspaceFactory, change: Change, proof: Proo
             pass_to_pass=tuple(proof.pass_to_pass),
         )
         task = replace(task, verifier=verifier)
-    return await strength_of(factory, task, change.source, proof.fixed)
+    return await strength_of(
+        factory, task, change.source, proof.fixed, proof.seconds, proof.passes_alone
+    )

@@ -14,7 +14,8 @@ from bakeoff.mining.checkouts import Checkouts
 from bakeoff.mining.history import Commit, require_tests_and_source
 from bakeoff.mining.issue_lookup import IssueLookup
 from bakeoff.mining.journal import Dropped, MinedCommit, MiningJournal, describe_reason
-from bakeoff.mining.proof import calibrate, prove, temporary_factory
+from bakeoff.mining.lock_files import LockFileRetry
+from bakeoff.mining.proof import calibrate, temporary_factory
 from bakeoff.mining.recipe import Recipe
 from bakeoff.mining.requests import MineRequest
 from bakeoff.mining.rewriting import Rewriter
@@ -70,6 +71,7 @@ class Miner:
                     if timed is None:
                         tree = await asyncio.to_thread(self._checkouts.tree, head)
                         timed = await calibrate(self.runtime, self.recipe, tree, "HEAD")
+                        self._prover = LockFileRetry(self.runtime, tree)
                     job = partial(self._try, commit, timed)
                 else:
                     continue
@@ -174,7 +176,7 @@ class Miner:
             )
             require_passed(instruction.fairness, "unfair")
         async with temporary_factory(self.runtime) as factory:
-            proof = await prove(self.runtime, change)
+            change, proof = await self._prover.prove(change, factory)
             issues = await asyncio.to_thread(self.lookup.linked, commit)
             parts = (commit, change, issues or (), proof.fail_to_pass)
             instruction = await asyncio.to_thread(commit_instruction, store, *parts)

@@ -45,6 +45,8 @@ class Proof:
     """The ids of `fail_to_pass`. It is empty if only the command's exit status is known."""
     passes_alone: bool | None = None
     """Whether those tests pass when no others run. None means that this was not tried."""
+    seconds: float | None = None
+    """How long the whole verifier took on the solution."""
 
     @property
     def names_tests(self) -> bool:
@@ -112,7 +114,9 @@ async def prove(runtime: Runtime, change: Change, factory: WorkspaceFactory | No
     to_fix, to_keep = (sorted(names.get(id, str(id)) for id in each) for each in (fixed, kept))
     # Fewer tests may not pass alone, although more did.
     passes_alone = agreed.passes_alone if fixed == agreed.fixed else None
-    return Proof(to_fix, to_keep, frozenset(fixed - {WHOLE_SUITE}), passes_alone)
+    return Proof(
+        to_fix, to_keep, frozenset(fixed - {WHOLE_SUITE}), passes_alone, agreed.first.seconds
+    )
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ the others than alone. The tests that decide are then repeated alone. Only if th
 there does the whole suite run a second round.
 """
 
+import time
 from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -26,6 +27,8 @@ class Round:
     after: TestRun
     is_by_name: bool = False
     """Whether the run with the source was narrowed to single tests."""
+    seconds: float | None = None
+    """How long that run took, in the first round."""
 
     @property
     def fixed(self) -> set[TestId]:
@@ -110,12 +113,14 @@ async def _try_changed_files(factory: WorkspaceFactory, change: Change) -> Round
 
 async def _first_round(factory: WorkspaceFactory, change: Change) -> Round:
     """Run the task's own verifier with the change, and the same tests without it."""
+    began = time.monotonic()
     after = await run_tests(factory, change, solved=True)
+    seconds = time.monotonic() - began
     if not after.passed:
         raise Dropped("fails_after", first_failure(after))
     # No test is left out, but the runner need not build the cases that the project deselects.
     before = await run_tests(factory, change, solved=False, only=after.results.keys())
-    return Round(change, before, after)
+    return Round(change, before, after, seconds=seconds)
 
 
 async def _run_round(

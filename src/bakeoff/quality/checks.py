@@ -33,9 +33,12 @@ async def strength_of(
     reference: Candidate,
     to_fix: Collection[TestId] = (),
     seconds: float | None = None,
+    passes_alone: bool | None = None,
 ) -> Finding:
     """Return whether a task's tests reject weakened forms of its reference solution."""
-    strength = await check_strength(factory, task, reference, to_fix, seconds=seconds)
+    strength = await check_strength(
+        factory, task, reference, to_fix, seconds=seconds, passes_alone=passes_alone
+    )
     if strength.status == "strong":
         return Finding("passed")
     return Finding("flagged" if strength.is_weak else "unknown", (strength.reason,))
