@@ -9,6 +9,7 @@ from bakeoff.workspaces.ecosystems.base import Ecosystem, Folder, Layout, Projec
 from bakeoff.workspaces.ecosystems.build_scripts import Statement, restore_statements
 from bakeoff.workspaces.ecosystems.ruby import checks
 from bakeoff.workspaces.ecosystems.ruby.install import BundlerInstaller
+from bakeoff.workspaces.ecosystems.ruby.minitest_reporter import MinitestReporter
 from bakeoff.workspaces.ecosystems.ruby.rspec_reporter import RSpecReporter
 
 _RAKE_STATEMENT = re.compile(
@@ -36,7 +37,7 @@ class Ruby(Ecosystem):
     test_globs = ("**/spec/**/*_spec.rb",)
     test_names = ("*_spec.rb",)
     package_manifest = "Gemfile"
-    reporters = (RSpecReporter(),)
+    reporters = (RSpecReporter(), MinitestReporter())
     missing_name_patterns = (
         r"(?:undefined (?:local variable or )?method|private method) [`'](\w+)",
         r"(?:uninitialized constant|cannot load such file --) (\S+)",
