@@ -122,3 +122,14 @@ async def check_mined(case):
 @pytest.mark.parametrize("kind", SAMPLES)
 async def test_only_the_new_test_is_to_be_fixed(kind):
     await check_mined(SAMPLES[kind])
+
+
+@pytest.mark.slow
+async def test_old_tests_after_a_panic_are_still_kept():
+    files = {
+        "go.mod": "module example.org/calc\n\ngo 1.19\n",
+        "calc.go": "package calc\nfunc Div(a, b int) int { «if b == 0 { return 0 }; »return a / b }",
+        "calc_test.go": 'package calc\nimport "testing"\n'
+        "«func TestZero(t *testing.T) { Div(1, 0) }\n»func TestOne(t *testing.T) { Div(1, 1) }\n",
+    }
+    await check_mined(sample("go", files, ["calc_test.go::TestZero"], ["calc_test.go::TestOne"]))

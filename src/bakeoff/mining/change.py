@@ -31,8 +31,8 @@ class Change:
     The verifier restores them, because a candidate could replace them with `exit 0`.
     """
     whole_files: tuple[str, ...] = ()
-    """Globs of what belongs to the verifier although the recipe does not say so: modules that are
-    built only for tests, and the submodules and LFS files that the change updates."""
+    """Globs of what belongs to the verifier although the recipe does not say so: folders of
+    test data, test-only modules, and the submodules and LFS files that the change updates."""
     inline_tests: bool = False
     """Whether some files hold both source and tests.
 
@@ -55,9 +55,13 @@ class Change:
         updated = {path for each in whole.paths for path in (each, *parents(each))} & {*external}
         apart = sorted(updated | _test_only_files(store, before, after))
         whole_files = tuple(escape(path) for path in apart if not recipe.is_verifier_file(path))
+        if recipe.tests is None:
+            whole_files += tuple(glob for each in ecosystems() for glob in each.test_folders(after))
+        # The verifier would undo a solution's change to a runner's hook.
+        others = (*whole_files, *ecosystems().runner_hooks)
 
         def is_hidden(path: str) -> bool:
-            return recipe.is_verifier_file(path) or matches(path, whole_files)
+            return recipe.is_verifier_file(path) or matches(path, others)
 
         changed = {path: entry for path, entry in whole.changed.items() if entry.type != "dir"}
         source = {path: entry for path, entry in changed.items() if not is_hidden(path)}

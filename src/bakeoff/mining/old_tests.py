@@ -13,14 +13,21 @@ from bakeoff.core.testrun import TestId, TestOutcome, TestRun
 from bakeoff.mining.change import Change
 from bakeoff.storage import Store
 from bakeoff.verify.expected import is_inline, is_unit_test, last_name
+from bakeoff.workspaces.ecosystems import ecosystems
 
 
 def absent_tests(change: Change, before: TestRun, passing: Collection[TestId]) -> set[TestId]:
-    """Return the hidden tests that cannot run before the change, since their file is not built."""
-    if not change.adds_files_with_tests:
-        return set()
-    absent = (test for test in passing if not before.result_for(test))
-    return {test for test in absent if is_unit_test(test)}
+    """Return the tests that cannot run before the change, and so have no result.
+
+    They lie in a source file that the change adds, or come after a test that crashes.
+    """
+    return {
+        test
+        for test in passing
+        if not before.result_for(test)
+        if (change.adds_files_with_tests and is_unit_test(test))
+        or any(ecosystem.was_cut_off(test, before) for ecosystem in ecosystems())
+    }
 
 
 def needs_parent_run(before: TestRun, fixed: Collection[TestId]) -> bool:

@@ -13,6 +13,7 @@ from bakeoff.core.errors import UsageError, did_you_mean
 from bakeoff.core.files import MAX_SETTINGS_BYTES, decode_text, in_home, read_text, read_untrusted
 from bakeoff.core.protocols import Sandbox
 from bakeoff.core.task import Environment
+from bakeoff.core.testrun import TestId, TestRun
 from bakeoff.storage import matches
 from bakeoff.storage.changes import StartingDir
 from bakeoff.storage.globs import has_magic
@@ -309,6 +310,14 @@ class Ecosystem:
     def more_test_globs(self, project: ProjectFiles) -> tuple[str, ...]:
         """Return globs that are tests in this project, although they may be source in another."""
         return ()
+
+    def test_folders(self, paths: Collection[str]) -> list[str]:
+        """Return globs of more folders that mining hides, in a project with these files."""
+        return []
+
+    def was_cut_off(self, test: TestId, run: TestRun) -> bool:
+        """Return whether a test has no result because another test's crash ended the run."""
+        return False
 
     def is_test_file(self, path: str) -> bool:
         """Return whether one of the runners can take this file as an argument."""

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from posixpath import dirname
 
 from bakeoff.core.files import in_home
+from bakeoff.core.testrun import TestId, TestOutcome, TestRun
 from bakeoff.workspaces.ecosystems.base import (
     Ecosystem,
     Folder,
@@ -62,6 +64,14 @@ class Go(Ecosystem):
             if alias != "_" and f"{alias or package}." not in text:
                 text = text.replace(line, "_ " + line.removeprefix(alias).strip(), 1)
         return text
+
+    def test_folders(self, paths: Collection[str]) -> list[str]:
+        return ["**/testdata"] if any(path.endswith("_test.go") for path in paths) else []
+
+    def was_cut_off(self, test: TestId, run: TestRun) -> bool:
+        """A panic ends the run of its package."""
+        errors = (each.id.file for each in run.failures if each.outcome is TestOutcome.ERROR)
+        return self.is_test_file(test.file) and dirname(test.file) in map(dirname, errors)
 
     def find_test_command(self, project: ProjectFiles) -> str | None:
         if project.has(["go.work"]):  # `./...` does not reach into other modules

@@ -1,10 +1,11 @@
 """Ruby: Bundler, RSpec and minitest."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from bakeoff.storage import matches
+from bakeoff.storage.globs import escape
 from bakeoff.workspaces.ecosystems.base import Ecosystem, Folder, Layout, ProjectFiles, StaticCheck
 from bakeoff.workspaces.ecosystems.build_scripts import Statement, restore_statements
 from bakeoff.workspaces.ecosystems.ruby import checks
@@ -70,6 +71,11 @@ class Ruby(Ecosystem):
     def is_test_file(self, path: str) -> bool:
         """Return whether a file is a spec. Source files such as `lib/api_spec.rb` are not."""
         return super().is_test_file(path) and matches(path, self.test_globs)
+
+    def test_folders(self, paths: Collection[str]) -> list[str]:
+        """Return the `spec` folders, which also hold helpers, factories and fixtures."""
+        specs = (re.match(r"((?:.*?/)??spec)/.*_spec\.rb\Z", path) for path in paths)
+        return sorted({escape(found[1]) for found in specs if found})
 
     def own_releases(self, layout: Layout) -> Iterable[str]:
         gems = filter(
