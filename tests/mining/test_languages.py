@@ -128,7 +128,7 @@ async def test_only_the_new_test_is_to_be_fixed(kind):
 async def test_old_tests_after_a_panic_are_still_kept():
     files = {
         "go.mod": "module example.org/calc\n\ngo 1.19\n",
-        "calc.go": "package calc\nfunc Div(a, b int) int { «if b == 0 { return 0 }; »return a / b }",
+        "calc.go": "package calc\nfunc Div(a, b int) int {«if b == 0 { return 0 };»return a / b }",
         "calc_test.go": 'package calc\nimport "testing"\n'
         "«func TestZero(t *testing.T) { Div(1, 0) }\n»func TestOne(t *testing.T) { Div(1, 1) }\n",
     }
