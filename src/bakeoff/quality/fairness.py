@@ -1,12 +1,29 @@
 """The fairness check: whether a task's instruction says what its failing tests demand."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from pathlib import PurePosixPath
 
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.task import Task
-from bakeoff.quality.names import needed_names
+from bakeoff.core.text import count, printable
+from bakeoff.quality import no_reference
+from bakeoff.quality.literals import (
+    ExpectedText,
+    expected_errors,
+    expected_flags,
+    expected_numbers,
+    expected_texts,
+)
+from bakeoff.quality.names import NeededName, needed_files, needed_names
+from bakeoff.quality.task_text import TaskText
+from bakeoff.quality.wording import gives_fix_away, other_topics, quote, says_too_little
 from bakeoff.storage import Store
+
+MAX_TEXTS = 6
+"""More exact texts than this would be the tests' expected values, and not a detail."""
+_NAMES = "The tests use these new names and signatures:"
 
 
 @dataclass(frozen=True)
@@ -28,9 +45,93 @@ def check_fairness(
 
     With no test named, every new or changed test counts. This function blocks and runs nothing.
     """
-    if not (reference and task.verifier and task.verifier.files):
+    text = TaskText.read(store, task, reference, failing)
+    if not text.failing.files:
         return Fairness()
-    additions = needed_names(store, reference, store.tree(task.verifier.files))
-    if additions in task.prompt:
+    if text.solution:
+        return _against_reference(text)
+    if task.environment.image:  # the project is inside the image, where its names cannot be read
         return Fairness()
-    return Fairness(additions, missing=("the tests use names that the instruction lacks",))
+    lists = {
+        "names": no_reference.unknown_names(text),
+        "command-line flags": no_reference.unknown_flags(text),
+        "exact texts": no_reference.unknown_messages(text),
+    }
+    problems = (*says_too_little(text, (), ()),)
+    return Fairness("\n\n".join(_sections(lists)), problems, (*_missing(lists),))
+
+
+def _against_reference(task: TaskText) -> Fairness:
+    names, flags, texts = needed_names(task), expected_flags(task), expected_texts(task)
+    topics = other_topics(task, texts)
+    problems = [*says_too_little(task, names, topics), *gives_fix_away(task)]
+    called = {name.definition.called for name in names}
+    listed = {*called, *topics, *flags, *(flag[2:] for flag in flags)}
+    texts = _unknown_texts(task, [each for each in texts if each.text not in listed])
+    shown = [each.text for each in texts]
+    if any(each.is_the_fix for each in texts):
+        problems.append(f"the tests expect exact text that is itself the fix: {quote(shown)}")
+        shown = []
+    elif len(texts) > MAX_TEXTS:
+        many = count(len(texts), "exact text")
+        problems.append(f"the tests expect {many} that the instruction lacks: {quote(shown)}")
+        shown = []
+    files = [path for path in needed_files(task) if not _names_file(task, path)]
+    lists = {
+        "new files": files,
+        "command-line flags": flags,
+        "error types": [name for name in expected_errors(task) if name not in called],
+        "values": expected_numbers(task),
+        "exact texts": shown,
+    }
+    names = [name for name in names if not task.says(name.definition.signature)]
+    unstated = [name.definition.called for name in names if not name.is_stated]
+    sections = [*_name_sections(names), *_sections(lists)]
+    missing = _missing({"names or signatures": unstated, **lists})
+    return Fairness(printable("\n\n".join(sections)), (*problems,), (*missing,))
+
+
+def _unknown_texts(task: TaskText, texts: Sequence[ExpectedText]) -> list[ExpectedText]:
+    """Return the texts with a part that the starting tree lacks."""
+    unknown = task.not_in_tree(piece for each in texts for piece in each.pieces)
+    return [each for each in texts if unknown.intersection(each.pieces)]
+
+
+def _names_file(task: TaskText, path: str) -> bool:
+    """Return whether the instruction names a file, by its name or as a dotted module."""
+    file = PurePosixPath(path)
+    parts = file.parent.parts if file.stem == "__init__" else file.with_suffix("").parts
+    return task.says(file.name) or task.says(".".join(parts[-2:]))
+
+
+def _name_sections(names: Sequence[NeededName]) -> Iterator[str]:
+    if names:
+        yield _NAMES
+    for path, group in groupby(sorted(names, key=lambda name: name.path), lambda name: name.path):
+        yield "\n".join([f"In `{path}`:", "", *dict.fromkeys(map(_name_item, group))])
+
+
+def _name_item(name: NeededName) -> str:
+    definition = name.definition
+    item = f"- {_code_span(definition.signature)}"
+    if definition.owner not in definition.signature:
+        item += f" in `{definition.owner}`"
+    return f"{item}: {definition.summary}" if name.is_new and definition.summary else item
+
+
+def _sections(lists: dict[str, list[str]]) -> Iterator[str]:
+    for kind, items in lists.items():
+        if items:
+            note = ", where `{}` stands for a value" * any("{}" in item for item in items)
+            bullets = (f"- {_code_span(item)}" for item in items)
+            yield "\n".join([f"The tests expect these {kind}{note}:", "", *bullets])
+
+
+def _missing(lists: dict[str, list[str]]) -> Iterator[str]:
+    for kind, items in lists.items():
+        if items:
+            yield f"the tests need {kind} that the instruction lacks: {quote(items)}"
+
+
+def _code_span(text: str) -> str:
+    return f"`` {text} ``" if "`" in text else f"`{text}`"

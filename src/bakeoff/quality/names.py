@@ -1,78 +1,174 @@
-"""Finds the new names and signatures that hidden tests use, which an agent could not guess."""
+"""Finds the new names, signatures and files that failing tests use, which no agent could guess."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
-from bakeoff.core.candidate import Candidate, Entry, Tree
-from bakeoff.core.files import MB
-from bakeoff.core.text import one_line
-from bakeoff.storage import Store, matches
-from bakeoff.workspaces.ecosystems import ecosystems
+from bakeoff.quality.definitions import Definition, definitions
+from bakeoff.quality.source_lines import ChangedFile, is_code
+from bakeoff.quality.task_text import TaskText, holds
 
-_HEADING = "The tests use these new names and signatures:"
-_PROSE = ("**/*.md", "**/*.rst", "**/*.txt", "**/*.json", "**/*.yaml", "**/*.yml", "**/*.po")
-_MODIFIERS = r"(?:(?:export|default|pub(?:\(\w+\))?|public|static|async|abstract|readonly|get) +)*"
-_KINDS = r"function\*?|class|interface|type|enum|struct|trait|fn|func|fun|def"
-_DEFINITION = re.compile(
-    rf"^[ \t]*(?:{_MODIFIERS}(?:{_KINDS}) +(?:\([^)\n]*\) *)?(\w+)"
-    r"|(?:export|pub) +(?:const|let|var|static) +(\w+)"  # a constant
-    r"|public [\w<>\[\]?, ]*?(\w+)\("  # a method with its type first
-    rf"|{_MODIFIERS}(?!(?:if|for|while|switch|catch)\b)(\w+)"
-    r"(?:\([^()\n]*\)[^;={\n]*\{$|\??: [^{\n]*;$))",  # a method, or a field
-    re.MULTILINE,
+IMPORT = re.compile(
+    r"(from|import|use|mod|require(_relative)?|# *include)\b|.*(\brequire\(|\bimport\(|\bfrom \"\")"
 )
+_MEMBER_USE = re.compile(r"(?:\.|::|->)(\w+)|[(,{] *:?(\w+) *(?:=>|[=:](?![=:]))|^(\w+)(?:=|: )")
+_PACKAGE_FILES = ("__init__", "index", "mod")
 
 
-def needed_names(store: Store, source: Candidate, tests: Tree) -> str:
-    """Return an instruction section that lists those names, or "" if there are none."""
-    base = store.tree(source.base)
-    used = set()
-    for path, entry in tests.items():
-        old = set(_text(store, base.get(path)).splitlines())
-        used |= _words(*(line for line in _text(store, entry).splitlines() if line not in old))
-    sections = []
-    for path, entry in sorted(source.changed.items()):
-        if matches(path, _PROSE):
+@dataclass(frozen=True)
+class NeededName:
+    """A definition in the solution that the failing tests depend on."""
+
+    path: str
+    definition: Definition
+    is_new: bool
+    """False if only its signature changed."""
+    changed_words: frozenset[str] = frozenset()
+    """The words that its signature gained or lost, in a language whose compiler checks them."""
+    is_stated: bool = False
+    """Whether the instruction has the words by which the tests use it."""
+
+
+def needed_names(task: TaskText) -> list[NeededName]:
+    """Return the solution's new or changed definitions that the failing tests use."""
+    paths = {file.path for file in task.solution}
+    stubs = {f"{path}i" for path in paths if path.endswith(".py")}  # they repeat their modules
+    code = [file for file in task.solution if is_code(file.path) and file.path not in stubs]
+    anywhere = {name for line in task.failing.lines for name in line.names}
+    in_new_lines = _used_in_new_lines(task)
+    found = [name for file in code for name in _changed_definitions(file, anywhere | in_new_lines)]
+    unseen = task.not_in_tree(name.definition.called for name in found if name.is_new)
+    needed = [name for name in found if name.definition.called in unseen | in_new_lines]
+    # A member with a familiar name, such as `get`, may be that of a type which the tests never see.
+    outer = (name.definition.signature for name in needed if not name.definition.owner)
+    visible = anywhere | _words(*outer)
+    owners = {name.definition.owner for name in found} - {""}
+    new_types = task.not_in_tree(owners)
+    unseen_types = {each for each in owners - visible if each in new_types or each.startswith("_")}
+    needed = [
+        name
+        for name in found
+        if name in needed or name.definition.owner in new_types & visible
+        if name.definition.owner not in unseen_types or name.definition.called in unseen
+    ]
+    for file in code:
+        needed += _new_parameters(file, in_new_lines, needed)
+    needed += _other_members(task, needed)
+    return [
+        replace(name, is_stated=all(map(task.says, _words_used(name, in_new_lines))))
+        for name in needed
+    ]
+
+
+def needed_files(task: TaskText) -> list[str]:
+    """Return the solution's new files that the failing tests import or name."""
+    imports = " ".join(
+        line.text
+        for line in task.failing.lines
+        if IMPORT.match(line.code) or (line.parent and line.parent.code == "import (")
+    )
+    strings = " ".join(text for line in task.failing.added for text in line.strings)
+    words, found = set(re.findall(r"[\w-]+", imports)), []
+    for file in task.solution:
+        path = PurePosixPath(file.path)
+        is_package = path.stem in _PACKAGE_FILES or path.suffix == ".go"
+        if is_package and any(PurePosixPath(old).parent == path.parent for old in task.tree):
             continue
-        before = _definitions(path, _text(store, base.get(path)))
-        lines = [
-            f"- `{one_line(signature, 400)}`"
-            for name, signature in _definitions(path, _text(store, entry)).items()
-            if name.removesuffix(".__init__").rpartition(".")[2] in used
-            if name not in before or _words(signature) - _words(before[name])
-        ]
-        if lines:
-            sections.append("\n".join([f"In `{path}`:", "", *lines]))
-    return "\n\n".join([_HEADING, *sections]) if sections else ""
-
-
-def _words(*texts: str) -> set[str]:
-    return {word for text in texts for word in re.findall(r"\w+", text)}
-
-
-def _text(store: Store, entry: Entry | None) -> str:
-    is_code = entry and entry.type == "file" and entry.size <= MB
-    return store.get(entry.sha256).decode("utf-8-sig", "replace") if entry and is_code else ""
-
-
-def _definitions(path: str, text: str) -> dict[str, str]:
-    """Return each signature in a source file by name, using a regex if no ecosystem parses it."""
-    for ecosystem in ecosystems():
-        if (parsed := ecosystem.definitions(path, text)) is not None:
-            return parsed
-    found: dict[str, str] = {}
-    for match in _DEFINITION.finditer(text):
-        found.setdefault(
-            match[match.lastindex or 0], _signature(text[match.start() : match.start() + 1000])
-        )
+        module = path.parent.name if is_package else path.stem
+        # A bare word in a string is too common to be taken for a file's name.
+        is_named = bool(path.suffix) and holds(strings, path.name)
+        if file.path not in task.tree and (is_named or (is_code(file.path) and module in words)):
+            found.append(file.path)
     return found
 
 
-def _signature(text: str) -> str:
-    """Return a definition up to its body or value. An arrow function keeps its parameters."""
-    depth = 0
-    for mark in re.finditer(r"[()\[\]{;\n]|=>|=(?! *(?:async *)?\()", text := text.strip()):
-        depth += (mark[0] in "([") - (mark[0] in ")]")
-        if depth <= 0 and mark[0] not in ")]":
-            text = text[: mark.start()].strip().removesuffix(":")
-            break
-    return re.sub(r"(?<=\()\s+|,?\s+(?=\))", "", text)
+def _used_in_new_lines(task: TaskText) -> set[str]:
+    """Return the names in the failing tests' new lines, without the tests' own variables."""
+    lines = task.failing.added
+    own = {
+        match[1]
+        for line in task.failing.lines
+        if (match := re.match(r"(?:(?:let|const|var|mut) )*(\w+)(?:: .+?)? +:?= ", line.code))
+        and not IMPORT.match(line.code)
+    }
+    # A patched attribute is named in a string, and a call may start on an old line.
+    patched = (line for line in lines if re.search(r"[gs]etattr|hasattr|patch|spyOn", line.code))
+    calls = (line.parent for line in lines if line.parent and line.parent.code.endswith("("))
+    names = {name for line in (*lines, *calls) for name in line.names} - own
+    names |= {text.rpartition(".")[2] for line in patched for text in line.strings}
+    return names | _members_used(task)
+
+
+def _members_used(task: TaskText) -> set[str]:
+    """Return the attributes, keyword arguments and keys in the failing tests' new lines."""
+    uses = (use for line in task.failing.added for use in _MEMBER_USE.finditer(line.code))
+    return {use[use.lastindex or 0] for use in uses}
+
+
+def _changed_definitions(file: ChangedFile, used: set[str]) -> Iterator[NeededName]:
+    before: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for old in definitions(file.path, file.before):
+        before[old.owner, old.name].append(old.signature)
+    is_compiled = not re.search(r"\.(pyi?|rb|[cm]?jsx?)$", file.path)
+    for new in definitions(file.path, file.after):
+        signatures = before[new.owner, new.name]
+        shapes = {_shape(file.path, signature) for signature in signatures}
+        if new.called in used and _shape(file.path, new.signature) not in shapes:
+            changed = _words(new.signature) ^ _words(*signatures) if is_compiled and shapes else ()
+            yield NeededName(file.path, new, not shapes, frozenset(changed))
+
+
+def _words(*signatures: str) -> set[str]:
+    return {word for signature in signatures for word in re.findall(r"\w+", signature)}
+
+
+def _shape(path: str, signature: str) -> str:
+    """Return what matters to a caller in a signature. Python's annotations do not."""
+    if path.endswith((".py", ".pyi")):
+        signature = signature.partition(" -> ")[0]
+        while (shorter := re.sub(r"\[[^\[\]]*\]", "", signature)) != signature:
+            signature = shorter
+        signature = re.sub(r": [^,=)]+", "", signature)
+    return re.sub(r"[\s'\"]|,(?=\s*[)>])", "", signature)
+
+
+def _new_parameters(
+    file: ChangedFile, used: set[str], known: list[NeededName]
+) -> Iterator[NeededName]:
+    """Yield the definitions with a new parameter that the tests pass by way of another function."""
+    listed = _words(*(name.definition.signature for name in known))
+    old = {name for line in file.before for name in line.names}
+    wanted = {name for line in file.added for name in line.names} & used - old - listed
+    for definition in definitions(file.path, file.after) if wanted else ():
+        parameters = set(re.findall(r"[(,] *(\w+)(?=[:=])", definition.signature))
+        if parameters & wanted and not definition.called.startswith("_"):
+            wanted -= parameters
+            yield NeededName(file.path, definition, is_new=False)
+
+
+def _other_members(task: TaskText, known: list[NeededName]) -> Iterator[NeededName]:
+    """Yield the new attributes and option keys that no declaration shows."""
+    listed = _words(*(name.definition.signature for name in known))
+    wanted = _members_used(task) - listed
+    found: dict[str, NeededName] = {}
+    pattern = r"(?:\b(?:self|this|opt\w*|config|settings)\??\.|@|\[:|[{,] *|^)(\w+)\b(?![(.])"
+    for file in task.solution:
+        for line in file.added:
+            for name in wanted.intersection([*re.findall(pattern, line.code), *line.strings]):
+                found.setdefault(
+                    name, NeededName(file.path, Definition(name, "", name, "", line), True)
+                )
+    yield from (found[name] for name in sorted(task.not_in_tree(found)))
+
+
+def _words_used(name: NeededName, used: set[str]) -> set[str]:
+    """Return the name of a definition, and those of its parameters that the tests spell out."""
+    parameters = re.findall(r"[(,] *(\w+)(?=[:=])", name.definition.signature)
+    is_python = name.path.endswith((".py", ".rb"))
+    return {
+        name.definition.called,
+        *name.changed_words,
+        *(used.intersection(parameters) if is_python else ()),
+    }

@@ -1,0 +1,157 @@
+"""Finds the exact texts, command-line flags, error types and numbers that failing tests expect."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from bakeoff.quality.names import IMPORT
+from bakeoff.quality.source_lines import ChangedFile, Line
+from bakeoff.quality.task_text import TaskText, holds, stems
+
+FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]+")
+EXPECTS_ERROR = re.compile(
+    r"(?i)raise|throw|warns|reject|instance_?of"
+    r"|expected *=|catch|except\b|errors\.|matches!|category"
+)
+_PLACEHOLDER = re.compile(r"[$#]?\{[^{}]*\}|%(?:\(\w+\))?[-+#\d.]*l*[a-zA-Z]|\\[ntr]|\n")
+_ERROR_TYPE = re.compile(r"[A-Z]\w*(?:Error|Exception|Warning)|Err[A-Z]\w+")
+_DESCRIPTION = re.compile(
+    r'(RSpec\.)?(describe|context|it|test)\b[ (]*""|[tb]\.(Error|Fatal|Log|Skip|Run)f?\('
+)
+"""A line whose strings are a test's title or its own report of a failure."""
+_NUMBER = r"(?<![\w.])(\d[\d_]*(?:\.\d+)?)(?!\w|\.\d)"
+_CONSTANT = rf"\b([A-Z]\w+|max\w+|default\w+)(?:: \w+)? +(?:= *)?{_NUMBER};?$"
+_MAX_TEXT_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class ExpectedText:
+    """A string that the solution adds and that the failing tests contain."""
+
+    text: str
+    """What to show of it. `{}` stands for a part that varies."""
+    pieces: tuple[str, ...]
+    """Its fixed parts that the tests contain."""
+    is_the_fix: bool
+    """Whether it is data, or replaces a string in code that is otherwise unchanged."""
+
+
+def expected_texts(task: TaskText) -> list[ExpectedText]:
+    """Return the solution's new strings that the failing tests have and the instruction lacks."""
+    checks = (line for line in task.failing.added if not _DESCRIPTION.match(line.code))
+    tested = [_unescaped(text) for text in _strings(checks)]
+    everything, found = "\n".join(tested), {}
+    only_strings = all(map(_changes_only_strings, task.solution))
+    for file in task.solution:
+        old = Counter(_strings(file.removed))
+        old_words = stems(" ".join(old))
+        for string in Counter(_strings(file.added)) - old:
+            string = _unescaped(string)
+            pieces = [piece.strip() for piece in _PLACEHOLDER.split(string)]
+            pieces = [piece for piece in pieces if re.search(r"[^\W\d_]", piece)]
+            matched = [piece for piece in pieces if _occurs(piece, everything)]
+            if matched and matched == pieces and len(string) <= _MAX_TEXT_CHARACTERS:
+                shown = _PLACEHOLDER.sub(lambda mark: " " if mark[0][0] in "\\\n" else "{}", string)
+                parts = {shown.strip(): tuple(matched)}
+            else:  # the tests look for a part of it
+                inside = [text for text in tested if _is_phrase(text) and holds(string, text)]
+                parts = {text: (text,) for text in (*filter(_is_phrase, matched), *inside)}
+            for text, fixed in parts.items():
+                is_implied = only_strings and stems(text) <= old_words | task.topics
+                if not (is_implied or all(_is_stated(task, piece) for piece in fixed)):
+                    found[text] = ExpectedText(text, fixed, only_strings)
+    return list(found.values())
+
+
+def expected_flags(task: TaskText) -> list[str]:
+    """Return the new command-line flags that the tests pass and the solution defines."""
+    flags = {flag for text in _strings(task.failing.added) for flag in FLAG.findall(text)}
+    # Many parsers derive `--dry-run` from "dry-run", `dry_run` or `DryRun`.
+    added = (line for file in task.solution for line in file.added)
+    words = (word for line in added for word in (*line.names, *line.strings))
+    defined = {_letters(word) for word in words}
+    defined |= {_letters(flag) for line in task.added for flag in FLAG.findall(line.text)}
+    old = {_letters(name) for file in task.solution for line in file.before for name in line.names}
+    spelled = " ".join(_strings(task.added))
+    flags = {
+        flag
+        for flag in flags
+        if _letters(flag) in defined and not task.says(flag)
+        if _letters(flag) not in old or holds(spelled, flag[2:])
+    }
+    return sorted(task.not_in_tree(flags))
+
+
+def expected_errors(task: TaskText) -> list[str]:
+    """Return the error types that the tests expect and that the solution starts to raise."""
+    expected = {
+        name
+        for line in task.failing.added
+        if EXPECTS_ERROR.search(line.code + (line.parent.code if line.parent else ""))
+        for name in line.names
+        if _ERROR_TYPE.fullmatch(name)
+    }
+    raised = Counter(
+        name
+        for line in task.added
+        if not re.match(r"except|.*catch|rescue", line.code)
+        for name in line.names
+    )
+    raised -= Counter(
+        name for file in task.solution for line in file.removed for name in line.names
+    )
+    return sorted(name for name in expected if name in raised and not task.says(name))
+
+
+def expected_numbers(task: TaskText) -> list[str]:
+    """Return `NAME = VALUE` for each new numeric constant whose value the tests depend on."""
+    tested = _numbers(line.text for line in task.failing.added if line.code)
+    known = _numbers([task.instruction, task.instruction.replace(",", "")])
+    found = []
+    for line in task.added:
+        constant = re.search(_CONSTANT, line.code)
+        value = float(constant[2].replace("_", "")) if constant else 0
+        # A test of a limit often has only the first value beyond it.
+        if constant and value > 2 and value not in known and tested & {value, value + 1}:
+            found.append(f"{constant[1]} = {constant[2]}")
+    return found
+
+
+def _numbers(texts: Iterable[str]) -> set[float]:
+    return {float(each.replace("_", "")) for text in texts for each in re.findall(_NUMBER, text)}
+
+
+def _strings(lines: Iterable[Line]) -> list[str]:
+    return [text for line in lines if not IMPORT.match(line.code) for text in line.strings]
+
+
+def _unescaped(text: str) -> str:
+    """Return a string or a regular expression without its anchors and escaped punctuation."""
+    return re.sub(r"\\+([^\w\s])", r"\1", text.removeprefix("^").removesuffix("$"))
+
+
+def _occurs(piece: str, text: str) -> bool:
+    """Return whether `piece` is in `text` as whole words. A unit may follow its number."""
+    return piece in text and (holds(text, piece) or holds(re.sub(r"\d|\\[ntr]", " ", text), piece))
+
+
+def _is_phrase(text: str) -> bool:
+    words = re.findall(r"[^\W\d_]{2,}", text)
+    return len(words) >= 2 and 8 <= len(text) <= _MAX_TEXT_CHARACTERS and "\n" not in text
+
+
+def _is_stated(task: TaskText, piece: str) -> bool:
+    """Return whether the instruction has a text. A single word may be in another form."""
+    return task.says(piece.strip(" .:,'\"")) or (piece.isalpha() and stems(piece) <= task.topics)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[-_]", "", text).lower()
+
+
+def _changes_only_strings(file: ChangedFile) -> bool:
+    def shapes(lines: Iterable[Line]) -> set[str]:
+        return {re.sub(r'[\s,]|""', "", line.code) for line in lines} - {"", ":"}
+
+    return shapes(file.added) <= shapes(file.removed)
