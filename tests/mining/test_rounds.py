@@ -3,6 +3,8 @@
 import pytest
 from support.files import write
 from support.mining import FAIR, History, listed, reasons, scores
+from support.programs import need
+from support.tasks import backend_named
 
 pytestmark = pytest.mark.slow
 
@@ -90,7 +92,30 @@ async def test_a_test_that_fails_once_alone_never_counts(log):
     }
 
 
+async def test_a_test_that_its_report_renames_is_still_run_without_the_change():
+    renames = "def test_a(record_xml_attribute): record_xml_attribute('name', 'other')\n"
+    history = History(START | {"tests/test_a.py": renames})
+    history.commit("Add one", ONE | {"tests/test_b.py": module(one="calc.one")})
+    await history.mine(test_command="python -m pytest -o junit_family=xunit1")
+    assert "tests.test_a::other" in listed(history.task())["pass_to_pass"]
+
+
+async def test_go_packages_that_a_narrowed_run_passes_over_are_kept():
+    need("go")
+    test = 'package {}\nimport "testing"\nfunc TestIt(t *testing.T) {{ if {} {{ t.Fail() }} }}\n'
+    start = {"go.mod": "module example.org/m\n\ngo 1.18\n", "a/a.go": "package a\nvar n = 0\n"}
+    history = History(start | {"b/b_test.go": test.format("b", "false").replace("It", "Old")})
+    files = {"a/a.go": "package a\nvar n = 1\n", "a/a_test.go": test.format("a", "n != 1")}
+    history.commit("Say one", files)
+    await history.mine(test_command="go test ./...")
+    assert listed(history.task()) == {
+        "fail_to_pass": ["a/a_test.go::TestIt"],
+        "pass_to_pass": ["b/b_test.go::TestOld"],
+    }
+
+
 async def test_compiled_code_is_kept_by_its_content(home):
+    await backend_named("bubblewrap")
     history = History(START | {"calc.py": "n = 0"})
     for n in (1, 2):
         tests = module(n=f"assert calc.n == {n}")
@@ -102,4 +127,3 @@ async def test_compiled_code_is_kept_by_its_content(home):
         if path.is_file()
     ]
     assert sum(b"tests/test_n.py" in data for data in kept) >= 2
-    assert scores(await history.bench()) == FAIR

@@ -132,10 +132,11 @@ async def temporary_factory(runtime: Runtime) -> AsyncIterator[WorkspaceFactory]
     try:
         policy = replace(usual.policy, scratch=str(folder))
         factory = WorkspaceFactory(usual.store, usual.backend, policy, usual.require_trust)
-        key = key_of("compiled for mining", str(runtime.project.repository))
-        factory.compile_cache = await on_disk(
-            lambda: scratch.cached(key, lambda _: None), "keep a cache"
-        )
+        if usual.backend.capabilities.remap:  # compiled code holds the workspace's path
+            key = key_of("compiled for mining", str(runtime.project.repository))
+            factory.compile_cache = await on_disk(
+                lambda: scratch.cached(key, lambda _: None), "keep a cache"
+            )
         yield factory
     finally:
         await on_disk(lambda: scratch.delete(folder), "delete the workspace")

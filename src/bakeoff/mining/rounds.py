@@ -7,7 +7,7 @@ there does the whole suite run a second round.
 
 import time
 from collections.abc import Collection, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from bakeoff.core.testrun import TestId, TestRun
@@ -82,7 +82,7 @@ async def find_agreement(factory: WorkspaceFactory, change: Change) -> Agreement
         check = trial
     else:
         check = await _run_round(factory, change, deciding)
-        if len(check.after) >= len(first.after):  # the runner cannot be narrowed
+        if _size(check.after) >= _size(first.after):  # the runner cannot be narrowed
             return _agree([first, check])
         doubtful |= first.differences(check, deciding)
     if not doubtful:
@@ -120,7 +120,12 @@ async def _first_round(factory: WorkspaceFactory, change: Change) -> Round:
         raise Dropped("fails_after", first_failure(after))
     # No test is left out, but the runner need not build the cases that the project deselects.
     before = await run_tests(factory, change, solved=False, only=after.results.keys())
-    return Round(change, before, after, seconds=seconds)
+    first = Round(change, before, after, seconds=seconds)
+    functions = {test.without_parameters for test in before.results}
+    if any(test.without_parameters not in functions for test in after.passed - first.fixed):
+        # The report may name a test otherwise than the runner does, so that it was left out.
+        return replace(first, before=await run_tests(factory, change, solved=False))
+    return first
 
 
 async def _run_round(
@@ -150,6 +155,11 @@ def _agree(
         raise Dropped("flaky")
     kept = frozenset.intersection(*(each.kept for each in rounds)) - flaky - {WHOLE_SUITE}
     return Agreement(rounds[0], fixed, kept, passes_alone)
+
+
+def _size(run: TestRun) -> int:
+    """Return the number of tests that ran, without the records about files or the command."""
+    return sum(bool(test.name) for test in run.results.keys() - run.skipped - {WHOLE_SUITE})
 
 
 def _ran_and_failed(run: TestRun) -> bool:
