@@ -5,13 +5,13 @@ import tomllib
 
 import pytest
 from support.heard import Heard
-from support.mining import FAIR, History, project, scores
+from support.mining import FAIR, LONG, History, project, scores
 
 from bakeoff.admin.history import list_runs, locate, show
 from bakeoff.admin.prune import prune
 from bakeoff.core.errors import UsageError
-from bakeoff.mining.instruction import replace_instruction
 from bakeoff.scripted import Reply, ScriptedServer, Tokens
+from bakeoff.tasks.writing import write_instruction
 
 ISSUE = "Each word needs a file."
 
@@ -20,8 +20,18 @@ def asking(server, **options):
     return {"models": ["scripted"], "base_url": server.url, "max_parallel": 1, **options}
 
 
+def is_review(request):
+    return "gives_fix_away" in request.text
+
+
+def reviewing(script, verdict='{"missing": [], "gives_fix_away": ""}'):
+    """Answer each review with `verdict` at no cost, and each rewrite by `script`."""
+    free = Reply(verdict, usage=Tokens(10, 10, cost=0.0))
+    return lambda request: free if is_review(request) else script(request)
+
+
 def at_a_dollar(text, **more):
-    return ScriptedServer(lambda _: Reply(text, usage=Tokens(10, 10, cost=1.0), **more))
+    return ScriptedServer(reviewing(lambda _: Reply(text, usage=Tokens(10, 10, cost=1.0), **more)))
 
 
 async def test_a_model_rewrites_instructions_within_the_budget_and_is_paid_once():
@@ -36,7 +46,7 @@ async def test_a_model_rewrites_instructions_within_the_budget_and_is_paid_once(
         assert (stopped.exit_status, stopped.extra["spend"]) == (1, {"run_usd": 2.0})
         assert project(history.task("add-one"))["metadata"]["instruction"] == "messages"
         finished = await history.mine(asking(server))
-    assert len(server.requests) == 3
+    assert sum(not is_review(request) for request in server.requests) == 3
     assert "+three" in server.requests[0].text and "Add three" in server.requests[0].text
     assert [commit.cost_usd for commit in finished.commits if commit.task] == [0, 1, 1, 1]
     runs = list_runs(history.root).extra["runs"]
@@ -90,10 +100,28 @@ async def test_a_model_that_only_thought_is_asked_again_with_more_room():
 
     history = History()
     history.add("one")
-    async with ScriptedServer(script) as server:
+    async with ScriptedServer(reviewing(script)) as server:
         result = await history.mine(asking(server))
     assert (history.task() / "instruction.md").read_text() == f"{ISSUE}\n"
     assert result.commits[0].cost_usd == 2
+
+
+@pytest.mark.slow
+async def test_a_review_adds_behaviour_and_is_repeated_only_if_it_gave_no_verdict():
+    history = History()
+    history.add("one")
+    gap = '{"missing": [{"behaviour": "It is lower case.", "reveals_fix": false}]'
+    verdict = gap + ', "gives_fix_away": ""}'
+    for reply, calls, status in (
+        ("Fine!", 2, "unknown"),
+        (verdict, 1, "passed"),
+        ("", 0, "passed"),
+    ):
+        async with ScriptedServer(reviewing(lambda _: Reply(LONG.format("one")), reply)) as server:
+            await history.mine(asking(server))
+        assert len(server.requests) == calls
+        assert project(history.task())["metadata"]["fairness"] == status
+    assert (history.task() / "instruction.md").read_text().endswith("- It is lower case.\n")
 
 
 async def test_a_refused_call_ends_the_rewriting_and_keeps_the_tasks():
@@ -110,7 +138,9 @@ def test_a_hand_edited_task_file_keeps_its_comments_and_gets_a_new_version(tmp_p
     file = tmp_path / "project.toml"
     text = "[project]\r\nversion=3 # mine\r\n[metadata]\r\ninstruction\xa0= 'messages'\r\n"
     file.write_bytes(text.encode("utf-16"))
-    replace_instruction(tmp_path, "New", 'a "model"')
+    write_instruction(
+        tmp_path, "New", {"instruction": "model", "model": 'a "model"', "thin": False}
+    )
     assert "# mine" in file.read_text()
     assert tomllib.loads(file.read_text()) == {
         "project": {"version": 4},
@@ -122,5 +152,5 @@ def test_a_hand_edited_task_file_keeps_its_comments_and_gets_a_new_version(tmp_p
 def test_a_broken_task_file_is_named_and_nothing_is_replaced(tmp_path, text):
     (tmp_path / "project.toml").write_text(text)
     with pytest.raises(UsageError, match=r"project\.toml: cannot update it"):
-        replace_instruction(tmp_path, "New", "model")
+        write_instruction(tmp_path, "New", {"model": "model"})
     assert [path.read_text() for path in tmp_path.iterdir()] == [text]

@@ -57,6 +57,7 @@ def test_a_pytest_project_is_mined_benchmarked_and_left_as_it_was():
     task = history.task("add-double-")
     assert "Kept 1 task of 2 commits." in ran.stdout
     assert project(task)["metadata"]["thin"] is True
+    assert f"Flagged, 1 task:\n  {task.name}" in ran.stdout
     assert listed(task) == {
         "fail_to_pass": ["tests.test_double::test_double"],
         "pass_to_pass": ["tests.test_add::test_add", "tests.test_z::test_last"],

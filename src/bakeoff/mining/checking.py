@@ -39,6 +39,7 @@ class Instruction:
             "model": self.model,
             "thin": self.is_thin,
             "review_reasons": list(self.review_reasons) or None,
+            "review_hash": instruction_hash(self.text) if self.review_reasons else None,
         }
 
 
@@ -68,10 +69,9 @@ def commit_instruction(
 
 
 def require_passed(finding: Finding, reason: str) -> None:
-    """Raise `Dropped` unless a check passed: with `reason` if it flagged the task."""
+    """Raise `Dropped` with `reason` unless a check passed."""
     if finding.status != "passed":
-        detail = one_line("; ".join(finding.reasons), 400)
-        raise Dropped(reason if finding.status == "flagged" else "unchecked", detail)
+        raise Dropped(reason, one_line("; ".join(finding.reasons), 400))
 
 
 async def change_strength(factory: WorkspaceFactory, change: Change, proof: Proof) -> Finding:

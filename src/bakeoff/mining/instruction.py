@@ -3,11 +3,7 @@
 import asyncio
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from bakeoff.config.schema import read_toml_text
-from bakeoff.core.errors import UsageError
-from bakeoff.core.files import write_atomic
 from bakeoff.mining.change import Change
 from bakeoff.quality.model_call import ModelCall
 from bakeoff.storage import diff
@@ -69,24 +65,3 @@ def _quotes_patch(written: str, patch: str, public: str) -> bool:
     code = {line for line in added if len(line) >= 12 and re.search(r"[=(]|^return ", line)}
     code = {line for line in code if line not in public}
     return bool(code) and sum(line in written for line in code) >= min(_QUOTED_LINES, len(code))
-
-
-def replace_instruction(folder: Path, text: str, model: str) -> None:
-    """Replace a task's instruction, and mark it in project.toml as written by `model`.
-
-    The task's version goes up, because the old instruction may already have results.
-    """
-    import tomlkit
-
-    file = folder / "project.toml"
-    try:
-        document = tomlkit.parse(read_toml_text(file, "task file"))
-        project = document.setdefault("project", {})
-        if (version := str(project.get("version", 1))).isdecimal():
-            project["version"] = int(version) + 1
-        metadata = document.setdefault("metadata", {})
-        metadata.update(instruction="model", model=model, thin=False)
-    except (AttributeError, tomlkit.exceptions.TOMLKitError) as error:
-        raise UsageError(f"{file}: cannot update it: {error}", "correct it") from None
-    write_atomic(file, tomlkit.dumps(document))
-    write_atomic(folder / "instruction.md", text)

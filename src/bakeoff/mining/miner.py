@@ -87,7 +87,7 @@ class Miner:
             return
         async with asyncio.TaskGroup() as group:
             for key, commit in self.seen.items():
-                if not (self.journal.entries[key].reason or self.journal.entries[key].model):
+                if not self.journal.entries[key].reason:
                     job = partial(self._updater.rewrite, commit, self.rewriter)
                     await self._scheduler.start_job(group, job)
 
@@ -128,7 +128,7 @@ class Miner:
             if not entry.model and (lookup.has_files or (lookup.uses_gh and entry.awaits_gh)):
                 await self._updater.add_issues(commit, lookup)
             if self._fair_only:
-                if self.rewriter and not entry.model:
+                if self.rewriter:
                     await self._updater.rewrite(commit, self.rewriter)
                 await self._updater.check(commit)
         except (BakeoffError, Stop) as error:
@@ -184,7 +184,7 @@ class Miner:
                 require_passed(instruction.fairness, "unfair")
             strength = await change_strength(factory, change, proof)
         if self._fair_only:
-            require_passed(strength, "weak")
+            require_passed(strength, "weak" if strength.status == "flagged" else "unchecked")
             if self.rewriter:
                 asked = (commit, change, instruction.text, proof.fail_to_pass)
                 instruction = await self.rewriter.rewrite(*asked) or instruction

@@ -1,4 +1,4 @@
-"""Has a model rewrite the instructions of one `tasks mine` command, until it has to stop."""
+"""Has a model rewrite and review the instructions of one `tasks mine` command."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -14,8 +14,11 @@ from bakeoff.engine.runtime import Runtime
 from bakeoff.mining.change import Change
 from bakeoff.mining.checking import Instruction, complete_instruction
 from bakeoff.mining.history import Commit
-from bakeoff.mining.instruction import Rewrite
+from bakeoff.mining.instruction import Rewrite, compose_instruction
 from bakeoff.mining.journal import COMMAND, MiningJournal
+from bakeoff.quality.findings import NO_VERDICT, Finding
+from bakeoff.quality.model_call import ModelCall
+from bakeoff.quality.review import Review, review_fairness
 
 
 @dataclass
@@ -32,7 +35,7 @@ class Rewriter:
     async def rewrite(
         self, commit: Commit, change: Change, text: str, failing: Sequence[str]
     ) -> Instruction | None:
-        """Return the model's instruction in place of `text`, or None if there is no usable one.
+        """Return the model's reviewed instruction in place of `text`, or None if it wrote none.
 
         What it cost is added to the commit's entry in the journal.
         """
@@ -43,9 +46,7 @@ class Rewriter:
         try:
             written, problem = await rewrite.ask(change, text)
         except Stop as stop:
-            message = f"{stop.message}; some tasks keep their commits' messages"
-            hint = stop.hint or "the same command resumes from here"
-            self.error = self.error or BakeoffError(message, hint)
+            self._stop(stop)
             return None
         finally:
             self.journal.charge(commit.key, rewrite.usage.cost_usd)
@@ -55,7 +56,33 @@ class Rewriter:
             return None
         parts = (project.store, change, written, "model", failing)
         instruction = await asyncio.to_thread(complete_instruction, *parts)
-        return replace(instruction, model=model, is_thin=False)
+        instruction = replace(instruction, model=model, is_thin=False)
+        return await self.review(commit, change, instruction, failing)
+
+    async def review(
+        self, commit: Commit, change: Change, instruction: Instruction, failing: Sequence[str]
+    ) -> Instruction:
+        """Return an instruction with the behaviour that the model finds missing, or flagged."""
+        call = ModelCall(self.runtime, self._started_run(), self.writer)
+        task = replace(change.task(), instruction=instruction.text)
+        try:
+            review = await review_fairness(call, task, change.source, failing)
+        except Stop as stop:  # the rewritten text is paid for, so it is kept
+            self._stop(stop)
+            review = Review(problems=(f"{NO_VERDICT}: {stop.message}",))
+        finally:
+            self.journal.charge(commit.key, call.usage.cost_usd)
+        return replace(
+            instruction,
+            text=compose_instruction(instruction.text, review.additions),
+            fairness=Finding.of([*instruction.fairness.reasons, *review.problems]),
+            review_reasons=review.problems,
+        )
+
+    def _stop(self, stop: Stop) -> None:
+        message = f"{stop.message}; some tasks keep their commits' messages or are not reviewed"
+        hint = stop.hint or "the same command resumes from here"
+        self.error = self.error or BakeoffError(message, hint)
 
     def _started_run(self) -> Run:
         """Return the run under which `bakeoff list` shows what the calls cost."""

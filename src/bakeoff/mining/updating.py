@@ -15,8 +15,9 @@ from bakeoff.mining.journal import MiningJournal
 from bakeoff.mining.proof import temporary_factory
 from bakeoff.mining.recipe import Recipe
 from bakeoff.mining.rewriting import Rewriter
+from bakeoff.mining.suite import findings_in
 from bakeoff.quality.checks import fairness_of, strength_of
-from bakeoff.quality.findings import Findings, is_as_written
+from bakeoff.quality.findings import NO_VERDICT, Finding, Findings, is_as_written
 from bakeoff.tasks import LoadedTask, load_task
 from bakeoff.tasks.writing import update_metadata, write_instruction
 from bakeoff.workspaces import solve
@@ -47,11 +48,20 @@ class TaskUpdater:
         self.journal.update(commit.key, awaits_gh=issues is None)
 
     async def rewrite(self, commit: Commit, rewriter: Rewriter) -> None:
-        """Have the model rewrite the instruction of a commit's task."""
-        if not rewriter.error and (loaded := await self._load_unedited(commit)):
+        """Have the model rewrite a task's instruction, or repeat a review that gave no verdict."""
+        model = self.journal.entries[commit.key].model
+        reasons = findings_in(self._folder(commit)).fairness.reasons
+        others = [reason for reason in reasons if not reason.startswith(NO_VERDICT)]
+        if rewriter.error or (model and len(others) == len(reasons)):
+            return
+        if loaded := await self._load_unedited(commit):
             change = await asyncio.to_thread(self.checkouts.change, commit, self.recipe)
-            parts = (commit, change, loaded.task.instruction, _failing(loaded))
-            if instruction := await rewriter.rewrite(*parts):
+            text, failing = loaded.task.instruction, _failing(loaded)
+            if model:
+                written = Instruction(text, "model", Finding.of(others), model=model)
+                reviewed = await rewriter.review(commit, change, written, failing)
+                self._replace(commit, loaded, reviewed)
+            elif instruction := await rewriter.rewrite(commit, change, text, failing):
                 self._replace(commit, loaded, instruction)
 
     async def check(self, commit: Commit) -> None:
@@ -85,7 +95,11 @@ class TaskUpdater:
     def _replace(self, commit: Commit, loaded: LoadedTask, instruction: Instruction) -> None:
         folder = self._folder(commit)
         findings = replace(Findings.from_labels(loaded.labels), fairness=instruction.fairness)
-        write_instruction(folder, instruction.text, instruction.metadata() | findings.metadata())
+        metadata = instruction.metadata() | findings.metadata()
+        if instruction.text == loaded.task.instruction:
+            update_metadata(folder / "project.toml", metadata)
+        else:
+            write_instruction(folder, instruction.text, metadata)
         self.journal.update(commit.key, model=instruction.model, thin=instruction.is_thin)
         self.runtime.project.observer.working(f"rewrote the instruction of {folder.name}")
 

@@ -9,6 +9,8 @@ from bakeoff.core.codec import encode
 from bakeoff.tasks.metadata import Labels
 
 Status: TypeAlias = Literal["passed", "flagged", "unknown"]
+NO_VERDICT = "the review gave no verdict"
+"""The start of a reason that says nothing about the task itself."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,9 @@ class Finding:
 
     @classmethod
     def of(cls, problems: Sequence[str]) -> Self:
-        """Return the finding of a check that ran to its end."""
+        """Return the finding of a check that reported these problems."""
+        if problems and all(problem.startswith(NO_VERDICT) for problem in problems):
+            return cls("unknown", tuple(problems))
         return cls("flagged" if problems else "passed", tuple(problems))
 
 
