@@ -142,6 +142,7 @@ async def test_a_suite_of_the_first_release_resumes_and_gets_findings(tmp_path):
     result = await history.mine(fair_only=True, issues=[tmp_path / "issues.json"])
     assert result.findings[task.name].status == "passed"
     assert project(task)["project"]["version"] == 2
+    assert {"date", "language"} < project(task)["metadata"].keys()
 
 
 @pytest.mark.parametrize(

@@ -78,9 +78,10 @@ async def bench(request: BenchRequest, options: Options, observer: Observer) -> 
         if options.resume or request.regrade:
             raise UsageError("--redo goes with neither --resume nor --regrade", "give one of them")
         options = replace(options, resume=request.redo)
-    if options.resume and request.exclude_task:
-        hint = "repeat the first command with --exclude-task; it runs only what is missing"
-        raise UsageError("--exclude-task cannot change a run that is resumed by its id", hint)
+    if options.resume and (request.exclude_task or request.fair_only):
+        flag = "--exclude-task" if request.exclude_task else "--fair-only"
+        hint = f"repeat the first command with {flag}; it runs only what is missing"
+        raise UsageError(f"{flag} cannot change a run that is resumed by its id", hint)
     project, loaded, notes = await asyncio.to_thread(_open_project, request, options, observer)
     with project:
         notes.show(observer)

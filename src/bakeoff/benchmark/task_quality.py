@@ -1,13 +1,12 @@
 """The part of `tasks check` that reports fairness and strength, and records them in the task."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import get_args
 
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.errors import BakeoffError, UsageError
-from bakeoff.quality.facts import commit_facts, patch_facts
-from bakeoff.quality.findings import Findings, Status, is_mined
+from bakeoff.quality.facts import missing_facts
+from bakeoff.quality.findings import Findings, Status
 from bakeoff.storage import Store
 from bakeoff.tasks import LoadedTask, load_task, project_file
 from bakeoff.tasks.writing import update_metadata
@@ -54,10 +53,7 @@ def record_findings(
     for key in ("quality", "fairness", "strength"):
         if not set(labels.get(key, ())) <= set(get_args(Status)):
             raise UsageError(f'its [metadata] has its own "{key}"; rename that key')
-    facts = patch_facts(store, reference) if reference else {}
-    if is_mined(labels) and "commit" in labels and task.environment.mount:
-        facts |= commit_facts(Path(task.environment.mount), labels["commit"][0])
-    values = {key: value for key, value in facts.items() if key not in labels}
+    values = missing_facts(store, loaded, reference)
     is_hashed = bool(task.verifier and task.verifier.format == "json")
     try:
         saved, before = file.read_bytes(), load_task(folder, store).task

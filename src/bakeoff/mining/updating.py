@@ -17,6 +17,7 @@ from bakeoff.mining.recipe import Recipe
 from bakeoff.mining.rewriting import Rewriter
 from bakeoff.mining.suite import findings_in
 from bakeoff.quality.checks import fairness_of, strength_of
+from bakeoff.quality.facts import missing_facts
 from bakeoff.quality.findings import NO_VERDICT, Finding, Findings, is_as_written
 from bakeoff.tasks import LoadedTask, load_task
 from bakeoff.tasks.writing import update_metadata, write_instruction
@@ -81,8 +82,8 @@ class TaskUpdater:
             ):
                 await factory.prepare(task)
                 findings = replace(findings, strength=await strength_of(factory, task, reference))
-        if findings != before:
-            update_metadata(folder / "project.toml", findings.metadata())
+        facts = await asyncio.to_thread(missing_facts, project.store, loaded, reference)
+        update_metadata(folder / "project.toml", facts | findings.metadata())
 
     async def _load_unedited(self, commit: Commit) -> LoadedTask | None:
         project, folder = self.runtime.project, self._folder(commit)

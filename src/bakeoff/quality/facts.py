@@ -5,7 +5,9 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 
 from bakeoff.core.candidate import Candidate
+from bakeoff.quality.findings import is_mined
 from bakeoff.storage import Store, ask_git, diff
+from bakeoff.tasks import LoadedTask
 
 _SUFFIXES = {
     "python": ".py .pyi .pyx",
@@ -30,6 +32,17 @@ _SUFFIXES = {
 _LANGUAGES = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _SIZES = (("small", 10), ("medium", 100))
 """The most changed lines of each size but `large`."""
+
+
+def missing_facts(
+    store: Store, loaded: LoadedTask, reference: Candidate | None
+) -> dict[str, object]:
+    """Return the facts that a task's metadata lacks. A key that it has is left to its author."""
+    labels, repository = loaded.labels, loaded.task.environment.mount
+    facts = patch_facts(store, reference) if reference else {}
+    if is_mined(labels) and "commit" in labels and repository:
+        facts |= commit_facts(Path(repository), labels["commit"][0])
+    return {key: value for key, value in facts.items() if key not in labels}
 
 
 def patch_facts(store: Store, reference: Candidate) -> dict[str, object]:

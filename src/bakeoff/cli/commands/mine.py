@@ -92,8 +92,11 @@ def _show(console: "Console", result: "MineResult") -> None:
         cost = "its cost is unknown" if is_unknown else f"this command spent {spent}"
         lines.append(f"A model wrote {count(written, 'instruction')}; {cost}.")
     lines += _findings_lines(result.findings, result.root)
-    if any(commit.reason == "unfair" for commit in result.commits) and not written:
-        lines.append("--issues FILE or --model MODEL may make unfair commits fair.")
+    has_unfair = any(commit.reason == "unfair" for commit in result.commits) or any(
+        findings.fairness.status == "flagged" for findings in result.findings.values()
+    )
+    if has_unfair and not written:
+        lines.append("For better instructions, run this again with --issues FILE or --model MODEL.")
     statuses = {findings.status for findings in result.findings.values()}
     lines += [_next_step(result.root, statuses)] if kept else []
     console.print(printable("\n".join(lines)), soft_wrap=True)
