@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from support.containers import IMAGE, use_podman
+from support.harbor import make_harbor_task
 from support.programs import need
 from support.tasks import BUGGY, FIXED, Grader, make_task
 
@@ -10,7 +12,7 @@ from bakeoff.core.candidate import Candidate
 from bakeoff.quality.strength import check_strength
 from bakeoff.verify import examine
 from bakeoff.verify.running import VerifierRun
-from bakeoff.workspaces import solve
+from bakeoff.workspaces import prune_images, solve
 
 pytestmark = pytest.mark.slow
 PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q"
@@ -177,4 +179,22 @@ async def test_a_value_in_a_table_is_learned_from_the_failure(tmp_path):
         "def test_add(a, b, total):\n    assert add(a, b) == total\n"
     )
     found = await check(tmp_path, {"verifier/test_calc.py": test}, PYTEST)
+    assert found.reason == "the tests accept `return 5` as the whole body of `add` in calc.py"
+
+
+async def test_a_harbor_task_is_weakened_in_its_image(tmp_path, monkeypatch):
+    use_podman(monkeypatch, tmp_path)
+    files = {
+        "environment/Dockerfile": f"FROM {IMAGE}\nWORKDIR /app\n",
+        "solution/solve.sh": f"#!/bin/bash\nprintf '{FIXED}' > calc.py\n",
+        "tests/check.py": "from calc import add\nassert add(2, 3) == 5\n",
+        "tests/test.sh": "#!/bin/bash\nPYTHONPATH=. python3 /tests/check.py\n"
+        "echo $((! $?)) > /logs/verifier/reward.txt\n",
+    }
+    grader = await Grader.open(tmp_path, "container")
+    task = grader.load(make_harbor_task(more=files).absolute())
+    try:
+        found = await check_strength(grader.factory, task, await solve(grader.factory, task))
+    finally:
+        await prune_images(grader.factory.store)
     assert found.reason == "the tests accept `return 5` as the whole body of `add` in calc.py"

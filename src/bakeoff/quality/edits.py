@@ -11,16 +11,9 @@ from typing import NamedTuple
 from bakeoff.core.candidate import Entry
 from bakeoff.core.files import MB
 from bakeoff.storage import Store
-from bakeoff.workspaces.ecosystems.c.syntax import CSyntax
-from bakeoff.workspaces.ecosystems.go.syntax import GoSyntax
-from bakeoff.workspaces.ecosystems.java.syntax import JavaSyntax
-from bakeoff.workspaces.ecosystems.node.syntax import JavaScriptSyntax
-from bakeoff.workspaces.ecosystems.python.syntax import PythonSyntax
-from bakeoff.workspaces.ecosystems.ruby.syntax import RubySyntax
-from bakeoff.workspaces.ecosystems.rust.syntax import RustSyntax
+from bakeoff.workspaces.ecosystems import ecosystems
 from bakeoff.workspaces.ecosystems.syntax import Function, Source, Syntax
 
-_SYNTAXES = (PythonSyntax, JavaScriptSyntax, RustSyntax, CSyntax, JavaSyntax, RubySyntax, GoSyntax)
 _CLOSING = re.compile(r"(?:[\s)\]},;]|end\b)*")
 
 
@@ -129,7 +122,7 @@ def lines_of(source: Source) -> list[Line]:
 def syntax_of(path: str) -> Syntax | None:
     """Return the syntax of a file's language, if an ecosystem knows it."""
     suffix = PurePosixPath(path).suffix
-    known = (each() for each in _SYNTAXES)
+    known = (ecosystem.syntax for ecosystem in ecosystems())
     return next((syntax for syntax in known if syntax and suffix in syntax.lexers), None)
 
 

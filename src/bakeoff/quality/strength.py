@@ -21,7 +21,6 @@ from bakeoff.verify.running import VerifierRun
 from bakeoff.workspaces import WorkspaceFactory
 
 _MIN_TIMEOUT_SECONDS = 10
-_DEFAULT_TIMEOUT_SECONDS = 120
 _MAX_FURTHER_GUESSES = 2
 _COPY_FILES = """#!/bin/sh
 set -e
@@ -149,10 +148,9 @@ class _Judge:
     ) -> VerifierResult | None:
         """Run the verifier with a short time limit. Return None if the candidate breaks the run."""
         assert self.task.verifier
-        limit: float = _DEFAULT_TIMEOUT_SECONDS
+        limit = self.task.verifier.timeout_seconds
         if self.seconds is not None:
-            limit = max(_MIN_TIMEOUT_SECONDS, math.ceil(3 * self.seconds))
-        limit = min(limit, self.task.verifier.timeout_seconds)
+            limit = min(limit, max(_MIN_TIMEOUT_SECONDS, math.ceil(3 * self.seconds)))
         task = replace(self.task, verifier=replace(self.task.verifier, timeout_seconds=limit))
         outcome = await VerifierRun(self.factory, task, candidate, only=only).outcome()
         self.messages = [failure.message for failure in outcome.tests.failures]

@@ -62,6 +62,7 @@ def _new_statements(file: EditedFile, hunk: Hunk, new: set[Line]) -> Iterator[Pa
             is_part = _gains_branches(file, function) and _branches(hunk.new) > _branches(hunk.old)
         else:
             is_part = not hunk.old and _adds_a_step(file, function, line)
+            is_part = is_part and not _calls_moved_code(file, line, new)
         if is_part and line in new and in_hunk.issuperset(counted) and not function.is_expression:
             span = (line.start, done := statement[-1].end)
             replacement = file.syntax.disabled(file.new.text[slice(*span)])
@@ -74,6 +75,17 @@ def _adds_a_step(file: EditedFile, function: Function, line: Line) -> bool:
         return False
     variable = re.match(r"(?:[\w<>\[\]*&]+[ ,]+)*?\*?(\w+)\s*(?::[^=]*)?=(?!=)", line.bare)
     return not variable or variable[1] in re.findall(r"\w+", file.old.bare[old.start : old.body[1]])
+
+
+def _calls_moved_code(file: EditedFile, line: Line, new: set[Line]) -> bool:
+    """Return whether a line calls a function that was extracted from old code."""
+    words = re.findall(r"\w+", line.bare)
+    return any(
+        function.body[0] <= each.start < function.body[1] and not (each in new or each.only_closes)
+        for function in file.changed_functions
+        if function.name in words and not file.before(function)
+        for each in file.lines
+    )
 
 
 def _corrections(file: EditedFile, hunk: Hunk, new: set[Line]) -> Iterator[Part]:

@@ -20,6 +20,7 @@ from bakeoff.storage.globs import has_magic
 from bakeoff.workspaces.ecosystems.installer import Installer
 from bakeoff.workspaces.ecosystems.mixed_files import MixedFiles
 from bakeoff.workspaces.ecosystems.reporter import Reporter
+from bakeoff.workspaces.ecosystems.syntax import Syntax
 
 ImportCheck = Callable[[Sandbox, Path], Awaitable[None]]
 """Takes a sandbox and the workspace's path in it. Raises `UsageError` if the check fails."""
@@ -185,6 +186,8 @@ class Ecosystem:
     name: str = ""
     manifests: tuple[str, ...] = ()
     """Names or globs of the files that mark the root of a project, such as `Cargo.toml`."""
+    syntax: Syntax | None = None
+    """How the language writes functions, which the strength check of tasks needs."""
 
     # Tests
     test_command: str = ""

@@ -71,7 +71,7 @@ class Syntax:
             end = min(start + len(token), len(text))
             if kind in String.Doc or (kind in Comment and kind not in Comment.Preproc):
                 comments.append((start, end))
-            elif kind in String:
+            elif kind in String and kind not in String.Symbol:
                 joins = strings and strings[-1][1] == start
                 strings.append((strings.pop()[0] if joins else start, end))
         code = blanked(text, comments)

@@ -10,10 +10,12 @@ from bakeoff.workspaces.ecosystems.c.cmake_settings import (
     restore_presets,
 )
 from bakeoff.workspaces.ecosystems.c.ctest_reporter import CTestReporter
+from bakeoff.workspaces.ecosystems.c.syntax import CSyntax
 
 
 class CMake(Ecosystem):
     name = "c"
+    syntax = CSyntax()
     manifests = ("CMakeLists.txt", "meson.build")
 
     test_command = checks.cmake_command()

@@ -21,6 +21,7 @@ from bakeoff.workspaces.ecosystems.base import (
 from bakeoff.workspaces.ecosystems.go import checks
 from bakeoff.workspaces.ecosystems.go.install import GoInstaller
 from bakeoff.workspaces.ecosystems.go.reporter import GoTestReporter
+from bakeoff.workspaces.ecosystems.go.syntax import GoSyntax
 
 _MODULE = re.compile(r'(?m)^module\s+"?([\w.~/-]+?)(?:/v\d+)?"?(?:\s|$)')
 _MIRROR_VARIABLES = ("GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRIVATE")
@@ -28,6 +29,7 @@ _MIRROR_VARIABLES = ("GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRIVATE"
 
 class Go(Ecosystem):
     name = "go"
+    syntax = GoSyntax()
     manifests = ("go.mod", "go.work")
     installer = GoInstaller()
 

@@ -18,12 +18,14 @@ from bakeoff.workspaces.ecosystems.java.gradle_settings import restore_gradle_sc
 from bakeoff.workspaces.ecosystems.java.install import JavaInstaller
 from bakeoff.workspaces.ecosystems.java.maven_settings import restore_pom
 from bakeoff.workspaces.ecosystems.java.reporters import GradleReporter, MavenReporter
+from bakeoff.workspaces.ecosystems.java.syntax import JavaSyntax
 
 _SDKMAN = Folder("SDKMAN_DIR", ".sdkman", "candidates")
 
 
 class Java(Ecosystem):
     name = "java"
+    syntax = JavaSyntax()
     manifests = ("pom.xml", *checks.GRADLE_SCRIPTS)
     installer = JavaInstaller()
 

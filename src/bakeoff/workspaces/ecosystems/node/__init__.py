@@ -24,6 +24,7 @@ from bakeoff.workspaces.ecosystems.base import (
 from bakeoff.workspaces.ecosystems.node import checks, versions
 from bakeoff.workspaces.ecosystems.node.install import NodeInstaller
 from bakeoff.workspaces.ecosystems.node.reporter import NodeReporter
+from bakeoff.workspaces.ecosystems.node.syntax import JavaScriptSyntax
 
 _TEST_SCRIPT_NAME = re.compile(r"(pre|post)?test\b")
 
@@ -66,6 +67,7 @@ def _restore_vite_config(before: str, after: str) -> str:
 
 class JavaScript(Ecosystem):
     name = "node"
+    syntax = JavaScriptSyntax()
     manifests = ("package.json", "pnpm-workspace.yaml")
     installer = NodeInstaller()
 

@@ -34,6 +34,7 @@ from bakeoff.workspaces.ecosystems.python import checks, poetry
 from bakeoff.workspaces.ecosystems.python.install import PythonInstaller
 from bakeoff.workspaces.ecosystems.python.reporter import PythonReporter
 from bakeoff.workspaces.ecosystems.python.settings import RUNNER_SETTINGS
+from bakeoff.workspaces.ecosystems.python.syntax import PythonSyntax
 
 _MIRROR_VARIABLES = (
     *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_FIND_LINKS", "PIP_NO_INDEX"),
@@ -57,6 +58,7 @@ _NOT_THE_PROJECT = {
 
 class Python(Ecosystem):
     name = "python"
+    syntax = PythonSyntax()
     manifests = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
     installer = PythonInstaller()
 

@@ -12,6 +12,7 @@ from bakeoff.workspaces.ecosystems.ruby import checks
 from bakeoff.workspaces.ecosystems.ruby.install import BundlerInstaller
 from bakeoff.workspaces.ecosystems.ruby.minitest_reporter import MinitestReporter
 from bakeoff.workspaces.ecosystems.ruby.rspec_reporter import RSpecReporter
+from bakeoff.workspaces.ecosystems.ruby.syntax import RubySyntax
 
 _RAKE_STATEMENT = re.compile(
     r"(?P<task>^(?P<indent>[ \t]*)RSpec::Core::RakeTask\.new\b"
@@ -32,6 +33,7 @@ def _restore_rakefile(before: str, after: str) -> str:
 
 class Ruby(Ecosystem):
     name = "ruby"
+    syntax = RubySyntax()
     manifests = ("Gemfile", "*.gemspec", ".rspec", "Rakefile")
     installer = BundlerInstaller()
 

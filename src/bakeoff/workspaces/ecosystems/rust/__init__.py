@@ -18,11 +18,13 @@ from bakeoff.workspaces.ecosystems.rust import checks
 from bakeoff.workspaces.ecosystems.rust.install import CargoInstaller
 from bakeoff.workspaces.ecosystems.rust.manifest import CargoManifest, restore_test_settings
 from bakeoff.workspaces.ecosystems.rust.reporter import CargoTestReporter
+from bakeoff.workspaces.ecosystems.rust.syntax import RustSyntax
 from bakeoff.workspaces.ecosystems.rust.unit_tests import RustSource
 
 
 class Rust(Ecosystem):
     name = "rust"
+    syntax = RustSyntax()
     manifests = ("Cargo.toml",)
     installer = CargoInstaller()
 

@@ -3,15 +3,8 @@
 import re
 from dataclasses import replace
 
-from bakeoff.workspaces.ecosystems.syntax import (
-    Function,
-    Source,
-    Syntax,
-    blanked,
-    closing_bracket,
-)
-
-_TEST_ITEM = r"#\[(?:cfg\((?:all\()?test\b|(?:\w+::)*test\b)[^;{]*[;{]"
+from bakeoff.workspaces.ecosystems.rust.unit_tests import RustSource
+from bakeoff.workspaces.ecosystems.syntax import Function, Source, Syntax, blanked
 
 
 class RustSyntax(Syntax):
@@ -35,12 +28,7 @@ class RustSyntax(Syntax):
 
     def read(self, path: str, text: str) -> Source:
         code, bare = self.without_comments(path, text)
-        tests = [
-            (item.start(), closing_bracket(bare, item.end() - 1) + 1)
-            if item[0].endswith("{")
-            else item.span()
-            for item in re.finditer(_TEST_ITEM, bare)
-        ]
+        tests = RustSource().test_spans(text)
         bare = blanked(bare, tests)
         inline = "\n".join(text[start:end] for start, end in tests)
         return Source(text, blanked(code, tests), bare, (*self.find_functions(bare),), inline)
