@@ -421,3 +421,26 @@ def test_a_review_adds_behaviour_but_never_the_solution(make):
 def test_a_bad_reply_to_a_review_is_never_taken_as_fair(make, reply):
     review = read_review(reply, TaskText.read(*make(CLEAR, BOX, GUARD, GUARD_TEST), ()))
     assert review.problems and not review.is_usable
+
+
+def test_a_message_that_only_gains_a_value_is_added(check):
+    before = "function f(a) {\n  fail(`too many arguments: ${a.length}.`);\n}\n"
+    after = before.replace("}.`", "} (${all}).`").replace("  fail", "  all = a.join();\n  fail")
+    tests = {"a.test.js": "it('lists them', () => {\n  says('too many arguments: 1 (x).');\n});\n"}
+    found = check("List the excess arguments", {"a.js": before}, {"a.js": after}, tests)
+    assert listed(found) == ["too many arguments: {} ({})."]
+
+
+@pytest.mark.parametrize(
+    ("path", "source"),
+    [
+        ("a.go", "func Comma({} *big.Int) string {{\n}}\n"),
+        ("a.rs", "pub fn Comma({}: &str) -> String {{\n}}\n"),
+        ("a.c", "PUBLIC(char *) Comma(const char *{})\n{{\n}}\n"),
+    ],
+    ids=["go", "rust", "c"],
+)
+def test_a_new_function_is_named_but_a_renamed_parameter_is_not(check, path, source):
+    tests, after = {f"tests/{path}": "Comma(x)"}, {path: source.format("input")}
+    assert listed(check(CLEAR, {path: ""}, after, tests)) == [after[path].split("{")[0].strip()]
+    assert listed(check(CLEAR, {path: source.format("b")}, after, tests)) == []

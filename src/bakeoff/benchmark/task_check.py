@@ -1,4 +1,4 @@
-"""`tasks check`: finds broken or unfair tasks. It calls no model and stores no result."""
+"""`tasks check`: finds broken or unfair tasks. It stores no result."""
 
 import asyncio
 import tempfile
@@ -11,6 +11,7 @@ from bakeoff.benchmark.matrix import load_tasks
 from bakeoff.benchmark.requests import BenchRequest
 from bakeoff.benchmark.suite import FlaggedTask, SuiteNotes
 from bakeoff.benchmark.task_quality import Problem, flags_of, record_findings
+from bakeoff.benchmark.task_review import Reviewer, open_reviewer
 from bakeoff.config import load_settings
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.codec import encode
@@ -21,6 +22,7 @@ from bakeoff.core.result import Result
 from bakeoff.core.task import Task
 from bakeoff.core.testrun import TestId
 from bakeoff.core.text import count, format_paths
+from bakeoff.core.usage import Usage, spend_json
 from bakeoff.core.waiting import run_uninterrupted
 from bakeoff.engine.options import Options
 from bakeoff.engine.project import Project
@@ -64,13 +66,16 @@ class Checked:
 class TaskCheckResult(Result):
     tasks: Sequence[Checked] = ()
     notes: SuiteNotes = SuiteNotes()
+    spent: Usage | None = None
+    """What the reviews cost, if a model was named."""
 
     def _own_keys(self) -> dict[str, Any]:
         tasks = [
             {**encode(task), "quality": task.quality.to_json(), "ok": not task.problems}
             for task in self.tasks
         ]
-        return {"tasks": tasks, **self.notes.to_json()}
+        spend = {} if self.spent is None else {"spend": spend_json(run_usd=self.spent)}
+        return {"tasks": tasks, **self.notes.to_json(), **spend}
 
 
 async def check_tasks(
@@ -86,18 +91,24 @@ async def check_tasks(
         notes = replace(notes, flagged=())  # those are the findings of an earlier check
         notes.show(observer)
         hidden = [path for each in loaded for path in each.hidden]
-        async with open_runtime(project, [each.task for each in loaded], hidden=hidden) as runtime:
+        models = project.select_agents(None)
+        if len(models) > 1:
+            raise UsageError("one model reviews the tasks", "give one --model and --reasoning")
+        all_tasks = [each.task for each in loaded]
+        async with open_runtime(project, all_tasks, agents=models, hidden=hidden) as runtime:
 
-            async def check(each: LoadedTask) -> Checked:
+            async def check(each: LoadedTask, reviewer: Reviewer | None) -> Checked:
                 async with runtime.scheduler.job_slot():
                     observer.working(f"checking {each.task.id}")
-                    return await _check_fully(runtime.workspaces, each, request, observer)
+                    return await _check_fully(runtime.workspaces, each, request, observer, reviewer)
 
             try:
-                async with asyncio.TaskGroup() as group:
-                    checks = [group.create_task(check(each)) for each in loaded]
+                with open_reviewer(runtime, next(iter(models), None)) as reviewer:
+                    async with asyncio.TaskGroup() as group:
+                        checks = [group.create_task(check(each, reviewer)) for each in loaded]
             finally:
                 await run_uninterrupted(prune_images(project.store))
+        spent = project.meter.spent if reviewer else None
     tasks = [check.result() for check in checks]
     failed_count = sum(bool(task.problems) for task in tasks)
     error = BakeoffError(f"{failed_count:,} of {count(len(tasks), 'task')} failed the check")
@@ -106,34 +117,44 @@ async def check_tasks(
         for task in tasks
         if task.quality.status == "flagged"
     )
-    result = TaskCheckResult("tasks check", tasks=tasks, notes=replace(notes, flagged=(*flagged,)))
+    notes = replace(notes, flagged=(*flagged,))
+    result = TaskCheckResult("tasks check", tasks=tasks, notes=notes, spent=spent)
+    if reviewer and reviewer.error:
+        return replace(result, status="failed", error=reviewer.error)
     return replace(result, status="failed", error=error) if failed_count else result
 
 
 async def _check_fully(
-    factory: WorkspaceFactory, loaded: LoadedTask, request: CheckRequest, observer: Observer
+    factory: WorkspaceFactory,
+    loaded: LoadedTask,
+    request: CheckRequest,
+    observer: Observer,
+    reviewer: Reviewer | None,
 ) -> Checked:
     """Check that a task works, then its fairness and strength, and record those if it may."""
     task, store = loaded.task, factory.store
     checked, reference, to_fix = await _verify(factory, task, request.bench.repeat or 2)
     if reference is None and checked.problems:
         return checked
-    additions, unknown = "", Finding("unknown", ("it has no reference solution",))
-    findings = Findings(unknown, unknown)
-    if reference:
-        failing = [str(test) for test in to_fix]
-        fairness, additions = await asyncio.to_thread(
-            fairness_of, store, loaded, reference, failing
-        )
-        strength = Findings.from_labels(loaded.labels).strength
-        if not checked.problems:
-            strength = await strength_of(factory, task, reference, to_fix)
-        elif strength.status != "flagged":
-            strength = Finding("unknown", ("it fails `tasks check`",))
-        findings = Findings(fairness, strength)
+    assert task.verifier
+    failing, review = task.verifier.fail_to_pass or [str(test) for test in to_fix], None
+    if reviewer and not checked.problems:
+        review = await reviewer.review(task, reference, failing)
+        if not review.is_usable:
+            observer.warning(f"{task.id}: {review.problems[0]}")
+    parts = (store, loaded, reference, failing, review)
+    fairness, additions = await asyncio.to_thread(fairness_of, *parts)
+    strength = Findings.from_labels(loaded.labels).strength
+    if not reference:
+        strength = Finding("unknown", ("it has no reference solution",))
+    elif not checked.problems:
+        strength = await strength_of(factory, task, reference, to_fix)
+    elif strength.status != "flagged":
+        strength = Finding("unknown", ("it fails `tasks check`",))
+    findings = Findings(fairness, strength)
     if request.write or is_mined(loaded.labels):
         try:
-            await asyncio.to_thread(record_findings, store, loaded, findings, reference)
+            await asyncio.to_thread(record_findings, store, loaded, findings, reference, review)
         except UsageError as error:
             observer.warning(f"{task.id}: the findings are not recorded: {error.message}")
     flags = flags_of(findings, additions)
@@ -171,8 +192,10 @@ async def _verify(
     idle, start = [verdict for verdict, _ in idle_runs], idle_runs[0][1].tests
     problems = list(_problems("the untouched workspace", idle, should_pass=False))
     if reference is None:
-        warnings = _editable_tests(factory, task, [failure.id for failure in start.failures])
-        return Checked(task.id, (*problems,), idle_score=idle[0].score, warnings=warnings), None, ()
+        failing = [failure.id for failure in start.failures]
+        warnings = _editable_tests(factory, task, failing)
+        checked = Checked(task.id, (*problems,), idle_score=idle[0].score, warnings=warnings)
+        return checked, None, failing
     runs = [await examine(factory, task, reference) for _ in range(repeats)]
     solved, outcome = [verdict for verdict, _ in runs], runs[0][1]
     if solved[0].message == idle[0].message and solved[0].status is VerificationStatus.ERROR:

@@ -6,7 +6,8 @@ from typing import get_args
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.quality.facts import missing_facts
-from bakeoff.quality.findings import Findings, Status
+from bakeoff.quality.findings import Findings, Status, instruction_hash
+from bakeoff.quality.review import Review
 from bakeoff.storage import Store
 from bakeoff.tasks import LoadedTask, load_task, project_file
 from bakeoff.tasks.writing import update_metadata
@@ -38,7 +39,11 @@ def flags_of(findings: Findings, additions: str) -> tuple[Problem, ...]:
 
 
 def record_findings(
-    store: Store, loaded: LoadedTask, findings: Findings, reference: Candidate | None
+    store: Store,
+    loaded: LoadedTask,
+    findings: Findings,
+    reference: Candidate | None,
+    review: Review | None = None,
 ) -> None:
     """Write findings into a task's `[metadata]`, with the facts that it lacks. This blocks.
 
@@ -54,6 +59,9 @@ def record_findings(
         if not set(labels.get(key, ())) <= set(get_args(Status)):
             raise UsageError(f'its [metadata] has its own "{key}"; rename that key')
     values = missing_facts(store, loaded, reference)
+    if review and review.is_usable:
+        values["review_reasons"] = [*review.problems, *review.missing] or None
+        values["review_hash"] = instruction_hash(task.instruction)
     is_hashed = bool(task.verifier and task.verifier.format == "json")
     try:
         saved, before = file.read_bytes(), load_task(folder, store).task

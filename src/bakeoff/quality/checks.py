@@ -6,7 +6,8 @@ from bakeoff.core.candidate import Candidate
 from bakeoff.core.task import Task
 from bakeoff.core.testrun import TestId
 from bakeoff.quality.fairness import check_fairness
-from bakeoff.quality.findings import Finding, is_as_written
+from bakeoff.quality.findings import Finding, instruction_hash
+from bakeoff.quality.review import Review
 from bakeoff.quality.strength import check_strength
 from bakeoff.storage import Store
 from bakeoff.tasks import LoadedTask
@@ -14,17 +15,30 @@ from bakeoff.workspaces import WorkspaceFactory
 
 
 def fairness_of(
-    store: Store, loaded: LoadedTask, reference: Candidate, failing: Sequence[str] = ()
+    store: Store,
+    loaded: LoadedTask,
+    reference: Candidate | None,
+    failing: Sequence[str] = (),
+    review: Review | None = None,
 ) -> tuple[Finding, str]:
     """Return the finding on a task as it stands, and text that its instruction lacks. This blocks.
 
-    What a model's review found holds until the instruction is edited.
+    What an earlier review found holds until the instruction is edited or a new one has a verdict.
     """
     task, labels = loaded.task, loaded.labels
     assert task.verifier
     fairness = check_fairness(store, task, reference, task.verifier.fail_to_pass or failing)
-    reviewed = labels.get("review_reasons", ()) if is_as_written(labels, task.instruction) else ()
-    return Finding.of([*fairness.problems, *fairness.missing, *reviewed]), fairness.additions
+    reasons = [*fairness.problems, *fairness.missing]
+    if review and review.is_usable:
+        reasons += [*review.problems, *review.missing]
+    elif labels.get("review_hash") == (instruction_hash(task.instruction),):
+        reasons += labels.get("review_reasons", ())
+    additions = "\n\n".join(filter(None, (fairness.additions, review.additions if review else "")))
+    if not reasons and review and not review.is_usable:
+        return Finding("unknown", review.problems), additions
+    if not (reasons or reference):  # without one, the check sees too little to pass a task
+        return Finding("unknown", ("it has no reference solution",)), additions
+    return Finding.of(reasons), additions
 
 
 async def strength_of(

@@ -25,6 +25,7 @@ _FUNCTIONS = (
     r"# *define +(\w+)",
     rf"{_MODIFIERS}(?:const |let |var |(?:module\.)?exports\.|\w+\.prototype\.)(\w+)"
     r"(?:: [^=]+)? *= *(?:async *)?(?:function\b|(?:<.*>)?\((?:.*=>|$))",
+    r"[A-Z][A-Z_]+\([\w *]+\) +(\w+) ?\(",  # a macro around the return type, in C
     # A method with its type first, as in Java and C, or with none, as in JavaScript.
     rf"{_NOT_STATEMENT}(?:[\w<>\[\]?,.*&]+ +)+\**(\w+) ?\(",
     rf"{_NOT_STATEMENT}\*?(\w+)\??(?:<.*>)?\((?:[^()]*\)[^;=]*\{{$|.*\) *[:\w(\[*]|$)",
@@ -109,7 +110,7 @@ def _signature(lines: Sequence[Line]) -> str:
     if macro := re.match(r"# *define +\w+(\([^)]*\))?", text):
         return macro[0]
     text, depth = text.replace("interface{}", "interface\0"), 0
-    is_constant = re.match(r"[A-Z][A-Z\d_]+\(", text)  # its arguments are values
+    is_constant = re.match(r"[A-Z][A-Z\d_]+\((?![\w *]+\) +\w)", text)  # its arguments are values
     marks = r"[()\[\]{;\n]|=>|=(?! *(?:async *)?(?:function *)?\((?:[^\n]*(?:=>|\{)|\n))"
     for mark in re.finditer(r"\(" if is_constant else marks, text):
         depth += (mark[0] in "([") - (mark[0] in ")]")

@@ -45,15 +45,18 @@ def expected_texts(task: TaskText) -> list[ExpectedText]:
     only_strings = all(map(_changes_only_strings, task.solution))
     for file in task.solution:
         old = Counter(_strings(file.removed))
+        old_templates = {_template(_unescaped(string)) for string in old}
         old_words = stems(" ".join(old))
         for string in Counter(_strings(file.added)) - old:
             string = _unescaped(string)
             pieces = [piece.strip() for piece in _PLACEHOLDER.split(string)]
             pieces = [piece for piece in pieces if re.search(r"[^\W\d_]", piece)]
             matched = [piece for piece in pieces if _occurs(piece, everything)]
-            if matched and matched == pieces and len(string) <= _MAX_TEXT_CHARACTERS:
-                shown = _PLACEHOLDER.sub(lambda mark: " " if mark[0][0] in "\\\n" else "{}", string)
-                parts = {shown.strip(): tuple(matched)}
+            shown = _template(string)
+            if _is_reworded(shown, old_templates, tested):
+                parts: dict[str, tuple[str, ...]] = {shown: (shown,)}
+            elif matched and matched == pieces and len(string) <= _MAX_TEXT_CHARACTERS:
+                parts = {shown: tuple(matched)}
             else:  # the tests look for a part of it
                 inside = [text for text in tested if _is_phrase(text) and holds(string, text)]
                 parts = {text: (text,) for text in (*filter(_is_phrase, matched), *inside)}
@@ -71,7 +74,8 @@ def expected_flags(task: TaskText) -> list[str]:
     added = (line for file in task.solution for line in file.added)
     words = (word for line in added for word in (*line.names, *line.strings))
     defined = {_letters(word) for word in words}
-    defined |= {_letters(flag) for line in task.added for flag in FLAG.findall(line.text)}
+    declared = (text for text in _strings(task.added) if re.match(r"\s*-", text))
+    defined |= {_letters(flag) for text in declared for flag in FLAG.findall(text)}
     old = {_letters(name) for file in task.solution for line in file.before for name in line.names}
     spelled = " ".join(_strings(task.added))
     flags = {
@@ -129,6 +133,21 @@ def _strings(lines: Iterable[Line]) -> list[str]:
 def _unescaped(text: str) -> str:
     """Return a string or a regular expression without its anchors and escaped punctuation."""
     return re.sub(r"\\+([^\w\s])", r"\1", text.removeprefix("^").removesuffix("$"))
+
+
+def _template(string: str) -> str:
+    """Return a format string with `{}` for each of its values, on one line."""
+    return _PLACEHOLDER.sub(lambda mark: " " if mark[0][0] in "\\\n" else "{}", string).strip()
+
+
+def _is_reworded(template: str, old: set[str], tested: Iterable[str]) -> bool:
+    """Return whether a tested message is a new form of an old one, maybe of the same words."""
+    pieces = template.split("{}")
+    phrases = [piece.strip() for piece in pieces if _is_phrase(piece)]
+    if template in old or not any(phrase in each for each in old for phrase in phrases):
+        return False
+    pattern = "".join(f"(?>.*?{re.escape(piece)})" for piece in pieces)
+    return len(pieces) > 1 and any(re.match(pattern, text, re.DOTALL) for text in tested)
 
 
 def _occurs(piece: str, text: str) -> bool:

@@ -14,6 +14,11 @@ IMPORT = re.compile(
     r"(from|import|use|mod|require(_relative)?|# *include)\b|.*(\brequire\(|\bimport\(|\bfrom \"\")"
 )
 _MEMBER_USE = re.compile(r"(?:\.|::|->)(\w+)|[(,{] *:?(\w+) *(?:=>|[=:](?![=:]))|^(\w+)(?:=|: )")
+_PARAMETER_NAMES = {
+    "go": r"(?<=[(,]) *\w+ (?=[\w*\[.])",
+    **dict.fromkeys(("rs", "ts"), r"(?<=[(,]) *(?:mut )?\w+(?=\??: )"),
+    **dict.fromkeys(("java", "c", "h"), r"(?<=[\w>\]*] |.\*)\w+(?=[,)])"),
+}
 _PACKAGE_FILES = ("__init__", "index", "mod")
 
 
@@ -56,6 +61,12 @@ def needed_names(task: TaskText) -> list[NeededName]:
     for file in code:
         needed += _new_parameters(file, in_new_lines, needed)
     needed += _other_members(task, needed)
+    declared = {name.definition.signature for name in needed if name.path.endswith(".h")}
+    needed = [
+        name
+        for name in needed
+        if not (name.path.endswith(".c") and name.definition.signature in declared)
+    ]
     return [
         replace(name, is_stated=all(map(task.says, _words_used(name, in_new_lines))))
         for name in needed
@@ -125,12 +136,17 @@ def _words(*signatures: str) -> set[str]:
 
 
 def _shape(path: str, signature: str) -> str:
-    """Return what matters to a caller in a signature. Python's annotations do not."""
+    """Return what matters to a caller in a signature.
+
+    Python's annotations do not, nor do the names of parameters that cannot be passed by name.
+    """
     if path.endswith((".py", ".pyi")):
         signature = signature.partition(" -> ")[0]
         while (shorter := re.sub(r"\[[^\[\]]*\]", "", signature)) != signature:
             signature = shorter
         signature = re.sub(r": [^,=)]+", "", signature)
+    elif pattern := _PARAMETER_NAMES.get(path.rpartition(".")[2]):
+        signature = re.sub(pattern, "", signature)
     return re.sub(r"[\s'\"]|,(?=\s*[)>])", "", signature)
 
 

@@ -14,6 +14,7 @@ from bakeoff.quality.source_lines import ChangedFile, Line, is_code
 from bakeoff.quality.task_text import TaskText
 
 _OTHER_PROGRAM = re.compile(r"\b(git|pytest|pip|uv|npm|npx|cargo|curl|docker|make|add_argument)\b")
+_START = re.compile(r"\b(run\w*|invoke|spawn\w*|exec\w*|main|cli|Command|Popen|check_\w+|args?)\(")
 _MESSAGE = re.compile(
     r"(?:match=|Raises?Regexp?\(\w+, *|toThrow(?:Error)?\(|raise_error\(\w+, *|expected = "
     r'|EqualError\(.*|hasMessage\w*\(|\.Error\(\) [!=]= )""'
@@ -23,7 +24,8 @@ _KEYWORDS = {"from", "import", "use", "as", "const", "require", "type", "static"
 
 def unknown_names(task: TaskText) -> list[str]:
     """Return the names that the tests take from the project, and that it does not have."""
-    parts = {part for path in task.tree for part in PurePosixPath(path).with_suffix("").parts}
+    source = (path for path in task.tree if not re.match(r"(tests?|docs?|examples?)/", path))
+    parts = {part for path in source for part in PurePosixPath(path).with_suffix("").parts}
     modules = {part.replace("-", "_") for part in parts} - {"test", "tests", "java", "main"}
     names = {name for file in task.failing.files for name in _project_names(file, modules)}
     own = {PurePosixPath(file.path).stem for file in task.failing.files}
@@ -36,8 +38,11 @@ def unknown_names(task: TaskText) -> list[str]:
 
 
 def unknown_flags(task: TaskText) -> list[str]:
-    """Return the command-line flags in the tests, other than those for well-known programs."""
-    lines = (line for line in _code(task) if not _OTHER_PROGRAM.search(_statement(line)))
+    """Return the flags with which the tests start a program, unless that is a well-known one."""
+    statements = ((line, _statement(line)) for line in _code(task))
+    lines = (
+        line for line, text in statements if _START.search(text) and not _OTHER_PROGRAM.search(text)
+    )
     flags = {text for line in lines for text in line.strings if FLAG.fullmatch(text)} - {"--help"}
     bare = task.not_in_tree(flag[2:] for flag in flags)
     return _unknown(task, {flag for flag in flags if flag[2:] in bare})

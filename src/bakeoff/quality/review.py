@@ -59,14 +59,19 @@ async def review_fairness(
     text = await asyncio.to_thread(TaskText.read, store, task, reference, failing)
     tests = _tests_part(text) or (task.verifier.command if task.verifier else "")
     if max(len(tests), len(task.prompt)) > MAX_PART_CHARACTERS:
-        return Review(problems=("its tests or its instruction are too long for a model's review",))
+        return no_verdict("the tests or the instruction are too long")
     parts = {"instruction": task.prompt, "tests": tests}
     if reference:
         parts["patch"] = (await asyncio.to_thread(diff, store, reference)).decode(errors="replace")
     reply, problem = await call.complete(_SYSTEM, parts)
     if problem:
-        return Review(problems=(f"the review gave no verdict: {problem}",), is_usable=False)
+        return no_verdict(problem)
     return await asyncio.to_thread(read_review, reply, text)
+
+
+def no_verdict(cause: str) -> Review:
+    """Return the result of a review that did not take place, or whose reply is unusable."""
+    return Review(problems=(f"the review gave no verdict: {cause}",), is_usable=False)
 
 
 def read_review(reply: str, task: TaskText) -> Review:
@@ -74,8 +79,7 @@ def read_review(reply: str, task: TaskText) -> Review:
     try:
         verdict = _Verdict.model_validate_json(reply[reply.find("{") : reply.rfind("}") + 1])
     except ValidationError:
-        problem = "the review gave no verdict: its reply was not the JSON that was asked for"
-        return Review(problems=(problem,), is_usable=False)
+        return no_verdict("its reply was not the JSON that was asked for")
     problems, added = list[str](), list[str]()
     if how := one_line(verdict.gives_fix_away or "", 400):
         problems.append(f"the review finds that the instruction gives the fix away: {how}")

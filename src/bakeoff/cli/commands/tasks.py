@@ -12,7 +12,7 @@ from bakeoff.cli.options import SANDBOX, with_flags
 from bakeoff.cli.output import Output, leave, write
 from bakeoff.core.errors import UsageError
 from bakeoff.core.example_models import SMALL_MODEL
-from bakeoff.core.text import count, printable
+from bakeoff.core.text import cost_text, count, printable
 from bakeoff.engine.options import Options
 
 if TYPE_CHECKING:
@@ -100,7 +100,11 @@ def _report_new_tasks(result: "Result", folder: Path, output: Output) -> NoRetur
     leave(result, output)
 
 
-@with_flags(*SANDBOX, "max_parallel")
+@with_flags(
+    *("reasoning", "base_url", "budget", "max_output_tokens"),
+    *("request_timeout", "outage_wait", "max_parallel", *SANDBOX),
+    reworded={"models": "Have this model review the instructions, too."},
+)
 def check(
     options: Options,
     output: Output,
@@ -115,7 +119,7 @@ def check(
         bool, Option("--write", help="Record the findings in tasks that were not mined, too.")
     ] = False,
 ) -> None:
-    """Check that tasks score fairly. Calls no model.
+    """Check that tasks score fairly. Calls no model unless you name one.
 
     The reference solution must pass, the untouched workspace must fail, repeats must agree, and
     the solution must not be in the workspace or a shared folder. It warns of tests that demand
@@ -153,6 +157,8 @@ def _show(console: "Console", result: "TaskCheckResult") -> None:
         if task.quality.status == "unknown" and task.reference_score and not task.problems:
             reasons = "; ".join(task.quality.reasons)
             console.print(printable(f"      not fully checked: {reasons}"), style="dim")
+    if result.spent is not None:
+        console.print(f"The reviews cost {cost_text(result.spent)}.")
 
 
 def register(app: typer.Typer) -> None:
