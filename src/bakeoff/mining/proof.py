@@ -47,6 +47,8 @@ class Proof:
     """Whether those tests pass when no others run. None means that this was not tried."""
     seconds: float | None = None
     """How long the whole verifier took on the solution."""
+    all_tests: frozenset[TestId] = frozenset()
+    """Every test of that run, if a run that is narrowed to them is known to leave none out."""
 
     @property
     def names_tests(self) -> bool:
@@ -99,24 +101,23 @@ async def prove(runtime: Runtime, change: Change, factory: WorkspaceFactory | No
         async with temporary_factory(runtime) as factory:
             return await prove(runtime, change, factory)
     agreed = await find_agreement(factory, change)
-    before, fixed, kept = agreed.first.before, agreed.fixed, agreed.kept
-    if needs_parent_run(before, fixed):
+    first, fixed, kept = agreed.first, agreed.fixed, agreed.kept
+    if needs_parent_run(first.before, fixed):
         parent, only = change.parent_task(), fixed - {WHOLE_SUITE}
         run = VerifierRun(factory, parent, Candidate(parent.base), only=only)
-        runs = (before, tests_of(await run.outcome()))
+        runs = (first.before, tests_of(await run.outcome()))
         fixed, kept = await asyncio.to_thread(regroup, factory.store, change, *runs, fixed, kept)
         if not fixed:
             raise Dropped("passes_before")
     found = leaks(runtime.project.store, change.task(), change.source)
     if leak := await asyncio.to_thread(next, found, ""):
         raise Dropped("leak", leak)
-    names = report_names(agreed.first.after) if change.recipe.format == "junit" else {}
+    names = report_names(first.after) if change.recipe.format == "junit" else {}
     to_fix, to_keep = (sorted(names.get(id, str(id)) for id in each) for each in (fixed, kept))
     # Fewer tests may not pass alone, although more did.
     passes_alone = agreed.passes_alone if fixed == agreed.fixed else None
-    return Proof(
-        to_fix, to_keep, frozenset(fixed - {WHOLE_SUITE}), passes_alone, agreed.first.seconds
-    )
+    ids = frozenset(fixed - {WHOLE_SUITE})
+    return Proof(to_fix, to_keep, ids, passes_alone, first.seconds, first.all_tests)
 
 
 @asynccontextmanager

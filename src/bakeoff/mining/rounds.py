@@ -29,6 +29,8 @@ class Round:
     """Whether the run with the source was narrowed to single tests."""
     seconds: float | None = None
     """How long that run took, in the first round."""
+    all_tests: frozenset[TestId] = frozenset()
+    """Every test of that run, if a run that is narrowed to them is known to leave none out."""
 
     @property
     def fixed(self) -> set[TestId]:
@@ -125,7 +127,7 @@ async def _first_round(factory: WorkspaceFactory, change: Change) -> Round:
     if any(test.without_parameters not in functions for test in after.passed - first.fixed):
         # The report may name a test otherwise than the runner does, so that it was left out.
         return replace(first, before=await run_tests(factory, change, solved=False))
-    return first
+    return replace(first, all_tests=frozenset(after.results.keys() - {WHOLE_SUITE}))
 
 
 async def _run_round(

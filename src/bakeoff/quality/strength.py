@@ -53,12 +53,14 @@ async def check_strength(
     *,
     seconds: float | None = None,
     passes_alone: bool | None = None,
+    all_tests: Collection[TestId] = (),
 ) -> Strength:
     """Run the task's verifier on weakened variants of `reference`, until it accepts one.
 
     `to_fix` is the tests that fail without the solution and pass with it, which are run first.
     `passes_alone` says whether the reference passes them without the others; None finds that out.
     `seconds` is how long the whole verifier takes on the reference, and sets the time limit.
+    `all_tests` is every test of that run. Narrowing a run to them leaves none out, yet costs less.
     """
     if reference is None or task.verifier is None:
         lacking = "reference solution" if task.verifier else "verifier"
@@ -72,7 +74,7 @@ async def check_strength(
         if not (variants := await asyncio.to_thread(source.choose)):
             reason = "the solution has no function to make trivial and no large part to undo"
             return Strength("unchecked", reason)
-        judge = _Judge(factory, task, reference, to_fix, seconds)
+        judge = _Judge(factory, task, reference, to_fix, seconds, all_tests)
         if to_fix and passes_alone is None:
             passes_alone = await judge.passes_deciding(reference)
         if not passes_alone:
@@ -115,6 +117,7 @@ class _Judge:
     reference: Candidate
     to_fix: Collection[TestId]
     seconds: float | None
+    all_tests: Collection[TestId]
     messages: Sequence[str] = ()
     """What the tests that failed in the last run said."""
 
@@ -125,7 +128,7 @@ class _Judge:
         if self.to_fix and not await self.passes_deciding(candidate):
             return False
         if verifier.fail_to_pass or not self.to_fix:
-            result = await self._run(candidate)
+            result = await self._run(candidate, self.all_tests)
             if result and verifier.fail_to_pass:
                 # The lists say what must pass, so no control run is needed to grade it.
                 result = await asyncio.to_thread(grade, result, verifier, Baseline())

@@ -27,17 +27,21 @@ class TestCapture:
 
     __test__ = False
 
-    def __init__(self, workspace: Workspace, tree: Tree, only: Collection[TestId] = ()) -> None:
+    def __init__(
+        self, workspace: Workspace, tree: Tree, only: Collection[TestId] = (), record: bool = True
+    ) -> None:
         """Stage the hooks of the reporters that suit `tree`, the files under test. This blocks.
 
-        With `only`, the hooks leave out other tests where their runner allows it.
+        With `only`, the hooks leave out other tests where their runner allows it. Without
+        `record`, they just do that and cache compiled code, and no results are collected.
         """
-        self._workspace, self._tree = workspace, tree
+        self._workspace, self._tree, self._record = workspace, tree, record
         names = {os.path.basename(path) for path in tree}
         self._reporters = [
             reporter
             for ecosystem in ecosystems()
             for reporter in ecosystem.reporters
+            if record or only or reporter.caches_code
             if any(matches_name(name, reporter.used_with) for name in names)
         ]
         self.mount = workspace.stage("tests")
@@ -50,6 +54,8 @@ class TestCapture:
                 shutil.copy(hook, folder)
             if only and (selection := reporter.selection(only)):
                 (folder / "only").write_text(selection, encoding="utf-8")
+            if not record:
+                (folder / "no-records").touch()
 
     async def run(
         self, sandbox: Sandbox, command: str, timeout: float, *, keep_going: bool = False
@@ -58,7 +64,7 @@ class TestCapture:
 
         `keep_going` asks runners to run the other tests when a file cannot be loaded.
         """
-        writers = [reporter for reporter in self._reporters if reporter.reports]
+        writers = [reporter for reporter in self._reporters if reporter.reports and self._record]
         for reporter in writers:
             await delete_files(sandbox, reporter.reports)
         (self.mount.source / "command").write_bytes(os.fsencode(command))
@@ -67,6 +73,8 @@ class TestCapture:
         # On the command's own line, so that the line numbers in its errors stay right.
         command = "".join(f"{setup}; " for setup in setups if setup) + command
         done = await sandbox.run(command, timeout=timeout, on_line=self._keep_line)
+        if not self._record:
+            return done, TestRun()
         for reporter in writers:
             await copy_files(sandbox, reporter.reports, self.mount.target / _copies(reporter))
         return done, await asyncio.to_thread(lambda: TestRun.of(self._records()))

@@ -154,13 +154,14 @@ class VerifierRun:
             mounts.append(view := workspace.stage("task", "read"))
             await asyncio.to_thread(store.extract, files, view.source)
             cwd = view.target
-        elif self.only or not self.writes_report:
+        elif self.only or self.factory.compile_cache or not self.writes_report:
             tree = await asyncio.to_thread(lambda: tested.applied_to(store.tree(tested.base)))
-            self.capture = await asyncio.to_thread(TestCapture, workspace, tree, self.only)
+            parts = (workspace, tree, self.only, not self.writes_report)
+            self.capture = await asyncio.to_thread(TestCapture, *parts)
             mounts.append(self.capture.mount)
         self.copies_folder = reports.target / _COPIES
         env = self._variables(workspace, reports.target / self.report_name)
-        if self.only and (cache := self.factory.compile_cache):
+        if cache := self.factory.compile_cache:
             mounts.append(shared := workspace.mount_of(cache, "compiled"))
             env["BAKEOFF_COMPILE_CACHE"] = str(shared.target)
         done = await self._run(workspace, service_workspace, SandboxExtras(tuple(mounts), env), cwd)
@@ -286,11 +287,9 @@ class VerifierRun:
         if not self.capture:
             return await sandbox.run(command, timeout=timeout)
         # Any failure scores 0 under "exit", so running more tests cannot change that score.
-        done, tests = await self.capture.run(
+        done, self.tests = await self.capture.run(
             sandbox, command, timeout, keep_going=self.verifier.format == "exit"
         )
-        if not self.writes_report:  # the hooks' ids are not those of the report
-            self.tests = tests
         return done
 
 

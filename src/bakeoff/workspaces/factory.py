@@ -53,7 +53,7 @@ class WorkspaceFactory:
         """`require_trust` is called before anything is done for a task, and may refuse it."""
         self.store, self.backend, self.require_trust = store, backend, require_trust
         self.compile_cache: Path | None = None
-        """A folder in which narrowed runs of a verifier keep compiled code for one another."""
+        """A folder in which verifiers keep compiled code for one another. Never set for trials."""
         self._root = scratch_root(policy)
         hidden = (*policy.deny_read, str(self._root), str(store.root))
         self.policy = replace(policy, deny_read=hidden)

@@ -45,6 +45,8 @@ class Reporter:
     reports: tuple[str, ...] = ()
     """Globs of the reports that the runner writes into the workspace. They are deleted before the
     command runs, because a candidate could have written them."""
+    caches_code: bool = False
+    """Whether its hooks keep compiled code in `$BAKEOFF_COMPILE_CACHE`, when that is set."""
 
     def shell_setup(self, folder: Path) -> str:
         """Return one line of shell text to run before the command, such as an `export`.

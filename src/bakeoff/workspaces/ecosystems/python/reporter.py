@@ -35,6 +35,7 @@ class PythonReporter(Reporter):
     name = "python"
     used_with = ("*.py",)
     hooks = (*_HOOKS.glob("*.py"), *_HOOKS.glob("*.sh"))
+    caches_code = True
 
     def shell_setup(self, folder: Path) -> str:
         return shlex.join([".", str(folder / "setup.sh"), str(folder)])

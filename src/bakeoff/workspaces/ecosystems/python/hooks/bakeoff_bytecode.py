@@ -1,4 +1,4 @@
-"""Keeps compiled modules for later narrowed runs, by their content.
+"""Keeps compiled modules for the later runs of mining, by their content.
 
 Python's own cache cannot: each run has a new copy of the workspace, with new file times.
 """

@@ -30,7 +30,8 @@ def patch(module, recorder):
         with suppress(Exception):
             config.add_cleanup(recorder.stop)
             root = getattr(config, "rootpath", None) or config.rootdir
-            config.pluginmanager.register(Plugin(recorder, str(root)), "bakeoff")
+            if not os.path.exists(os.path.join(recorder.folder, "no-records")):
+                config.pluginmanager.register(Plugin(recorder, str(root)), "bakeoff")
             with open(os.path.join(recorder.folder, "only")) as file:
                 config.pluginmanager.register(Selection(json.load(file)), "bakeoff-selection")
         return config
