@@ -132,3 +132,23 @@ def test_a_function_for_each_platform_is_made_trivial_for_all(choose):
     one = "    def f(x):\n        return g(x)\n"
     text = f"if WINDOWS:\n{one}else:\n{one.replace('g', 'h')}"
     assert choose("", text, "assert f(1) == 2")[0].files["a.py"].count("return 2") == 2
+
+
+def test_an_undone_branch_leaves_the_rest_of_its_chain_valid(choose):
+    before = "def f(x):\n    if x == 1:\n        return 1\n"
+    after = before.replace("if", "if x < 0:\n        g()\n        h()\n    elif")
+    undone = choose(before, after, "f(1)")[-1]
+    assert undone.files == {"a.py": before.replace("if", "if False: pass\n    elif")}
+
+
+def test_an_undone_case_leaves_its_switch_valid(choose):
+    before = "func f(x int) {\n\tswitch x {\n\tcase 1:\n\t\tg()\n\t}\n}\n"
+    after = before.replace("\t}", "\tcase 2:\n\t\th()\n\t\ti()\n\tcase 3:\n\t\tj()\n\t}")
+    undone = choose(before, after, "f(3)", "a.go")[-1]
+    assert undone.files == {"a.go": before.replace("\t}", "\t\n\tcase 3:\n\t\tj()\n\t}")}
+
+
+def test_a_rust_value_is_wrapped_as_the_result_type_says(choose):
+    text = "fn f(x: u8) -> Result<Option<u8>, E> { g(x) }\n"
+    first, *_ = choose("", text, "assert_eq!(f(1).unwrap(), Some(5));", "a.rs")
+    assert first.description == "`return Ok(Some(5))` as the whole body of `f` in a.rs"

@@ -14,7 +14,9 @@ from bakeoff.workspaces.ecosystems.syntax import Function, Span
 _BRANCH = re.compile(
     r"\b(?:if|elif|elsif|unless|case|when|catch|except|rescue|and|or)\b|&&|\|\||\s\?\??\s"
 )
-_STARTS_BRANCH = re.compile(r"(?:if|elif|elsif|unless|case|when)\b|.*\s(?:if|unless)\s(?!.*else)")
+_STARTS_BRANCH = re.compile(
+    r"(?:if|elif|elsif|unless|when)\b|case .*(?::|->)|.*\s(?:if|unless)\s(?!.*else)"
+)
 _CONTINUES = re.compile(r"[)\]}{]|(?:else|except|finally|catch|rescue|ensure|end)\b")
 _NO_BEHAVIOUR = re.compile(
     r"(?i)(?:\w+\.)?_?(?:log|logger|logging|console|tracing|slog)(?:\.|::)"

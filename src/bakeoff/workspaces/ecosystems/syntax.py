@@ -123,7 +123,7 @@ class Syntax:
 
     def disabled(self, statement: str) -> str:
         """Return what to write in place of a statement, so that it is never run."""
-        return f"if (1 == 0) {{ {statement}\n}}"
+        return "" if statement.startswith("case ") else f"if (1 == 0) {{ {statement}\n}}"
 
 
 def blanked(text: str, spans: Iterable[Span], fill: str = " ") -> str:

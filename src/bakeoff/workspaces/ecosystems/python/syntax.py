@@ -58,7 +58,9 @@ class PythonSyntax(Syntax):
         return f"return {value}"
 
     def disabled(self, statement: str) -> str:
-        return "" if statement.startswith(("elif", "case ")) else "pass"
+        if keyword := re.match(r"(el)?if\b", statement):  # an `elif` may follow
+            return f"{keyword[0]} False: pass"
+        return "" if statement.startswith("case ") else "pass"
 
 
 class _Offsets:

@@ -43,4 +43,6 @@ class RubySyntax(Syntax):
         return value or "nil"
 
     def disabled(self, statement: str) -> str:
+        if statement.startswith("if ") and not statement.endswith("end"):  # an `elsif` follows
+            return "if false"
         return "" if statement.startswith(("elsif", "when ")) else "nil"

@@ -37,7 +37,8 @@ class RustSyntax(Syntax):
         if not function.result:
             return None
         wrapper = re.match(r"(?:\w+::)*(Option|Result)<(.*)>", function.result)
-        if wrapper and not re.match(r"(Some|None|Ok|Err)\b", value):
+        cases = r"(Some|None)\b" if wrapper and wrapper[1] == "Option" else r"(Ok|Err)\b"
+        if wrapper and not re.match(cases, value):
             inner = self.as_result(replace(function, result=wrapper[2]), value)
             return f"{'Some' if wrapper[1] == 'Option' else 'Ok'}({inner})"
         is_owned = re.match(r"String|Vec<|Cow<", function.result) and not value.startswith("vec!")
