@@ -87,5 +87,11 @@ async def change_strength(factory: WorkspaceFactory, change: Change, proof: Proo
         )
         task = replace(task, verifier=verifier)
     return await strength_of(
-        factory, task, change.source, proof.fixed, proof.seconds, proof.passes_alone
+        factory,
+        task,
+        change.source,
+        proof.fixed,
+        proof.seconds,
+        proof.passes_alone,
+        proof.all_tests,
     )

@@ -48,10 +48,17 @@ async def strength_of(
     to_fix: Collection[TestId] = (),
     seconds: float | None = None,
     passes_alone: bool | None = None,
+    all_tests: Collection[TestId] = (),
 ) -> Finding:
     """Return whether a task's tests reject weakened forms of its reference solution."""
     strength = await check_strength(
-        factory, task, reference, to_fix, seconds=seconds, passes_alone=passes_alone
+        factory,
+        task,
+        reference,
+        to_fix,
+        seconds=seconds,
+        passes_alone=passes_alone,
+        all_tests=all_tests,
     )
     if strength.status == "strong":
         return Finding("passed")
