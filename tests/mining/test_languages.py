@@ -51,9 +51,15 @@ SAMPLES = {
             '«func TestDouble(t *testing.T) { four, _ := os.ReadFile("testdata/four"); '
             "if Double(2) != len(four) { t.Fail() } }\n»",
             "testdata/four": "«1234»",
+            # Here the new test panics, so that the old one does not start.
+            "div/div.go": "package div\n"
+            "func Div(a, b int) int { «if b == 0 { return 0 }; »return a / b }\n",
+            "div/div_test.go": 'package div\nimport "testing"\n'
+            "«func TestZero(t *testing.T) { Div(1, 0) }\n»"
+            "func TestOne(t *testing.T) { Div(1, 1) }\n",
         },
-        ["calc_test.go::TestDouble"],
-        ["calc_test.go::TestAdd"],
+        ["calc_test.go::TestDouble", "div/div_test.go::TestZero"],
+        ["calc_test.go::TestAdd", "div/div_test.go::TestOne"],
     ),
     "cmake": sample(
         "cmake cc",
@@ -105,7 +111,9 @@ SAMPLES = {
 }
 
 
-async def check_mined(case):
+@pytest.mark.slow
+@pytest.mark.parametrize("case", SAMPLES.values(), ids=list(SAMPLES))
+async def test_only_the_new_tests_are_to_be_fixed(case):
     for program in case.programs.split():
         need(program)
     history = History(case.start)
@@ -113,23 +121,6 @@ async def check_mined(case):
     assert reasons(await history.mine(test_command=None)) == {"Double a number": None}
     task = history.task()
     assert listed(task) == {"fail_to_pass": case.fixed, "pass_to_pass": case.kept}
-    solution = [str(path.relative_to(task)) for path in (task / "solution").rglob("*.*")]
-    assert len(solution) == 1 and not [*(task / "solution").rglob("four")]
+    solution = {path.stem for path in (task / "solution").rglob("*") if path.is_file()}
+    assert solution and solution <= {"calc", "double", "div"}
     assert scores(await history.bench()) == FAIR
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", SAMPLES)
-async def test_only_the_new_test_is_to_be_fixed(kind):
-    await check_mined(SAMPLES[kind])
-
-
-@pytest.mark.slow
-async def test_old_tests_after_a_panic_are_still_kept():
-    files = {
-        "go.mod": "module example.org/calc\n\ngo 1.19\n",
-        "calc.go": "package calc\nfunc Div(a, b int) int {«if b == 0 { return 0 };»return a / b }",
-        "calc_test.go": 'package calc\nimport "testing"\n'
-        "«func TestZero(t *testing.T) { Div(1, 0) }\n»func TestOne(t *testing.T) { Div(1, 1) }\n",
-    }
-    await check_mined(sample("go", files, ["calc_test.go::TestZero"], ["calc_test.go::TestOne"]))

@@ -61,7 +61,9 @@ class Recipe:
 
     def may_hold_tests(self, path: str) -> bool:
         """Return whether a file is a test, or is source of a kind that can have tests inside."""
-        return matches(path, (*self.test_globs, *ecosystems().inline_tests))
+        known = ecosystems()
+        usual = () if self.tests else known.test_globs
+        return matches(path, (*self.test_globs, *usual, *known.inline_tests))
 
     def command_for(self, files: Sequence[str] = ()) -> str:
         """Return the command that runs these test files, or all tests if none are given."""
