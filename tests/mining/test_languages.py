@@ -112,6 +112,7 @@ SAMPLES = {
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_strength_check")
 @pytest.mark.parametrize("case", SAMPLES.values(), ids=list(SAMPLES))
 async def test_only_the_new_tests_are_to_be_fixed(case):
     for program in case.programs.split():

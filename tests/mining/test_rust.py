@@ -25,6 +25,7 @@ async def solved(task, files):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_strength_check")
 async def test_hidden_tests_replace_those_of_the_candidate():
     need("cargo")
     history = History(CARGO | {"src/lib.rs": with_tests(ADD, OLD_TEST)})
@@ -50,6 +51,7 @@ async def test_hidden_tests_replace_those_of_the_candidate():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_strength_check")
 async def test_the_tests_of_a_new_file_follow_the_code():
     need("cargo")
     root = f"{ADD}#[cfg(test)]\nmod checks;\n"
