@@ -305,9 +305,15 @@ def test_new_modules_flags_and_attributes_are_added(check):
     ],
     ids=["python", "javascript", "go", "rust", "java", "ruby"],
 )
-def test_only_what_the_failing_tests_use_counts(check, path, tests, failing):
+def test_only_what_the_failing_tests_use_counts(check, make, path, tests, failing):
     after = {"box.py": "def wanted(): pass\ndef other(): pass\n"}
-    assert listed(check(CLEAR, BOX, after, {path: tests}, [failing])) == ["def wanted()"]
+    text = TaskText.read(*make(CLEAR, BOX, after, {path: tests}), [failing])
+    assert {"wanted", "other"} & {name for line in text.failing.lines for name in line.names} == {
+        "wanted"
+    }
+    # Where the tests are compiled together, the failing one cannot run without the other's names.
+    compiled = ["def other()"] if path.endswith((".go", ".rs", ".java")) else []
+    assert listed(check(CLEAR, BOX, after, {path: tests}, [failing])) == ["def wanted()", *compiled]
     assert listed(check(CLEAR, BOX, after, {path: tests})) == ["def wanted()", "def other()"]
 
 
@@ -444,3 +450,18 @@ def test_a_new_function_is_named_but_a_renamed_parameter_is_not(check, path, sou
     tests, after = {f"tests/{path}": "Comma(x)"}, {path: source.format("input")}
     assert listed(check(CLEAR, {path: ""}, after, tests)) == [after[path].split("{")[0].strip()]
     assert listed(check(CLEAR, {path: source.format("b")}, after, tests)) == []
+
+
+def test_a_new_test_of_something_else_is_flagged_unless_it_is_only_numbered(check):
+    test = "def {}():\n    assert colour() == 1\n"
+    (problem,) = check(CLEAR, BOX, GUARD, {"test_a.py": test.format("test_colour")}).problems
+    assert "`test_colour`" in problem
+    assert not check(CLEAR, BOX, GUARD, {"test_a.py": test.format("test7")}).problems
+
+
+def test_a_warning_that_the_instruction_does_not_ask_for_is_flagged(check):
+    after = {"box.py": "def make(size):\n    warn(OLD, DeprecationWarning)\n    return [size]\n"}
+    tests = {"test_a.py": "def test_size():\n    pytest.warns(DeprecationWarning, make, -1)\n"}
+    (problem,) = check(CLEAR, BOX, after, tests).problems
+    assert "asks for no warning" in problem
+    assert not check("Deprecate a negative size", BOX, after, tests).problems

@@ -11,6 +11,7 @@ _FUNCTION = re.compile(r"(?:[@\w()]+ +)*?(?:def|func|fn|fun|void|function|int) +
 _TITLED = re.compile(r"(?:t\.|Deno\.)?(?:it|test|specify|scenario|TEST_CASE)\b(?:\.\w+)* *[( ]")
 _MACRO = re.compile(r"(?:\w*TEST\w*|\w+!)\((?:\w+, *)?(\w+) *[:)]")
 _TEST_MARK = re.compile(r"#\[(\w+::)?(rs)?test\b|@\w*Test\b")
+_COMPILED = (".go", ".rs", ".java", ".kt", ".c", ".h", ".cc", ".cpp", ".cs")
 _RUN_BY_RUNNER = re.compile(r"(?i)_*(set_?up|tear_?down|before|after|init|main|testmain|pytest_)")
 
 
@@ -31,6 +32,8 @@ class FailingCode:
     tests: Sequence[HiddenTest]
     files: Sequence[ChangedFile]
     """The hidden files, whose `after` holds those lines alone."""
+    must_compile: Sequence[Line] = ()
+    """The lines of other tests in a compiled language. The failing ones cannot run without them."""
 
     @property
     def lines(self) -> list[Line]:
@@ -51,13 +54,24 @@ def failing_code(hidden: Sequence[ChangedFile], failing: Sequence[str]) -> Faili
     files = [file for file in hidden if file.path not in idle_paths]
     if len(chosen) < len(tests):
         unused |= _unused_helpers(files, unused, {test.head for test in tests})
-    return FailingCode(
-        chosen,
-        [
-            ChangedFile(file.path, file.before, [line for line in file.after if line not in unused])
-            for file in files
-        ],
-    )
+    kept = [
+        ChangedFile(file.path, file.before, [line for line in file.after if line not in unused])
+        for file in files
+    ]
+    optional = {
+        line
+        for test in tests
+        if any(each.code.startswith("#[cfg(") for each in test.lines)
+        for line in test.lines
+    }
+    must_compile = [
+        line
+        for file in hidden
+        if file.path.endswith(_COMPILED)
+        for line in file.added
+        if (line in unused or file.path in idle_paths) and line not in optional
+    ]
+    return FailingCode(chosen, kept, must_compile)
 
 
 def _tests_in(file: ChangedFile) -> Iterator[HiddenTest]:

@@ -80,7 +80,9 @@ def _against_reference(task: TaskText) -> Fairness:
     lists = {
         "new files": files,
         "command-line flags": flags,
-        "error types": [name for name in expected_errors(task) if name not in called],
+        "error types": [
+            name for name in expected_errors(task) if not (name in called or task.says(name))
+        ],
         "values": expected_numbers(task),
         "exact texts": shown,
     }

@@ -105,7 +105,7 @@ def expected_errors(task: TaskText) -> list[str]:
     raised -= Counter(
         name for file in task.solution for line in file.removed for name in line.names
     )
-    return sorted(name for name in expected if name in raised and not task.says(name))
+    return sorted(name for name in expected if name in raised)
 
 
 def expected_numbers(task: TaskText) -> list[str]:

@@ -97,7 +97,7 @@ def needed_files(task: TaskText) -> list[str]:
 
 def _used_in_new_lines(task: TaskText) -> set[str]:
     """Return the names in the failing tests' new lines, without the tests' own variables."""
-    lines = task.failing.added
+    lines = [*task.failing.added, *task.failing.must_compile]
     own = {
         match[1]
         for line in task.failing.lines

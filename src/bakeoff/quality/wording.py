@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from bakeoff.core.text import count, format_paths, one_line
 from bakeoff.quality.definitions import definitions
-from bakeoff.quality.literals import ExpectedText
+from bakeoff.quality.literals import ExpectedText, expected_errors
 from bakeoff.quality.names import IMPORT, NeededName
 from bakeoff.quality.source_lines import block_at, is_code
 from bakeoff.quality.task_text import TaskText, holds, stems
@@ -53,8 +53,11 @@ def says_too_little(
         yield f"the tests are also about {quote(topics)}, which the instruction does not mention"
     elif task.solution and (unrelated := _unrelated_tests(task, names)):
         yield f"the instruction mentions nothing that these tests check: {quote(unrelated)}"
+    warnings = [name for name in expected_errors(task) if name.endswith("Warning")]
+    if warnings and not re.search(r"(?i)warn|deprecat", task.description):
+        yield f"the tests expect {quote(warnings)}, but the instruction asks for no warning"
     if internal := [name.definition.called for name in names if _is_unexplained(task, name)]:
-        yield f"the tests use the solution's internal {quote(internal)}, which nothing describes"
+        yield f"the tests use the private {quote(internal)}, which the instruction does not name"
 
 
 def other_topics(task: TaskText, texts: Sequence[ExpectedText]) -> list[str]:
@@ -129,17 +132,21 @@ def _unrelated_tests(task: TaskText, names: Sequence[NeededName]) -> list[str]:
         lines = (*test.head.ancestors(), *test.lines)
         text = " ".join(line.text for line in lines)
         uses_new_name = any(needed.intersection(line.names) for line in lines)
-        if not ((stems(text) | stems(text.lower())) & topics or uses_new_name):
+        is_described = stems(test.title) - _FILLER  # `test7` is one more case of the same thing
+        if is_described and not ((stems(text) | stems(text.lower())) & topics or uses_new_name):
             found.append(test.title)
     return found if len(found) * 3 >= len(new_tests) else []
 
 
 def _is_unexplained(task: TaskText, name: NeededName) -> bool:
-    """Return whether a name is new, private and described nowhere."""
+    """Return whether a name is new, private and absent from the instruction.
+
+    Go's tests usually lie inside their package, so there its documentation is enough.
+    """
     called = name.definition.called
-    is_private = re.match(r"_(?!_)", called) or (name.path.endswith(".go") and called[0].islower())
-    is_described = name.definition.summary or holds(task.description, called)
-    return bool(name.is_new and is_private and not is_described)
+    is_unexported = name.path.endswith(".go") and called[0].islower()
+    is_private = re.match(r"_(?!_)", called) or (is_unexported and not name.definition.summary)
+    return bool(name.is_new and is_private and not holds(task.description, called))
 
 
 def _squeezed(text: str) -> str:
