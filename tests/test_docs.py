@@ -55,10 +55,14 @@ def test_the_readmes_commands_go_from_a_repository_to_a_report_and_a_patch(tmp_p
         ".gitignore": "__pycache__\n",
     }
     history = History({**start, "pytest.ini": "[pytest]\n"})
-    history.commit("Add new", {"calc.py": "old = new = 1\n", "test_new.py": test.format("new")})
+    source = "def double(number):\n    return number * 2\n"
+    cases = test.format("double").replace("calc.double", "[*map(calc.double, (2, 7))] == [4, 14]")
+    message = "Add calc.double(number), which returns twice the number that it is given, exactly"
+    history.commit(message, {"calc.py": start["calc.py"] + source, "test_double.py": cases})
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{make_path(tmp_path / 'bin')}")
 
-    with ScriptedServer(steps("echo 'new = verbose = 1' >> calc.py"), KEY) as server:
+    solution = "echo 'double = verbose = lambda n: n + n' >> calc.py"
+    with ScriptedServer(steps(solution), KEY) as server:
         for name, value in keyed(server).items():
             monkeypatch.setenv(name, value)
         for line in commands(ROOT / "README.md", "bakeoff"):
