@@ -127,3 +127,12 @@ async def test_compiled_code_is_kept_by_its_content(home):
         if path.is_file()
     ]
     assert sum(b"tests/test_n.py" in data for data in kept) >= 2
+
+
+async def test_a_command_that_breaks_before_any_test_says_why():
+    history = History({"src/a": "", "tests/a.sh": ""})
+    history.commit("Add b", {"src/b": "", "tests/b.sh": ""})
+    command = "echo Building; echo 'error: no crate named left-pad'; exit 101"
+    [commit] = (await history.mine({}, test_command=command)).commits[:1]
+    assert commit.reason == "fails_after"
+    assert commit.detail.endswith("101: error: no crate named left-pad")

@@ -164,6 +164,20 @@ async def test_a_variant_that_hangs_is_rejected(tmp_path):
     assert (await check(tmp_path, files, timeout_seconds=1)).status == "strong"
 
 
+async def test_a_solution_that_is_too_small_to_weaken_is_undone_whole(tmp_path):
+    files = python("LIMIT = 1\n", "LIMIT = 2\n", "assert LIMIT == 2")
+    found = await check(tmp_path, files)
+    assert (found.status, found.variants) == ("strong", 1)
+
+
+async def test_a_solution_with_no_main_function_has_its_largest_made_trivial(tmp_path):
+    table = "".join(f"UNIT_{number} = {number}\n" for number in range(12))
+    before = "def show(n):\n    return str(n)\n"
+    after = table + "def _scale(n):\n    n *= UNIT_2\n    return n + 1\nscale = _scale\n" + before
+    strong = python(before, after, "assert scale(2) == 5\nassert scale(3) == 7")
+    assert (await check(tmp_path, strong)).status == "strong"
+
+
 async def test_with_nothing_to_try_a_task_is_not_checked(tmp_path):
     files = python("def limit(x):\n    return 1\n", "def limit(x):\n    return 2\n", "")
     assert (await check(tmp_path, files)).status == "unchecked"

@@ -1,6 +1,8 @@
 """Runs a change's tests with and without its source, and reads the results."""
 
+import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.errors import InfrastructureError
@@ -75,7 +77,16 @@ def tests_of(outcome: VerifierResult | VerifierFailure) -> TestRun:
     if outcome.tests.failures:
         return TestRun.of([*outcome.tests, status])
     # No test explains the status, so the command broke before or after them, and none can score.
-    return TestRun.of([status, TestResult(CRASH, TestOutcome.ERROR, outcome.message)])
+    message = f"{outcome.message}: {line}" if (line := _error_line(outcome.log)) else status.message
+    return TestRun.of(
+        [replace(status, message=message), TestResult(CRASH, TestOutcome.ERROR, message)]
+    )
+
+
+def _error_line(log: str) -> str:
+    """Return the first line of a command's output that says "error", or else its first line."""
+    lines = [line.strip() for line in log.splitlines() if line.strip()]
+    return next((line for line in lines if re.search(r"(?i)\berror\b", line)), "".join(lines[:1]))
 
 
 def first_failure(run: TestRun) -> str:

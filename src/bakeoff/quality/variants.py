@@ -74,7 +74,20 @@ class Variants:
         """Return the variants in the order in which to try them. It is the same every time."""
         by_function = [self._trivial(*target) for target in self._targets()]
         in_turn = (each for row in zip_longest(*by_function) for each in row if each)
-        return [*islice(in_turn, MAX_TRIVIAL), *self._undone()]
+        return [*islice(in_turn, MAX_TRIVIAL), *self._undone()] or self._fallback()
+
+    def _fallback(self) -> list[Weakened]:
+        """Return variants for a solution that has no main function and no large part to undo.
+
+        Its most changed function is made trivial. A very small solution can only be undone whole.
+        """
+        for file, function in sorted(self._changed, key=lambda each: -self._lines_in(*each)):
+            if self._lines_in(file, function) and (variants := self._trivial(file, function)):
+                return variants
+        if self._size >= _LARGE_LINES:
+            return []
+        undone = {file.path: file.old.text for file in self.files}
+        return [Weakened("the source as it was", undone, unless=undone)]
 
     def next_guess(self, rejected: Weakened, messages: Iterable[str]) -> Weakened | None:
         """Return a variant that returns what the failed tests wanted, if that is one literal.
