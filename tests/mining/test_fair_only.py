@@ -46,6 +46,7 @@ def test_flags_go_from_mining_to_bench_and_are_cleared_by_checking_again():
     history = mixed_history()
     mine = ("tasks", "mine", "--out", history.suite, "--test-command", JUNIT, "--no-gh")
     said = bakeoff(*mine, cwd=history.root).stdout
+    assert f"(commit {history.git('rev-parse', 'HEAD')[:7]})" in said
     assert "Flagged, 2 tasks:" in said and "the tests accept" in said and "tasks check" in said
     day = history.git("log", "-1", "--format=%cs")
     facts = {"language": "python", "folder": ".", "patch_lines": 3, "patch_size": "small"}
@@ -196,3 +197,18 @@ async def test_a_test_command_replaces_the_checks_that_run_tests():
     history.add("new")
     await history.mine(test_command="sh run.sh tests/new.sh")
     assert project(history.task())["checks"] == {"lint": "true", "tests": "sh run.sh tests/new.sh"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edited", ["instruction.md", "verifier/tests/good.sh"])
+async def test_findings_about_another_instruction_or_other_tests_are_unknown(edited):
+    history = History()
+    add(history, "good")
+    await history.mine(no_gh=True)
+    plan = ("bench", history.task(), "--agent", "idle", "--dry-run", "--fair-only")
+    with (history.task() / edited).open("a") as file:
+        file.write("\n# More.\n")
+    said = " ".join(bakeoff(*plan, expect=2).stderr.split())
+    assert "count as unknown; `bakeoff tasks check" in said
+    assert "count as unknown" not in bakeoff("tasks", "check", history.task(), "--repeat", 1).stderr
+    assert "count as unknown" not in bakeoff(*plan).stderr

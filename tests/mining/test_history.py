@@ -4,6 +4,7 @@ from support.mining import History
 from bakeoff.core.task import Environment
 from bakeoff.mining import history as history_module
 from bakeoff.mining.instruction import is_thin, join_messages
+from bakeoff.mining.message_noise import without_noise
 from bakeoff.mining.recipe import Recipe
 
 
@@ -105,3 +106,14 @@ def test_a_pull_request_from_a_fork_is_one_change_whatever_its_branch(remote, so
 
     resumed = history_module.HistoryWalker(history.root, Recipe("", Environment()), {last})
     assert last in [commit.name for commit in resumed.commits("HEAD", [])]
+
+
+def test_lines_about_the_work_are_left_out_of_the_messages():
+    noise = ["Apply suggestion from @x", "changelog/version", "fix lint", "WIP", "typo"]
+    noise += ["Address review comments.", "Allow commas"]
+    kept = ["* Fix typo in the --help text", "```\nwip\n\n\nwip\n```", "It breaks the\ntests"]
+    squashed = "\n\n".join(["Allow commas (#2)", *(f"* {line}" for line in noise), *kept, kept[0]])
+    assert join_messages(without_noise([squashed, *noise])) == "\n\n".join(
+        ["Allow commas (#2)", *kept]
+    )
+    assert without_noise(["Fix typo"]) == ["Fix typo"]

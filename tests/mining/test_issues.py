@@ -9,13 +9,15 @@ from support.files import write
 from support.heard import Heard
 from support.mining import History, project
 
+from bakeoff.core.candidate import Candidate
 from bakeoff.core.errors import UsageError
 from bakeoff.mining import issue_lookup
 from bakeoff.mining.history import Commit
 from bakeoff.mining.issue_lookup import IssueLookup
-from bakeoff.mining.issue_text import describe_issues
+from bakeoff.mining.issue_text import describe_issues, fix_lines
 from bakeoff.mining.issues import Issue, read_issues
 from bakeoff.mining.references import references
+from bakeoff.storage import Store
 
 URL = "https://example.org/us/project"
 BODY = "Readers expect every word in a file of its own under src, named after that word."
@@ -217,3 +219,21 @@ async def test_issues_given_later_improve_the_tasks_that_were_not_edited():
     assert project(task)["project"]["version"] == 2
     assert project(task)["metadata"]["instruction"] == "issue"
     assert (history.task("add-edited") / "instruction.md").read_text() == "In my own words."
+
+
+@pytest.mark.parametrize(
+    ("records", "said"),
+    [([], "lists no issue"), ([{**ISSUE, "url": "https://example.org/a/b/issues/1"}], "not used")],
+)
+def test_a_file_without_usable_issues_is_not_said_to_lack_bodies(records, said):
+    lookup_in(saved(*records), observer=(heard := Heard()))
+    assert said in heard.text and "`body`" not in heard.text
+
+
+def test_an_expression_of_the_fix_is_left_out_but_a_plain_call_stays(tmp_path):
+    store = Store(tmp_path / "store")
+    code = b'def slug(s):\n    s = strip_accents(s)\n    return "-".join(s.lower().split())\n'
+    source = Candidate(store.put_tree({}), {"a.py": store.put_entry(code)})
+    body = 'Add `strip_accents(s)`.\nor inline: `"-".join(s.lower().split())`'
+    text = describe_issues([Issue(1, "", body)], "", fix_lines(store, source, {}))
+    assert text == "## Issue\n\nAdd `strip_accents(s)`."

@@ -15,6 +15,7 @@ from bakeoff.core.records import RunRecord
 from bakeoff.report import summarise
 from bakeoff.report.advice import percent
 from bakeoff.report.chart import cost_chart
+from bakeoff.report.tables import leaderboard
 
 
 def figures(records):
@@ -274,3 +275,14 @@ def test_an_agent_that_is_too_little_measured_changes_nothing_for_the_others(oth
 def test_an_agent_needs_half_the_tasks_and_not_mostly_errors_to_be_ranked(full, other, ranked):
     agents = figures(results("a", full) + results("b", other))["agents"]
     assert {each["key"]: each["ranked"] for each in agents} == {"a-none": True, "b-none": ranked}
+
+
+def test_the_repeats_that_are_asked_for_would_settle_one_task():
+    (pair,) = summarise(results("a", "1") + results("b", "0")).pairs
+    assert pair.finding.endswith("5 more repeats would settle a gap this size, for this task only")
+    assert summarise(results("a", "1" * 6) + results("b", "0" * 6)).pairs[0].better == "a-none"
+
+
+def test_the_leaderboard_says_that_controls_are_last():
+    summary = summarise(results("a", "0") + results("reference", "1"))
+    assert summary.agents[-1].control and "Controls are listed last" in leaderboard(summary).note

@@ -15,7 +15,7 @@ from bakeoff.core.task import Task
 from bakeoff.core.text import count, format_paths
 from bakeoff.core.trial import Trial
 from bakeoff.engine.project import Project
-from bakeoff.quality.findings import Findings
+from bakeoff.quality.findings import Findings, current_labels
 from bakeoff.storage.globs import matches_name
 from bakeoff.tasks import (
     BenchTable,
@@ -51,6 +51,8 @@ def load_tasks(request: BenchRequest, project: Project) -> tuple[list[LoadedTask
     unsupported: dict[Path, UnsupportedTask] = {}
     found = _without(find_tasks(paths), split_values(request.exclude_task), project)
     chosen = _load_matching(found, split_values(request.task), project, unsupported)
+    outdated: list[str] = []
+    chosen = _with_current_findings(chosen, outdated)
     left_out: list[LoadedTask] = []
     chosen = _passed_only(chosen, left_out) if request.fair_only else chosen
     loaded = list(islice(chosen, request.limit or None))
@@ -58,6 +60,7 @@ def load_tasks(request: BenchRequest, project: Project) -> tuple[list[LoadedTask
         names = format_paths([each.task.id for each in left_out])
         hint = "`bakeoff tasks check --write` says why, and records its findings in the tasks"
         if not loaded:
+            SuiteNotes(outdated=tuple(outdated)).show(project.observer)
             raise UsageError(f"--fair-only leaves no task: {names} did not pass both checks", hint)
         number = count(len(left_out), "task")
         project.observer.notice(f"--fair-only leaves out {number}, flagged or unchecked: {names}")
@@ -86,7 +89,7 @@ def load_tasks(request: BenchRequest, project: Project) -> tuple[list[LoadedTask
         loaded = [replace(each, task=with_external_service(each.task)) for each in loaded]
     for each in loaded:
         project.trust.add_task(each)
-    return loaded, notes_on(loaded, skipped)
+    return loaded, replace(notes_on(loaded, skipped), outdated=tuple(outdated))
 
 
 def build_trials(
@@ -129,6 +132,17 @@ def build_trials(
         for trial, repeats in first_repeats
         if repeat <= repeats
     ]
+
+
+def _with_current_findings(
+    tasks: Iterator[LoadedTask], outdated: list[str]
+) -> Iterator[LoadedTask]:
+    """Yield the tasks without outdated findings, and add those that had any to `outdated`."""
+    for each in tasks:
+        labels = current_labels(each.labels, each.task)
+        if labels != each.labels:
+            outdated.append(each.task.id)
+        yield replace(each, labels=labels)
 
 
 def _passed_only(tasks: Iterator[LoadedTask], left_out: list[LoadedTask]) -> Iterator[LoadedTask]:

@@ -44,6 +44,8 @@ class SuiteNotes:
     skipped: tuple[SkippedTask, ...] = ()
     warnings: tuple[TaskWarning, ...] = ()
     flagged: tuple[FlaggedTask, ...] = ()
+    outdated: tuple[str, ...] = ()
+    """The tasks whose instruction or tests changed after their findings were recorded."""
 
     def show(self, observer: Observer) -> None:
         """Warn once for each reason. Every skipped task is named."""
@@ -56,6 +58,12 @@ class SuiteNotes:
             observer.warning(f"skipped {', '.join(names)}: {reason}")
         for message, names in warned.items():
             observer.warning(f"{format_paths(names)}: {message}")
+        if self.outdated:
+            observer.notice(
+                f"the instruction or tests of {format_paths(self.outdated)} changed after the "
+                "quality checks, so those findings count as unknown; "
+                "`bakeoff tasks check --write` renews them"
+            )
         if names := [each.task for each in self.flagged]:
             observer.warning(
                 f"the suite holds {count(len(names), 'task')} flagged as unfair or weakly tested, "

@@ -88,7 +88,7 @@ async def check_tasks(
         Project(options, observer, Path(root), settings) as project,
     ):
         loaded, notes = await asyncio.to_thread(load_tasks, request.bench, project)
-        notes = replace(notes, flagged=())  # those are the findings of an earlier check
+        notes = replace(notes, flagged=(), outdated=())  # those are about an earlier check
         notes.show(observer)
         hidden = [path for each in loaded for path in each.hidden]
         models = project.select_agents(None)

@@ -6,7 +6,7 @@ from typing import get_args
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.quality.facts import missing_facts
-from bakeoff.quality.findings import Findings, Status, instruction_hash
+from bakeoff.quality.findings import Findings, Status, checked_hashes, instruction_hash
 from bakeoff.quality.review import Review
 from bakeoff.storage import Store
 from bakeoff.tasks import LoadedTask, load_task, project_file
@@ -58,7 +58,7 @@ def record_findings(
     for key in ("quality", "fairness", "strength"):
         if not set(labels.get(key, ())) <= set(get_args(Status)):
             raise UsageError(f'its [metadata] has its own "{key}"; rename that key')
-    values = missing_facts(store, loaded, reference)
+    values = missing_facts(store, loaded, reference) | checked_hashes(task)
     if review and review.is_usable:
         values["review_reasons"] = [*review.problems, *review.missing] or None
         values["review_hash"] = instruction_hash(task.instruction)

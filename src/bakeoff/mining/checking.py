@@ -10,6 +10,7 @@ from bakeoff.mining.instruction import compose_instruction, is_thin, join_messag
 from bakeoff.mining.issue_text import describe_issues, fix_lines
 from bakeoff.mining.issues import Issue
 from bakeoff.mining.journal import Dropped
+from bakeoff.mining.message_noise import without_noise
 from bakeoff.mining.proof import Proof
 from bakeoff.quality.checks import strength_of
 from bakeoff.quality.fairness import check_fairness
@@ -61,9 +62,9 @@ def commit_instruction(
     failing: Sequence[str] = (),
 ) -> Instruction:
     """Return the instruction that a commit's messages and its issues make. This blocks."""
-    text, source = join_messages(commit.messages), "messages"
+    text, source = join_messages(without_noise(commit.messages)), "messages"
     fix = fix_lines(store, change.source, store.tree(change.files)) if issues else set()
-    if described := describe_issues(issues, text, fix):
+    if described := describe_issues(issues, join_messages(commit.messages), fix):
         text, source = f"{text}\n\n{described}", "issue"
     return complete_instruction(store, change, text, source, failing)
 

@@ -42,13 +42,16 @@ class IssueLookup:
         self.has_files = bool(files)
         self.uses_gh = use_gh and not files
         self.gh_failed = False
-        for issue in self._own([issue for file in files for issue in read_issues(file)]):
+        given = [issue for file in files for issue in read_issues(file)]
+        for issue in self._own(given):
             self._known[issue.number] = _merged(self._known.get(issue.number), issue)
         issues = [issue for _, issue in sorted(self._known.items()) if issue]
         self._merged_as = {issue.merge_commit: issue.number for issue in issues}
         self.digest = "gh" if self.uses_gh else digest_of(repr(issues).encode())[:16]
         """Changes when the issues come from somewhere else."""
-        if files and not any(issue.body for issue in issues):
+        if files and not given:
+            observer.warning("--issues lists no issue; `gh` lists closed ones with --state all")
+        elif issues and not any(issue.body for issue in issues):
             observer.warning("--issues holds no issue's text; add `body` to the fields of --json")
 
     def linked(self, commit: Commit) -> list[Issue] | None:

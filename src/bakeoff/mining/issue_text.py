@@ -41,10 +41,16 @@ _FIXED_BY = re.compile(
     r"\b(fixed|resolved|closed|implemented) (in|by) +(PR )?(#\d+|[0-9a-f]{7,40})\b\.?",
     re.IGNORECASE,
 )
+_STATEMENT = re.compile(r"(?:return|[\w.:,\[\]]+[-+*/|]?=(?!=))?(.*?);?")
+_STRING = re.compile(r"\"[^\"]*\"|'[^']*'")
+_COMPUTATION = re.compile(r"\(.*\(|\)\.|[\w)\]][-+*/%|&^]+[\w(]")
 
 
 def fix_lines(store: Store, source: Candidate, tests: Tree) -> set[str]:
-    """Return the lines of code that only the solution has, without their spaces."""
+    """Return the lines of code that only the solution has, without their spaces.
+
+    What such a line returns or assigns counts as a line too, since people quote it alone.
+    """
 
     def lines(entry: Entry | None) -> set[str]:
         is_text = entry and entry.type == "file" and entry.size <= MB
@@ -53,17 +59,28 @@ def fix_lines(store: Store, source: Candidate, tests: Tree) -> set[str]:
 
     base = store.tree(source.base)
     added: set[str] = set()
+    old_lines: set[str] = set()
+    in_tests = set[str]().union(*map(lines, tests.values()))
     for path, entry in source.changed.items():
         if not path.endswith((".md", ".rst", ".txt")):
-            added |= lines(entry) - lines(base.get(path))
-    added = added.difference(*map(lines, tests.values()))
+            old = lines(base.get(path))
+            added |= lines(entry) - old
+            old_lines |= old
     # A signature, a comment or an example in a docstring says what is wanted, and not how.
-    return {
+    code = {
         line
-        for line in added
+        for line in added - in_tests
         if len(line) >= 10 and re.search(r"[=(<>]|^return", line)
         if not re.match(r">>>|#|//|/?\*|(export|pub|async)*(def|func|fn|class)", line)
     }
+    public = "\n".join(old_lines | in_tests)
+    return code | {each for each in map(_computed, code) if len(each) >= 10 and each not in public}
+
+
+def _computed(line: str) -> str:
+    """Return the expression of a statement, or "" if it is only a value or one plain call."""
+    expression = _STATEMENT.sub(r"\1", line, count=1)
+    return expression if _COMPUTATION.search(_STRING.sub("s", expression)) else ""
 
 
 def describe_issues(issues: Sequence[Issue], messages: str, fix: Set[str]) -> str:

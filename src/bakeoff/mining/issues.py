@@ -14,7 +14,7 @@ from bakeoff.core.text import printable
 from bakeoff.mining.references import Reference, references
 
 _MAX_FILE_BYTES = 512 * MB
-_HINT = "save what `gh issue list --state all --limit 1000 --json number,title,body,url` prints"
+_HINT = "save what `gh issue list --state all --limit 5000 --json number,title,body,url` prints"
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff]*")
 _PULL_REQUEST_KEYS = frozenset(

@@ -16,12 +16,12 @@ from bakeoff.core.observer import Observer
 from bakeoff.engine.runtime import Runtime
 from bakeoff.mining.change import Change
 from bakeoff.mining.proof import Proof
-from bakeoff.quality.findings import Findings
+from bakeoff.quality.findings import Findings, checked_hashes
 from bakeoff.storage import Store, remove
 from bakeoff.tasks import load_task, project_file
 from bakeoff.tasks.metadata import labels_of
 from bakeoff.tasks.snapshots import save_snapshot
-from bakeoff.tasks.writing import solution_files, to_toml
+from bakeoff.tasks.writing import solution_files, to_toml, update_metadata
 
 
 def resolve_suite(out: Path, repository: Path, observer: Observer) -> Path:
@@ -124,7 +124,9 @@ def write_task(
     draft = folder.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
         store.extract(tree, draft)
-        record_trust(folder / "project.toml", load_task(draft, store).permissions)
+        loaded = load_task(draft, store)
+        update_metadata(draft / "project.toml", checked_hashes(loaded.task))
+        record_trust(folder / "project.toml", loaded.permissions)
         draft.rename(folder)
     finally:
         remove(draft)

@@ -18,7 +18,14 @@ from bakeoff.mining.rewriting import Rewriter
 from bakeoff.mining.suite import findings_in
 from bakeoff.quality.checks import fairness_of, strength_of
 from bakeoff.quality.facts import missing_facts
-from bakeoff.quality.findings import NO_VERDICT, Finding, Findings, is_as_written
+from bakeoff.quality.findings import (
+    NO_VERDICT,
+    Finding,
+    Findings,
+    checked_hashes,
+    current_labels,
+    is_as_written,
+)
 from bakeoff.tasks import LoadedTask, load_task
 from bakeoff.tasks.writing import update_metadata, write_instruction
 from bakeoff.workspaces import solve
@@ -70,7 +77,7 @@ class TaskUpdater:
         project, folder = self.runtime.project, self._folder(commit)
         loaded = await asyncio.to_thread(load_task, folder, project.store)
         project.trust.add_task(loaded)
-        task, before = loaded.task, Findings.from_labels(loaded.labels)
+        task, before = loaded.task, _findings(loaded)
         if not task.verifier:
             return
         async with temporary_factory(self.runtime) as factory:
@@ -83,7 +90,7 @@ class TaskUpdater:
                 await factory.prepare(task)
                 findings = replace(findings, strength=await strength_of(factory, task, reference))
         facts = await asyncio.to_thread(missing_facts, project.store, loaded, reference)
-        update_metadata(folder / "project.toml", facts | findings.metadata())
+        update_metadata(folder / "project.toml", facts | findings.metadata() | checked_hashes(task))
 
     async def _load_unedited(self, commit: Commit) -> LoadedTask | None:
         project, folder = self.runtime.project, self._folder(commit)
@@ -95,8 +102,9 @@ class TaskUpdater:
 
     def _replace(self, commit: Commit, loaded: LoadedTask, instruction: Instruction) -> None:
         folder = self._folder(commit)
-        findings = replace(Findings.from_labels(loaded.labels), fairness=instruction.fairness)
-        metadata = instruction.metadata() | findings.metadata()
+        findings = replace(_findings(loaded), fairness=instruction.fairness)
+        hashes = checked_hashes(replace(loaded.task, instruction=instruction.text))
+        metadata = instruction.metadata() | findings.metadata() | hashes
         if instruction.text == loaded.task.instruction:
             update_metadata(folder / "project.toml", metadata)
         else:
@@ -114,6 +122,10 @@ def _is_unedited(loaded: LoadedTask, commit: Commit) -> bool:
         return is_as_written(loaded.labels, text)
     messages = compose_instruction(join_messages(commit.messages), "")
     return text.startswith(messages) and bool(_FIRST_RELEASE_NAMES.fullmatch(text, len(messages)))
+
+
+def _findings(loaded: LoadedTask) -> Findings:
+    return Findings.from_labels(current_labels(loaded.labels, loaded.task))
 
 
 def _failing(loaded: LoadedTask) -> tuple[str, ...]:

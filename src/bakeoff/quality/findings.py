@@ -1,12 +1,14 @@
 """What the fairness and strength checks found in a task, as its `[metadata]` records it."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias
 
 from bakeoff.core.candidate import digest_of
 from bakeoff.core.codec import encode
-from bakeoff.tasks.metadata import Labels
+from bakeoff.core.task import Task
+from bakeoff.tasks.metadata import Labels, labels_of
 
 Status: TypeAlias = Literal["passed", "flagged", "unknown"]
 NO_VERDICT = "the review gave no verdict"
@@ -77,6 +79,32 @@ class Findings:
 def instruction_hash(text: str) -> str:
     """Return the value of `instruction_hash`, which tells whether an instruction was edited."""
     return digest_of(text.rstrip().encode(errors="replace"))[:16]
+
+
+def checked_hashes(task: Task) -> dict[str, str]:
+    """Return the `[metadata]` keys that say which instruction and tests the findings are about."""
+    verifier = task.verifier
+    tests = verifier and (verifier.command, verifier.files, sorted(verifier.fail_to_pass))
+    return {
+        "checked_instruction": instruction_hash(task.instruction),
+        "checked_tests": digest_of(json.dumps(tests).encode())[:16],
+    }
+
+
+def current_labels(labels: Labels, task: Task) -> Labels:
+    """Return a task's labels, with `unknown` for findings about another instruction or tests."""
+    # Findings that were recorded without these keys are about the instruction as it was mined.
+    recorded = {"checked_instruction": labels.get("instruction_hash"), **labels}
+    changed = {
+        key for key, now in checked_hashes(task).items() if recorded.get(key) not in (None, (now,))
+    }
+    before = Findings.from_labels(labels)
+    after = Findings(strength=Finding() if "checked_tests" in changed else before.strength)
+    if not changed or after == before:
+        return labels
+    values = after.metadata()
+    others = {key: value for key, value in labels.items() if key not in values}
+    return {**others, **labels_of({key: value for key, value in values.items() if value})}
 
 
 def is_as_written(labels: Labels, instruction: str) -> bool:

@@ -67,7 +67,7 @@ class Pair:
     @property
     def more_text(self) -> str:
         more = count(self.more or 0, "more repeat" if self.tasks == 1 else "more task")
-        return f"{more} would settle a gap this size"
+        return f"{more} would settle a gap this size" + ", for this task only" * (self.tasks == 1)
 
 
 def compare(agents: Sequence[Standing]) -> list[Pair]:

@@ -46,6 +46,8 @@ def leaderboard(summary: Summary) -> ReportTable:
         return [*rate, percent(agent.mean_score), f"{len(agent.counted):,}"]
 
     note = "Averaged over tasks. Clopper-Pearson interval, allowing for repeats of a task."
+    if {agent.control for agent in summary.agents} == {True, False}:
+        note += " Controls are listed last."
     header = ("Solved", "95% interval", "Std. error", "Score", "Trials")
     return _by_agent("Leaderboard", note, header, summary.agents, cells)
 

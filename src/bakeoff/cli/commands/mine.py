@@ -91,7 +91,9 @@ def _show(console: "Console", result: "MineResult") -> None:
         is_unknown = result.spent.cost_usd is None
         cost = "its cost is unknown" if is_unknown else f"this command spent {spent}"
         lines.append(f"A model wrote {count(written, 'instruction')}; {cost}.")
-    lines += _findings_lines(result.findings, result.root)
+    titles = {each.task: f"{each.task} (commit {each.commit[:7]})" for each in kept}
+    titled = {titles[name]: findings for name, findings in result.findings.items()}
+    lines += _findings_lines(titled, result.root)
     has_unfair = any(commit.reason == "unfair" for commit in result.commits) or any(
         findings.fairness.status == "flagged" for findings in result.findings.values()
     )
