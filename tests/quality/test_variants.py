@@ -102,8 +102,9 @@ def test_a_file_saved_on_windows_gives_the_same_variants(choose):
         "LIMIT = 2\n",
     ],
 )
-def test_a_solution_that_is_rightly_a_constant_has_no_variant(choose, after):
-    assert choose("", after, "assert f(*args) == 2") == []
+def test_a_solution_that_is_rightly_a_constant_is_only_undone_whole(choose, after):
+    (variant,) = choose("", after, "assert f(*args) == 2")
+    assert variant.files == variant.unless == {"a.py": ""}  # so it can never flag the task
 
 
 OTHER = "def g(xs):\n    if xs:\n        n = len(xs)\n        return n * 2\n    return h(xs)\n"
