@@ -71,3 +71,24 @@ async def test_the_tests_of_a_new_file_follow_the_code():
     assert await solved(task, {"src/lib.rs": HALF + root})
     fake = "pub mod half { mod tests { #[test] fn halves() {} } }\n"
     assert not await solved(task, {"src/lib.rs": fake + root})
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_strength_check")
+async def test_hidden_tests_bring_the_imports_that_they_need():
+    need("cargo")
+    start = f"#![deny(warnings)]\n{ADD}"
+    imports = "use std::{collections::HashSet, io::Result, str::FromStr};\n"
+    uses = 'fn _f() -> Result<HashSet<u8>> { Ok(u8::from_str("1").into_iter().collect()) }\n'
+    body = 'assert!(HashSet::from([double(3)]).contains(&i32::from_str("6").unwrap())); Ok(())'
+    test = f"#[test]\nfn doubles() -> Result<()> {{ {body} }}\n"
+    history = History(CARGO | {"src/lib.rs": with_tests(start, OLD_TEST)})
+    solution = with_tests(start + imports + uses + DOUBLE, OLD_TEST, test)
+    history.commit("Double", {"src/lib.rs": solution})
+    assert reasons(await history.mine(test_command=None)) == {"Double": None}
+    task = history.task()
+    same_names = "use std::collections::*;\nfn _g(_: Result<HashSet<u8>, u8>) {}\n"
+    for own in ("", same_names):
+        assert await solved(task, {"src/lib.rs": start + own + DOUBLE})
+    verdict = await (await Grader.open(Path.cwd() / "grader")).verdict(task, {"src/lib.rs": "fn"})
+    assert verdict.cause == "did_not_build"

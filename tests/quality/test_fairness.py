@@ -465,3 +465,28 @@ def test_a_warning_that_the_instruction_does_not_ask_for_is_flagged(check):
     (problem,) = check(CLEAR, BOX, after, tests).problems
     assert "asks for no warning" in problem
     assert not check("Deprecate a negative size", BOX, after, tests).problems
+
+
+@pytest.mark.parametrize("word", ["subclass", "status", "alias"])
+def test_a_plural_is_the_same_word(check, word):
+    tests = {"test_a.py": f"def test_{word}():\n    assert f(1)\n"}
+    before, after = ({"a.py": f"def f(a):\n    return {body}\n"} for body in ("0", "a"))
+    assert check(f"Fix comparison with {word}es", before, after, tests).problems == ()
+
+
+def test_a_test_that_a_macro_makes_checks_what_the_macro_does(check):
+    macro = (
+        "macro_rules! t {\n    ($t:ident: $s:expr) => {\n        assert!(shout($s));\n    };\n}\n"
+    )
+    tests = {"tests/a.rs": f"{macro}t!(empty: 0);\n"}
+    before, after = ({"a.rs": f"fn shout(a: u8) -> bool {{\n    a {sign} 0\n}}\n"} for sign in "<>")
+    assert check("Shout when volume is zero", before, after, tests).problems == ()
+    assert "`empty`" in check("Whisper when volume is zero", before, after, tests).problems[0]
+
+
+def test_a_crate_that_only_the_solution_adds_must_be_named(check):
+    before = {"Cargo.toml": "[dependencies]\n"}
+    after = {"Cargo.toml": '[dependencies]\nindexmap = "2"\n'}
+    tests = {"a.rs": "use indexmap::IndexSet;\n#[test]\nfn size() {\n    IndexSet::new();\n}\n"}
+    assert "only the solution adds: `indexmap`" in check(CLEAR, before, after, tests).problems[0]
+    assert check(f"{CLEAR} Use indexmap.", before, after, tests).problems == ()

@@ -46,3 +46,10 @@ async def test_what_a_command_prints_gives_no_cause(grader, tmp_path):
     task = make_task(tmp_path / "t", command="echo SyntaxError: build failed; false", format="exit")
     verdict = await grader.verdict(task, {"calc.py": FIXED})
     assert (verdict.score, verdict.cause, verdict.failed_checks_digest) == (0, None, None)
+
+
+async def test_an_old_test_that_never_ran_was_not_broken(grader, tmp_path):
+    files = {"verifier/test_calc.py": TESTS, "workspace/calc.py": "", "tests.json": LISTS}
+    task = make_task(tmp_path / "t", files, command=UNITTEST, format="junit", tests="tests.json")
+    verdict = await grader.verdict(task, {"calc.py": "def add(a, b:\n"})
+    assert verdict.cause is FailureCause.DID_NOT_BUILD

@@ -14,6 +14,7 @@ from bakeoff.storage.checkout import sparse_entries
 from bakeoff.workspaces import plan
 
 LINES = "".join(f"{number}\n" for number in range(50))
+OUTER_FILTER = "git config filter.lfs.process false; git config filter.lfs.required true"
 STATE = "git status --short; git log --format=%s"
 
 
@@ -123,6 +124,22 @@ async def test_the_agent_sees_and_can_undo_its_edit_of_a_filtered_file(factory, 
     filtered(repo)
     command = "echo x | tee -a *.key; git diff --name-only | wc -l; git reset -q --hard; cat *.key"
     assert (await look(factory, race_of(factory, repo), command)).split() == ["x", "1", "plain"]
+
+
+@pytest.mark.parametrize(
+    "rule", ["filter=lfs", "eol=crlf", "ident", "working-tree-encoding=UTF-16"]
+)
+async def test_a_start_without_history_is_clean_and_survives_a_stash(bubblewrap, rule):
+    task = task_of(bubblewrap, {".gitattributes": f"*.dat {rule}\n", "a.dat": "$Id$\n"})
+    assert await look(bubblewrap, task, f"{OUTER_FILTER}; touch a.dat; git status --short") == ""
+    stash = "echo more >>a.dat; git stash -q && git stash pop -q && od -An -c a.dat | tr -d ' '"
+    assert await look(bubblewrap, task, f"{OUTER_FILTER}; {stash}") == r"$Id$\nmore\n"
+
+
+async def test_a_race_is_clean_under_the_systems_filters(bubblewrap, repo):
+    commit(repo, {".gitattributes": "*.dat filter=lfs\n", "a.dat": ""})
+    task = race_of(bubblewrap, write(repo, {"new.dat": "words\n"}))
+    assert await look(bubblewrap, task, f"{OUTER_FILTER}; touch *.dat; git status --short") == ""
 
 
 async def test_a_line_appended_outside_the_cone_joins_the_fifty(bubblewrap, repo):

@@ -37,7 +37,7 @@ class Change:
     """Whether some files hold both source and tests.
 
     Such a file is in `source` with its old tests, in `tests` with its old source, and in `files`
-    without source.
+    without source, except for the imports that the tests rely on.
     """
     adds_files_with_tests: bool = False
     """Whether it has tests inside a new source file, which cannot run before the change."""
@@ -143,7 +143,11 @@ def _split_mixed(
         olds, news = kind.read(store, before, paths), kind.read(store, after, paths)
         for path in olds.keys() | news.keys():
             old, new = olds.get(path, ""), news.get(path, "")
-            if (with_new_tests := kind.merge(old, new)) == old:
+            with_new_tests, imports = kind.merge(old, new), kind.imports_of(new)
+            has_new_tests = with_new_tests != old
+            if not (
+                has_new_tests or (kind.has_test_files(new) and imports != kind.imports_of(old))
+            ):
                 continue
             like = after[path] if path in news else before[path]
             source = kind.merge(new, old)
@@ -153,8 +157,8 @@ def _split_mixed(
                 continue
             found[path] = _Parts(
                 store_text(store, source, like) if path in news and has_source else None,
-                store_text(store, with_new_tests, like) if path in news else None,
-                store_text(store, kind.tests_of(new), like),
+                store_text(store, with_new_tests, like) if path in news and has_new_tests else None,
+                store_text(store, imports + kind.tests_of(new), like),
             )
     return found
 

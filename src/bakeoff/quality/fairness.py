@@ -9,6 +9,7 @@ from bakeoff.core.candidate import Candidate
 from bakeoff.core.task import Task
 from bakeoff.core.text import count, printable
 from bakeoff.quality import no_reference
+from bakeoff.quality.crates import needed_crates
 from bakeoff.quality.literals import (
     ExpectedText,
     expected_errors,
@@ -65,6 +66,8 @@ def _against_reference(task: TaskText) -> Fairness:
     names, flags, texts = needed_names(task), expected_flags(task), expected_texts(task)
     topics = other_topics(task, texts)
     problems = [*says_too_little(task, names, topics), *gives_fix_away(task)]
+    if crates := needed_crates(task):
+        problems.append(f"the tests use crates that only the solution adds: {quote(crates)}")
     called = {name.definition.called for name in names}
     listed = {*called, *topics, *flags, *(flag[2:] for flag in flags)}
     texts = _unknown_texts(task, [each for each in texts if each.text not in listed])

@@ -21,7 +21,9 @@ _ADDITIONS = re.compile(
     r"|^(In `.*`|The tests expect these .*):\n\n(- .*\n?)+",
     re.MULTILINE,
 )
-_ENDING = re.compile(r"(?<=\w{3})(ations?|ings?|ions?|ility|ies|ied|ed|es|ly|s|e|y)$")
+_ENDING = re.compile(r"(?<=\w{3})(ations?|ings?|ions?|ility|ies|ied|ed|es|ly|(?<!s)s|e|y)$")
+# "status" loses its last letter as if it were a plural, so "statuses" must lose it too.
+_SINGULAR_S = re.compile(r"(?<=\w{3}[aiu])s$")
 
 
 @dataclass(frozen=True)
@@ -122,4 +124,4 @@ def stems(text: str) -> set[str]:
     words = re.findall(
         r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", text)
     )
-    return {_ENDING.sub("", word.lower()) for word in words}
+    return {_SINGULAR_S.sub("", _ENDING.sub("", word.lower())) for word in words}

@@ -26,6 +26,7 @@ _CODE_WORD = re.compile(r"`[^`\s]*`|https?://\S+|@?[\w.]*(?:_|\w\.\w|[a-z][A-Z])
 _FEATURE = re.compile(
     r"(?i)\b(add(s|ed)?(?! tests?\b)|support|allow|accept|implement|create|write|rename)\b"
 )
+_MACRO_DEFINITION = re.compile(r"(?:macro_rules!|# *define) *(\w+)")
 _LINES_PER_WORD = 10
 """How many new lines of a solution one word of an instruction may have to account for."""
 _ENOUGH_WORDS = 25
@@ -127,9 +128,16 @@ def _unrelated_tests(task: TaskText, names: Sequence[NeededName]) -> list[str]:
     new_tests = [
         test for test in task.failing.tests if test.head.is_new and not holds(old, test.title)
     ]
+    macros = {
+        macro[1]: block_at(file.after, index)
+        for file in task.failing.files
+        for index, line in enumerate(file.after)
+        if (macro := _MACRO_DEFINITION.match(line.code))
+    }
     found = []
     for test in new_tests:
-        lines = (*test.head.ancestors(), *test.lines)
+        expanded = (each for name in test.head.names for each in macros.get(name, ()))
+        lines = (*test.head.ancestors(), *test.lines, *expanded)
         text = " ".join(line.text for line in lines)
         uses_new_name = any(needed.intersection(line.names) for line in lines)
         is_described = stems(test.title) - _FILLER  # `test7` is one more case of the same thing

@@ -1,5 +1,6 @@
 """Works out from each test's result why a candidate failed. This never changes a score."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bakeoff.core.candidate import Candidate, digest_of
@@ -10,6 +11,7 @@ from bakeoff.core.testrun import TestOutcome, TestResult, TestRun
 from bakeoff.verify.control import control_of
 from bakeoff.verify.result import VerifierFailure, VerifierResult
 from bakeoff.verify.service import service_of
+from bakeoff.verify.spellings import TestIndex
 from bakeoff.workspaces import WorkspaceFactory
 
 _DIGEST_LENGTH = 16
@@ -44,10 +46,13 @@ async def _cause(
     has_lists = bool(task.verifier.fail_to_pass)
     if has_lists:  # the lists say which tests passed at the start
         failures = list(filter(_did_not_load, failures))
+    reference = TestRun()
     if failures and task.verifier.format == "junit" and task.solution:
         reference = (await control_of(factory, task)).outcome.tests
         excused = {failure.id for failure in reference.failures}
         failures = [failure for failure in failures if failure.id not in excused]
+    if failures and _any_did_not_load(task.verifier.pass_to_pass, run, reference):
+        return FailureCause.DID_NOT_BUILD
     start = (await control_of(factory, task, start=True)).outcome.tests if failures else TestRun()
     # A test that needs a function that is yet to be written does not load at the start either.
     if any(
@@ -59,6 +64,17 @@ async def _cause(
     else:
         broke = any(failure.id in start.passed for failure in failures)
     return FailureCause.BROKE_TESTS if broke else FailureCause.TARGETS_FAILING
+
+
+def _any_did_not_load(names: Sequence[str], run: TestRun, reference: TestRun) -> bool:
+    """Return whether a listed test never ran, in a run in which something did not load.
+
+    The start's run cannot tell: there the hidden tests keep the old ones beside them from loading.
+    """
+    index = TestIndex(reference or run)
+    if not reference:  # nothing says which file an absent test is in
+        return not all(map(index.find, names))
+    return any(_did_not_load(run.result_for(test)) for name in names for test in index.find(name))
 
 
 def _did_not_load(result: TestResult | None) -> bool:

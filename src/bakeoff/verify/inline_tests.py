@@ -44,8 +44,11 @@ def _merge(
     own_tests = kind.test_only_files(new) - wanted.keys()
     sources = {path: text for path, text in new.items() if path not in own_tests}
     merged = {path: kind.merge(text, wanted.get(path, "")) for path, text in sources.items()}
+    for path in merged.keys() & wanted.keys():
+        merged[path] = kind.with_imports(merged[path], wanted[path])
     for path in sorted(wanted.keys() - new.keys()):
         tests = kind.tests_of(wanted[path])
         if tests and (place := kind.relocate(path, tests, old, sources)):
-            merged[place[0]] += f"\n{place[1]}"
+            file, moved = place
+            merged[file] = kind.with_imports(f"{merged[file]}\n{moved}", wanted[path])
     return merged

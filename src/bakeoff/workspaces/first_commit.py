@@ -44,6 +44,11 @@ def commit_start(workspace: Path, task: Task) -> None:
     agent's changes.
     """
     history, add = task.history, ("add", "--all", "--force", "--ignore-errors")
+    # A sandbox may see the system's git settings, whose filters would find these files changed.
+    # Without a history the files are stored as they are, so that `git stash` gives them back so.
+    unset = "-filter" if history else "-filter -text -eol -ident -working-tree-encoding"
+    with open(workspace / ".git/info/attributes", "ab") as file:
+        file.write(f"\n* {unset}\n".encode())
     if not history:
         _git(workspace, "-c", "core.bigFileThreshold=1", *add, check=False)  # makes one pack
         _git(workspace, "commit", "--quiet", "--allow-empty", "--message=Starting workspace")

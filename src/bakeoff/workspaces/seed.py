@@ -20,7 +20,7 @@ from bakeoff.workspaces.ignores import BY_PRODUCTS, exclude_file
 from bakeoff.workspaces.scratch import Scratch, key_of
 
 OBJECTS_INSIDE = Path("/bakeoff/objects")
-_LAYOUT_VERSION = 2
+_LAYOUT_VERSION = 3
 _SHA1 = "[core]\n\trepositoryformatversion = 0\n"
 _SHA256 = "[core]\n\trepositoryformatversion = 1\n[extensions]\n\tobjectFormat = sha256\n"
 """Used only for SHA-256 repositories, because older git libraries reject any extension."""

@@ -20,6 +20,18 @@ class MixedFiles(ABC):
         """Return the part of a file that `with_tests` needs of `other`."""
         return text
 
+    def imports_of(self, text: str) -> str:
+        """Return the imports in a file's source that its tests may rely on."""
+        return ""
+
+    def with_imports(self, text: str, other: str) -> str:
+        """Return `text`, which has the tests of `other`, with the imports that they had there."""
+        return text
+
+    def has_test_files(self, text: str) -> bool:
+        """Return whether tests in other files can rely on this file's imports."""
+        return False
+
     def merge(self, text: str, other: str) -> str:
         """Like `with_tests`, but a file that cannot be parsed stays as it is."""
         try:

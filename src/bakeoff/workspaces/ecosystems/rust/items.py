@@ -67,7 +67,7 @@ class _Parser:
     """Finds items by their brackets, in a copy of the text without comments and literals."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._code = text, _blanked(text)
+        self._text, self._code = text, blanked(text)
         self._closing: dict[int, int] = {}
         opened = []
         for bracket in _BRACKET.finditer(self._code):
@@ -137,7 +137,7 @@ class _Parser:
 
 def is_only_for_tests(text: str) -> bool:
     """Return whether a file starts with `#![cfg(test)]`."""
-    return "#![cfg(test)]" in text and bool(_ONLY_FOR_TESTS.match(_blanked(text)))
+    return "#![cfg(test)]" in text and bool(_ONLY_FOR_TESTS.match(blanked(text)))
 
 
 def _marks_test(attribute: str) -> bool:
@@ -155,7 +155,7 @@ def _reduce_all(conditions: re.Match[str]) -> str:
     return "test" if "test" in conditions[1].split(",") else "other"
 
 
-def _blanked(text: str) -> str:
+def blanked(text: str) -> str:
     """Return the text with spaces in place of comments, and `_` in place of literals."""
     parts, at = [], 0
     while found := _LITERAL_OR_COMMENT.search(text, at):

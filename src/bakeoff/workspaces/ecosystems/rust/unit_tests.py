@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from bakeoff.workspaces.ecosystems.mixed_files import MixedFiles
+from bakeoff.workspaces.ecosystems.rust import imports
 from bakeoff.workspaces.ecosystems.rust.items import Item, find_tests, is_only_for_tests, read_items
 
 _DEFINITION = re.compile(r"\b(?:fn|struct|enum|union|trait|type|const|static|macro_rules!) +(\w+)")
@@ -27,6 +28,15 @@ class RustSource(MixedFiles):
 
     def tests_of(self, text: str) -> str:
         return _tests_text(text, read_items(text))
+
+    def imports_of(self, text: str) -> str:
+        return "".join(map(str, imports.imports_for_tests(text)))
+
+    def with_imports(self, text: str, other: str) -> str:
+        return imports.with_imports(text, other)
+
+    def has_test_files(self, text: str) -> bool:
+        return imports.has_test_files(read_items(text))
 
     def test_spans(self, text: str) -> list[tuple[int, int]]:
         return [(item.start, item.end) for item in find_tests(read_items(text))]
