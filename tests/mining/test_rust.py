@@ -92,3 +92,16 @@ async def test_hidden_tests_bring_the_imports_that_they_need():
         assert await solved(task, {"src/lib.rs": start + own + DOUBLE})
     verdict = await (await Grader.open(Path.cwd() / "grader")).verdict(task, {"src/lib.rs": "fn"})
     assert verdict.cause == "did_not_build"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_strength_check")
+async def test_a_test_module_in_its_own_file_gets_its_parents_imports():
+    need("cargo")
+    root, checks = f"{ADD}#[cfg(test)]\nmod checks;\n", f"use super::*;\n{OLD_TEST}"
+    history = History(CARGO | {"src/lib.rs": root, "src/checks.rs": checks})
+    checks += "#[test] fn doubles() { assert_eq!(max(double(3), 0), 6); }\n"
+    solution = f"use std::cmp::max;\n{root}{DOUBLE}"
+    history.commit("Double", {"src/lib.rs": solution, "src/checks.rs": checks})
+    assert reasons(await history.mine(test_command=None)) == {"Double": None}
+    assert await solved(history.task(), {"src/lib.rs": root + DOUBLE})
