@@ -7,7 +7,7 @@ from bakeoff.core.text import one_line
 from bakeoff.mining.change import Change
 from bakeoff.mining.history import Commit
 from bakeoff.mining.instruction import compose_instruction, is_thin, join_messages
-from bakeoff.mining.issue_text import describe_issues, fix_lines
+from bakeoff.mining.issue_text import describe_issues, fix_lines, without_template
 from bakeoff.mining.issues import Issue
 from bakeoff.mining.journal import Dropped
 from bakeoff.mining.message_noise import without_noise
@@ -62,7 +62,8 @@ def commit_instruction(
     failing: Sequence[str] = (),
 ) -> Instruction:
     """Return the instruction that a commit's messages and its issues make. This blocks."""
-    text, source = join_messages(without_noise(commit.messages)), "messages"
+    messages = without_noise([without_template(message) for message in commit.messages])
+    text, source = join_messages(messages), "messages"
     fix = fix_lines(store, change.source, store.tree(change.files)) if issues else set()
     if described := describe_issues(issues, join_messages(commit.messages), fix):
         text, source = f"{text}\n\n{described}", "issue"

@@ -41,6 +41,7 @@ _FIXED_BY = re.compile(
     r"\b(fixed|resolved|closed|implemented) (in|by) +(PR )?(#\d+|[0-9a-f]{7,40})\b\.?",
     re.IGNORECASE,
 )
+_TEMPLATE = re.compile(r"^ *([-*+] +\[[ xX]\] |<!--)", re.MULTILINE)
 _STATEMENT = re.compile(r"(?:return|[\w.:,\[\]]+[-+*/|]?=(?!=))?(.*?);?")
 _STRING = re.compile(r"\"[^\"]*\"|'[^']*'")
 _COMPUTATION = re.compile(r"\(.*\(|\)\.|[\w)\]][-+*/%|&^]+[\w(]")
@@ -94,6 +95,14 @@ def describe_issues(issues: Sequence[Issue], messages: str, fix: Set[str]) -> st
             sections.append(f"## {kind}{f': {title}' * bool(title)}\n\n{body}".strip())
             said += _without_spaces(title + body)
     return "\n\n".join(sections)
+
+
+def without_template(message: str) -> str:
+    """Return a commit message without the pull request template that a squash copied into it."""
+    subject, _, body = message.partition("\n")
+    if not _TEMPLATE.search(_FENCED.sub(lambda part: "" if part[1] else part[0], body)):
+        return message
+    return f"{subject}\n\n{_clean(body, set())}".strip()
 
 
 def _clean(body: str, fix: Set[str]) -> str:

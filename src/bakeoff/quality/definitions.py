@@ -100,6 +100,8 @@ def _scan(lines: Sequence[Line], *, is_parsed: bool) -> Iterator[tuple[int, str,
         else:
             patterns = (*_FUNCTIONS, *_VALUES, *(_MEMBERS if is_member else ()))
             if match := next(filter(None, (re.match(each, code[:300]) for each in patterns)), None):
+                if owners and re.fullmatch(r"[A-Z]\w* \{", code):  # an enum's case with fields
+                    scopes[line] = (*owners, code[:-2])
                 receiver = re.match(r"func \((?:\w+ )?\*?(\w+)", code)
                 yield index, match[match.lastindex or 0], (receiver[1],) if receiver else owners
 
@@ -111,8 +113,10 @@ def _signature(lines: Sequence[Line]) -> str:
         return macro[0]
     text, depth = text.replace("interface{}", "interface\0"), 0
     is_constant = re.match(r"[A-Z][A-Z\d_]+\((?![\w *]+\) +\w)", text)  # its arguments are values
-    marks = r"[()\[\]{;\n]|=>|=(?! *(?:async *)?(?:function *)?\((?:[^\n]*(?:=>|\{)|\n))"
-    for mark in re.finditer(r"\(" if is_constant else marks, text):
+    marks = r"[()\[\]{;\n]|=>|=(?! *(?:async *)?(?:function *)?\((?!\()(?:[^\n]*(?:=>|\{)|\n))"
+    # A mark inside a string, as in the type `";" | ":"`, ends nothing.
+    masked = re.sub(r"""'[^'\w\s]+'|"[^"\n]*["]""", lambda string: "_" * len(string[0]), text)
+    for mark in re.finditer(r"\(" if is_constant else marks, masked):
         depth += (mark[0] in "([") - (mark[0] in ")]")
         in_generics = mark[0] == "=" and text.count("<", 0, mark.start()) > len(
             re.findall(r"(?<!-)>", text[: mark.start()])

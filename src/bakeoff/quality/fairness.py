@@ -1,6 +1,6 @@
 """The fairness check: whether a task's instruction says what its failing tests demand."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import PurePosixPath
@@ -19,6 +19,7 @@ from bakeoff.quality.literals import (
 )
 from bakeoff.quality.names import NeededName, needed_files, needed_names
 from bakeoff.quality.task_text import TaskText
+from bakeoff.quality.unstated import unstated_behaviour
 from bakeoff.quality.wording import gives_fix_away, other_topics, quote, says_too_little
 from bakeoff.storage import Store
 
@@ -59,13 +60,14 @@ def check_fairness(
         "exact texts": no_reference.unknown_messages(text),
     }
     problems = (*says_too_little(text, (), ()),)
-    return Fairness("\n\n".join(_sections(lists)), problems, (*_missing(lists),))
+    return Fairness("\n\n".join(_sections(lists, {})), problems, (*_missing(lists),))
 
 
 def _against_reference(task: TaskText) -> Fairness:
     names, flags, texts = needed_names(task), expected_flags(task), expected_texts(task)
     topics = other_topics(task, texts)
     problems = [*says_too_little(task, names, topics), *gives_fix_away(task)]
+    problems = problems or [*unstated_behaviour(task, names, texts)]
     if crates := needed_crates(task):
         problems.append(f"the tests use crates that only the solution adds: {quote(crates)}")
     called = {name.definition.called for name in names}
@@ -91,7 +93,8 @@ def _against_reference(task: TaskText) -> Fairness:
     }
     names = [name for name in names if not task.says(name.definition.signature)]
     unstated = [name.definition.called for name in names if not name.is_stated]
-    sections = [*_name_sections(names), *_sections(lists)]
+    examples = {each.text: each.example for each in texts if each.example}
+    sections = [*_name_sections(names), *_sections(lists, examples)]
     missing = _missing({"names or signatures": unstated, **lists})
     return Fairness(printable("\n\n".join(sections)), (*problems,), (*missing,))
 
@@ -124,11 +127,12 @@ def _name_item(name: NeededName) -> str:
     return f"{item}: {definition.summary}" if name.is_new and definition.summary else item
 
 
-def _sections(lists: dict[str, list[str]]) -> Iterator[str]:
+def _sections(lists: dict[str, list[str]], examples: Mapping[str, str]) -> Iterator[str]:
     for kind, items in lists.items():
         if items:
             note = ", where `{}` stands for a value" * any("{}" in item for item in items)
-            bullets = (f"- {_code_span(item)}" for item in items)
+            notes = {item: f", as in {_code_span(text)}" for item, text in examples.items()}
+            bullets = (f"- {_code_span(item)}{notes.get(item, '')}" for item in items)
             yield "\n".join([f"The tests expect these {kind}{note}:", "", *bullets])
 
 

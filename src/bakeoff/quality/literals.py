@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from bakeoff.quality.names import IMPORT
 from bakeoff.quality.source_lines import ChangedFile, Line
@@ -15,8 +16,9 @@ EXPECTS_ERROR = re.compile(
     r"|expected *=|catch|except\b|errors\.|matches!|category"
 )
 _PLACEHOLDER = re.compile(r"[$#]?\{[^{}]*\}|%(?:\(\w+\))?[-+#\d.]*l*[a-zA-Z]|\\[ntr]|\n")
+_WILDCARD = re.compile(r"(?:\.|\\[dswDSW]|\[[^\]]*\])(?:[*+?]|\{[\d,]+\})+|\\[bdsw]|\(\?\w+[:)]|\|")
 _ERROR_TYPE = re.compile(r"[A-Z]\w*(?:Error|Exception|Warning)|Err[A-Z]\w+")
-_DESCRIPTION = re.compile(
+DESCRIPTION = re.compile(
     r'(RSpec\.)?(describe|context|it|test)\b[ (]*""|[tb]\.(Error|Fatal|Log|Skip|Run)f?\('
 )
 """A line whose strings are a test's title or its own report of a failure."""
@@ -35,13 +37,17 @@ class ExpectedText:
     """Its fixed parts that the tests contain."""
     is_the_fix: bool
     """Whether it is data, or replaces a string in code that is otherwise unchanged."""
+    example: str = ""
+    """A message in the tests that shows what the `{}` stand for."""
 
 
 def expected_texts(task: TaskText) -> list[ExpectedText]:
     """Return the solution's new strings that the failing tests have and the instruction lacks."""
-    checks = (line for line in task.failing.added if not _DESCRIPTION.match(line.code))
+    checks = (line for line in task.failing.added if not DESCRIPTION.match(line.code))
     tested = [_unescaped(text) for text in _strings(checks)]
     everything, found = "\n".join(tested), {}
+    fragments = {part.strip() for text in tested for part in _fixed_parts(text)}
+    phrases = sorted(filter(_is_phrase, fragments))
     only_strings = all(map(_changes_only_strings, task.solution))
     for file in task.solution:
         old = Counter(_strings(file.removed))
@@ -60,10 +66,16 @@ def expected_texts(task: TaskText) -> list[ExpectedText]:
             else:  # the tests look for a part of it
                 inside = [text for text in tested if _is_phrase(text) and holds(string, text)]
                 parts = {text: (text,) for text in (*filter(_is_phrase, matched), *inside)}
+                if not parts and len(string) <= _MAX_TEXT_CHARACTERS:
+                    shared = (_overlap(piece, phrase) for piece in pieces for phrase in phrases)
+                    fixed = tuple(dict.fromkeys(filter(None, shared)))
+                    parts = {shown: fixed} if fixed else {}
             for text, fixed in parts.items():
                 is_implied = only_strings and stems(text) <= old_words | task.topics
                 if not (is_implied or all(_is_stated(task, piece) for piece in fixed)):
-                    found[text] = ExpectedText(text, fixed, only_strings)
+                    example = _example(shown, fixed, tested)
+                    label = shown if example and len(parts) == 1 else text
+                    found[label] = ExpectedText(label, fixed, only_strings, example)
     return list(found.values())
 
 
@@ -138,6 +150,42 @@ def _unescaped(text: str) -> str:
 def _template(string: str) -> str:
     """Return a format string with `{}` for each of its values, on one line."""
     return _PLACEHOLDER.sub(lambda mark: " " if mark[0][0] in "\\\n" else "{}", string).strip()
+
+
+def _fixed_parts(text: str) -> list[str]:
+    """Return the parts of a regular expression or a format string that do not vary."""
+    return [each for part in _WILDCARD.split(text) for each in _PLACEHOLDER.split(part)]
+
+
+def _overlap(piece: str, tested: str) -> str:
+    """Return the phrase in `piece` that is all of `tested`, or where one runs on into the other.
+
+    A tested text runs on past a piece when the message is joined from several strings or values.
+    """
+    words = tested.split(" ")
+    if not any(f"{first} {second}" in piece for first, second in pairwise(words)):
+        return ""
+    if holds(piece, tested):
+        return tested
+    for size in range(len(words) - 1, 1, -1):
+        start, end = " ".join(words[:size]), " ".join(words[-size:])
+        for shared, fits in ((start, piece.endswith(start)), (end, piece.startswith(end))):
+            if fits and _is_phrase(shared) and holds(piece, shared):
+                return shared
+    return ""
+
+
+def _example(template: str, pieces: Sequence[str], tested: Iterable[str]) -> str:
+    """Return the first tested message that has the `pieces` of a template and a value for it."""
+    if "{}" not in template or len(template) > _MAX_TEXT_CHARACTERS:
+        return ""
+    messages = (
+        text
+        for text in (tested if any(map(_is_phrase, pieces)) else ())
+        if _is_phrase(text) and text not in template and not _WILDCARD.search(text)
+        if _template(text) != template and all(piece in text for piece in pieces)
+    )
+    return next(messages, "")
 
 
 def _is_reworded(template: str, old: set[str], tested: Iterable[str]) -> bool:

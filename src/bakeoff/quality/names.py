@@ -47,15 +47,17 @@ def needed_names(task: TaskText) -> list[NeededName]:
     unseen = task.not_in_tree(name.definition.called for name in found if name.is_new)
     needed = [name for name in found if name.definition.called in unseen | in_new_lines]
     # A member with a familiar name, such as `get`, may be that of a type which the tests never see.
-    outer = (name.definition.signature for name in needed if not name.definition.owner)
-    visible = anywhere | _words(*outer)
     owners = {name.definition.owner for name in found} - {""}
     new_types = task.not_in_tree(owners)
+    visible = _visible_types(needed, anywhere, new_types)
     unseen_types = {each for each in owners - visible if each in new_types or each.startswith("_")}
+    members = _members_used(task)
     needed = [
         name
         for name in found
-        if name in needed or name.definition.owner in new_types & visible
+        if name in needed
+        or name.definition.owner in new_types & anywhere
+        or (name.definition.owner in new_types & visible and name.definition.called in members)
         if name.definition.owner not in unseen_types or name.definition.called in unseen
     ]
     for file in code:
@@ -93,6 +95,24 @@ def needed_files(task: TaskText) -> list[str]:
         if file.path not in task.tree and (is_named or (is_code(file.path) and module in words)):
             found.append(file.path)
     return found
+
+
+def _visible_types(needed: list[NeededName], named: set[str], new_types: set[str]) -> set[str]:
+    """Return the names in the tests, and those in the signatures that the tests can reach.
+
+    A test can call the methods of a returned value without ever naming its type.
+    """
+    visible = set(named)
+    while True:
+        reached = (
+            name.definition.signature
+            for name in needed
+            if (owner := name.definition.owner) in visible
+            or not (owner in new_types or owner.startswith("_"))
+        )
+        if not (more := _words(*reached) - visible):
+            return visible
+        visible |= more
 
 
 def _used_in_new_lines(task: TaskText) -> set[str]:

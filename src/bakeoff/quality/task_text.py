@@ -1,15 +1,16 @@
 """Gathers the texts that the fairness check compares: instruction, tests, solution and tree."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import Self
 
 from bakeoff.core.candidate import Candidate, Tree
 from bakeoff.core.task import Task
 from bakeoff.quality.failing_code import FailingCode, failing_code
-from bakeoff.quality.source_lines import ChangedFile, Line, compare, text_of
+from bakeoff.quality.source_lines import ChangedFile, Line, compare, is_code, text_of
 from bakeoff.storage import Store, matches
 
 _NOT_SOLUTION = (
@@ -44,11 +45,11 @@ class TaskText:
     ) -> Self:
         base, hidden = store.tree(task.base), hidden_files(store, task)
 
-        def changed(files: Tree) -> list[ChangedFile]:
+        def changed(files: Tree, used: Container[str] = ()) -> list[ChangedFile]:
             return [
                 compare(path, text_of(store, base.get(path)), text_of(store, entry))
                 for path, entry in sorted(files.items())
-                if entry.type == "file" and not matches(path, _NOT_SOLUTION)
+                if entry.type == "file" and (path in used or not matches(path, _NOT_SOLUTION))
             ]
 
         # The verifier overwrites the solution's copy of a hidden file, except for the source
@@ -57,7 +58,13 @@ class TaskText:
         own = {
             path: written[path] for path in written if path not in hidden or path.endswith(".rs")
         }
-        tests, solution = changed(hidden), changed(own)
+        tests = changed(hidden)
+        # A new module among the documentation is part of the solution if the tests load it.
+        lines = (line for file in tests for line in file.added if line.code)
+        imports = " ".join(line.text for line in lines if re.search("import|require", line.code))
+        new_code = (path for path in own if is_code(path) and path not in base)
+        used = {path for path in new_code if holds(imports, PurePosixPath(path).stem)}
+        solution = changed(own, used)
         context = store.tree(task.context) if task.context else {}
         tree = {**base, **{f"$BAKEOFF_CONTEXT/{path}": entry for path, entry in context.items()}}
         return cls(store, task.prompt, tree, failing_code(tests, failing), solution)

@@ -37,7 +37,7 @@ def says_too_little(
     task: TaskText, names: Sequence[NeededName], topics: Sequence[str]
 ) -> Iterator[str]:
     """Yield the signs that the instruction, with the `names` added to it, lacks behaviour."""
-    words = stems(_CODE_WORD.sub(" ", task.description)) - _FILLER
+    words = content_words(task)
     described = [name for name in names if name.is_new and name.definition.summary]
     unexplained = _lines_outside(task, described)
     # "Support `Path`" or a new name says what is wanted. "Fix `Path`" does not.
@@ -59,6 +59,11 @@ def says_too_little(
         yield f"the tests expect {quote(warnings)}, but the instruction asks for no warning"
     if internal := [name.definition.called for name in names if _is_unexplained(task, name)]:
         yield f"the tests use the private {quote(internal)}, which the instruction does not name"
+
+
+def content_words(task: TaskText) -> set[str]:
+    """Return the description's distinct words, without filler and names from the code."""
+    return stems(_CODE_WORD.sub(" ", task.description)) - _FILLER
 
 
 def other_topics(task: TaskText, texts: Sequence[ExpectedText]) -> list[str]:
