@@ -136,3 +136,13 @@ async def test_a_command_that_breaks_before_any_test_says_why():
     [commit] = (await history.mine({}, test_command=command)).commits[:1]
     assert commit.reason == "fails_after"
     assert commit.detail.endswith("101: error: no crate named left-pad")
+
+
+async def test_fixtures_outside_the_test_folder_are_hidden_with_the_tests():
+    history = History(START)
+    test = module(one="assert calc.one == int(open('fixtures/one.env').read())")
+    files = {"fixtures/one.env": "1", "fixtures/loader.py": "", "tests/test_one.py": test}
+    history.commit("Add one", ONE | files)
+    await history.mine(test_command="python -m pytest")
+    assert (history.task() / "verifier/fixtures/one.env").exists()
+    assert [path.name for path in (history.task() / "solution/fixtures").iterdir()] == ["loader.py"]

@@ -121,3 +121,20 @@ def test_a_pull_request_template_is_taken_out_of_a_commit_message():
     assert without_template(message) == "Reject sizes (#7)\n\n## Description\n\nNegative ones fail."
     code = "Parse tasks\n\n```\n- [x] done\n```\n\nFixes #3"
     assert without_template(code) == code
+
+
+@pytest.mark.parametrize(
+    ("body", "said", "reason"),
+    [
+        ("raises(ValueError, box, 'a')", "Text is refused.", "the tests expect an error"),
+        ("box(1)\n    assert caplog.records", "It logs each box.", "the tests read the log"),
+        ("assert box(read('data/sizes.csv'))", "Fill in sizes.csv.", "read `data/sizes.csv`"),
+    ],
+)
+def test_an_effect_or_a_data_file_must_be_mentioned(check, body, said, reason):
+    instruction = "Round the size of a box up to whole units when it has a fraction."
+    solution = {"a.py": "def box(size):\n    return ceil(size)\n", "data/sizes.csv": "1.5\n"}
+    tests = {"test_a.py": f"def test_size():\n    {body}\n"}
+    [problem] = check(instruction, OLD, solution, tests).problems
+    assert reason in problem
+    assert not check(f"{instruction} {said}", OLD, solution, tests).problems

@@ -9,11 +9,16 @@ from typing import NamedTuple, Self
 from bakeoff.core.candidate import Candidate, Entry, Tree
 from bakeoff.core.task import Task, Verifier
 from bakeoff.mining.recipe import Recipe
+from bakeoff.quality.source_lines import is_code
 from bakeoff.storage import Store, matches
 from bakeoff.storage.folders import parents
 from bakeoff.storage.globs import escape
 from bakeoff.workspaces.ecosystems import ecosystems
 from bakeoff.workspaces.ecosystems.mixed_files import store_text
+
+_FIXTURE_FOLDER = re.compile(
+    r"(?i)(^|/)(_*(tests?[-_]?)?(fixtures?|snapshots|goldens?)_*|tests?[-_]?(data|files|cases))/"
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class Change:
         whole = Candidate.between(store.put_tree(before), before, after)
         updated = {path for each in whole.paths for path in (each, *parents(each))} & {*external}
         apart = sorted(updated | _test_only_files(store, before, after))
+        if recipe.tests is None:
+            apart += [path for path in whole.paths if _is_fixture(path)]
         whole_files = tuple(escape(path) for path in apart if not recipe.is_verifier_file(path))
         if recipe.tests is None:
             whole_files += tuple(glob for each in ecosystems() for glob in each.test_folders(after))
@@ -165,6 +172,11 @@ def _split_mixed(
 
 def _lines(text: str) -> list[str]:
     return [line for line in text.splitlines() if line.strip()]
+
+
+def _is_fixture(path: str) -> bool:
+    """Return whether a file is data for tests. Code in a folder of that name may be the product."""
+    return bool(_FIXTURE_FOLDER.search(path)) and not is_code(path)
 
 
 def _test_only_files(store: Store, before: Tree, after: Tree) -> set[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from pathlib import PurePosixPath
 
 from bakeoff.quality.literals import DESCRIPTION, ExpectedText
 from bakeoff.quality.names import IMPORT, NeededName
@@ -17,6 +18,16 @@ _ORDER = re.compile(
     r"|numeric\w*|chronologic\w*|before|after|first|last|precedence)\b| < "
 )
 _ENDS_IN_STRING = re.compile(r'""[\s)\]},;]*$')
+_READS_LOG = re.compile(r"\b(caplog|assertLogs|LogCapture|ListAppender)\b")
+_EXPECTS_FAILURE = re.compile(
+    r"(?i)\b(raises|assert_?raises?\w*|assert_?throws|to_?throw\w*|raise_error|should_panic)\b"
+    r"|\.is_err\(|\bunwrap_err\b|::Err(or)?\(|\brecover\(\)|\bcatchPanic\b"
+)
+_MENTIONS_FAILURE = re.compile(
+    r"(?i)err|exception|rais|throw|panic|fail|reject|refus|valid|disallow|forbid|prevent|strict"
+    r"|malformed|illegal|out of|bad|wrong|unknown|unsupported"
+    r"|requir|must|limit|\bnot\b|n't\b|\bonly\b"
+)
 _FEW_WORDS = 5
 _SEVERAL_BRANCHES = 3
 
@@ -35,6 +46,9 @@ def unstated_behaviour(
     adds_order = _count(_COMPARISON, task.added) > _count(_COMPARISON, removed)
     if sorts and adds_order and not _ORDER.search(said):
         yield "the tests sort by a new order, which the instruction does not state"
+    yield from _unstated_effects(task, said)
+    if files := _data_files(task):
+        yield f"the tests read {quote(files)}, whose new contents are only in the solution"
     values = [
         value
         for file in task.failing.files
@@ -44,6 +58,24 @@ def unstated_behaviour(
     ]
     if unknown := sorted(task.not_in_tree(values)):
         yield f"an old test now expects {quote(unknown)}, which the instruction does not state"
+
+
+def _unstated_effects(task: TaskText, said: str) -> Iterator[str]:
+    """Yield a sign if new tests expect a log or an error, and the text `said` speaks of none."""
+    checks = "\n".join(line.code for line in task.failing.added)
+    if _READS_LOG.search(checks) and not re.search(r"(?i)\blog|warn|debug", said):
+        yield "the tests read the log, but the instruction asks for no logging"
+    removed = (line for file in task.failing.files for line in file.removed)
+    is_new = len(_EXPECTS_FAILURE.findall(checks)) > _count(_EXPECTS_FAILURE, removed)
+    if is_new and not _MENTIONS_FAILURE.search(said):
+        yield "the tests expect an error, but the instruction does not say what must be refused"
+
+
+def _data_files(task: TaskText) -> list[str]:
+    """Return the solution's data files that the tests name and the instruction does not."""
+    named = {PurePosixPath(text).name for line in task.failing.lines for text in line.strings}
+    paths = (PurePosixPath(file.path) for file in task.solution if not is_code(file.path))
+    return [str(path) for path in paths if path.name in named and path.name not in task.description]
 
 
 def _count(pattern: re.Pattern[str], lines: Iterable[Line]) -> int:
