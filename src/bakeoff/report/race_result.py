@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.details import AppliedPatch, Evidence, Judgement, Placing, RunRef
 from bakeoff.core.records import TrialRecord
@@ -75,6 +76,10 @@ class RaceResult(Result):
     made_from: RunRef | None = None
     """The earlier run that this one started from. For `verify` it is the run that was verified."""
     verification: VerificationReport | None = None
+
+    @cached_property
+    def names(self) -> AgentNames:
+        return AgentNames.of_race({each.name: each.record for each in self.submissions})
 
     @property
     def winner(self) -> str | None:

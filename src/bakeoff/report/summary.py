@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.outcomes import Status
 from bakeoff.core.records import STAGES, RunRecord, TrialRecord
 from bakeoff.core.text import count, format_paths, spending
@@ -57,6 +58,15 @@ class Summary:
     @property
     def trials(self) -> int:
         return len(self.records)
+
+    @cached_property
+    def names(self) -> AgentNames:
+        return AgentNames(agent.spec for agent in self.agents)
+
+    @property
+    def shown_advice(self) -> list[str]:
+        """The advice as people read it. `advice` has the agents' keys, as `--json` does."""
+        return [self.names.in_text(line) for line in self.advice]
 
     @cached_property
     def tool_use(self) -> list[ToolUse]:
