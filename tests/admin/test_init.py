@@ -105,6 +105,10 @@ def test_init_finds_agents_tests_and_dependencies_and_keeps_a_file_that_is_there
         ({"package.json": r'{"scripts": {"test": "echo \"Error: no test\" && exit 1"}}'}, []),
         ({"pnpm-workspace.yaml": "", "p/a/package.json": '{"test": "jest"}'}, ["pnpm -r test"]),
         ({"tests/test_a.py": "import unittest"}, ["python3 -m unittest discover -s tests"]),
+        (
+            {"tests/__init__.py": "", "tests/test_a.py": "import unittest\nfrom . import data"},
+            ["python3 -m unittest discover -s tests -t ."],
+        ),
         ({"Cargo.toml": "[package]", "test_a.py": "x"}, ["cargo test", "python -m pytest -q"]),
         ({"Makefile": "test: all\n"}, ["make test"]),
     ],

@@ -54,7 +54,9 @@ def guess_test_command(project: ProjectFiles) -> str | None:
         if project.has(["test_*.py"]):
             return unittest
         folder = min(project.root.glob("test*/test_*.py")).parent.name
-        return f"{unittest} discover -s {shlex.quote(folder)}"
+        # Relative imports work only if the tests are loaded as a package from the project's root.
+        is_package = project.has([f"{folder}/__init__.py"]) and re.search(r"(?m)^from \.", tests)
+        return f"{unittest} discover -s {shlex.quote(folder)}" + (" -t ." if is_package else "")
     anywhere = (":(glob)**/test_*.py", ":(glob)**/*_test.py")
     paths = ask_git(project.root, "ls-files", "-z", *anywhere).split("\0")
     has_tests = tests or any(path and project.owns(path) for path in paths)
