@@ -1,22 +1,26 @@
 """Runs a chat's turns: the built-in agent's loop, with the user approving each command."""
 
+import asyncio
 import os
 import re
 import tempfile
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from bakeoff.agents.builtin import AgentLoop, render_prompt, system_prompt
 from bakeoff.agents.builtin.protocol import Action, parse_actions
+from bakeoff.chat.changes import ChatChanges
+from bakeoff.chat.guidance import read_guidance
 from bakeoff.chat.log import ChatLog
 from bakeoff.chat.ui import ChatUI
 from bakeoff.config.endpoints import key_names
 from bakeoff.core.agent import AgentSpec, Limits
 from bakeoff.core.errors import BakeoffError, InfrastructureError, UsageError
-from bakeoff.core.events import Asking, Event, Metered, Noted, Prompted, Replied
-from bakeoff.core.files import MAX_INSTRUCTION_BYTES, in_home, read_text
+from bakeoff.core.events import Asking, Event, Metered, Noted, Observed, Prompted, Replied, Running
+from bakeoff.core.files import in_home
 from bakeoff.core.isolation import Completed, Mount, Policy, SandboxSpec
 from bakeoff.core.outcomes import ExitStatus, Stop
 from bakeoff.core.protocols import OnRefused, Sandbox
@@ -32,6 +36,7 @@ from bakeoff.workspaces.services import private_ports, with_ports
 from bakeoff.workspaces.variables import with_variables
 
 _ANSWERS = {"y": "yes", "n": "no", "e": "edit", "a": "always"}
+_LINES_OF_A_STOPPED_COMMAND = 200
 
 
 class ChatSession:
@@ -50,6 +55,7 @@ class ChatSession:
         self.log = log
         self.spec = spec
         self.folder = project.options.cwd.resolve()
+        self._root = project.settings.repository or self.folder
         self._project = project
         self._ui = ui
         self._limits = project.options.limits(Limits(outage_wait_seconds=0))
@@ -58,6 +64,7 @@ class ChatSession:
         self._always = runtime is not None
         self._shell: Sandbox | None = None
         self._shells = AsyncExitStack()
+        self._is_users_command = False
 
     async def shell(self) -> Sandbox:
         """Return the chat's shell, opening it if needed.
@@ -84,6 +91,33 @@ class ChatSession:
             await loop.record(Prompted("user", message))
             if not (await loop.run(self._execute, self._review, self._ui.stream)).strip():
                 self._ui.say("The model's reply was empty.")
+
+    async def run_for_user(self, command: str) -> None:
+        """Run the user's own command. No model is called, but the next one reads the result."""
+        if not command:
+            raise UsageError("there is no command after the !", "type one, as in `!git status`")
+        lines: deque[str] = deque(maxlen=_LINES_OF_A_STOPPED_COMMAND)
+        async with self._turn() as loop:
+            if not loop.conversation.system:
+                await loop.record(self._system_prompt())
+            await loop.record(Prompted("user", f"!{command}"))
+            await loop.record(Running(self._hub.scrub(command)))
+            self._is_users_command = True
+            try:
+                done = await self._execute(command, lines.append)
+                await loop.record(Observed(done.output, None, done.exit_code, done.timed_out))
+            except asyncio.CancelledError:
+                output = "\n".join(lines)[-self._limits.output_characters :]
+                await loop.record(Observed(render_prompt("user_stopped", output=output)))
+                raise
+            finally:
+                self._is_users_command = False
+
+    async def changes(self) -> str:
+        """Return a patch of what has changed since the chat's first command."""
+        if not any(isinstance(event, Running) for event in self.log.events):
+            return ""
+        return await asyncio.to_thread(ChatChanges(self.log.header.id, self._root).patch)
 
     async def compact(self) -> None:
         """Replace the conversation with the model's summary of it."""
@@ -112,7 +146,7 @@ class ChatSession:
                 block = rf"(`{{3,}}|~{{3,}}).*\n{re.escape(action.command)}\n\1"
                 text = re.sub(block, "", text, count=1) if action.command else text
             event = replace(event, text=text)
-        self._ui.show(event)
+        self._ui.show(event, whole=self._is_users_command)
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[AgentLoop]:
@@ -158,11 +192,17 @@ class ChatSession:
                         return replace(action, command=edited)
         return action
 
-    async def _execute(self, command: str) -> Completed:
+    async def _execute(
+        self, command: str, on_line: Callable[[str], None] | None = None
+    ) -> Completed:
         async def stream(line: str) -> None:
+            if on_line:
+                on_line(line)
             self._ui.stream(line + "\n")
 
         timeout, limit = self._limits.command_timeout_seconds, self._limits.output_characters
+        if sum(isinstance(event, Running) for event in self.log.events) == 1:
+            await asyncio.to_thread(ChatChanges(self.log.header.id, self._root).remember_start)
         try:
             shell = await self.shell()
             return await shell.run(command, timeout=timeout, limit=limit, on_line=stream)
@@ -171,30 +211,11 @@ class ChatSession:
             raise
 
     def _system_prompt(self, summary: str = "") -> Prompted:
-        guidance = "\n\n".join([*self._read_guidance(), summary])
+        files = read_guidance(self._root, self.folder, self._project.observer.warning)
+        guidance = "\n\n".join([*files, summary])
         return Prompted(
             "system", system_prompt("chat", self.spec.actions, self._limits, guidance=guidance)
         )
-
-    def _read_guidance(self) -> list[str]:
-        """Read each AGENTS.md from the repository's top folder down to the current one.
-
-        A link that leads out of the repository is not followed.
-        """
-        root = self._project.settings.repository or self.folder
-        folders = [
-            path for path in (self.folder, *self.folder.parents) if path.is_relative_to(root)
-        ]
-        found = []
-        for path in (folder / "AGENTS.md" for folder in reversed(folders)):
-            if path.is_file() and path.resolve().is_relative_to(root):
-                try:
-                    text = read_text(path, MAX_INSTRUCTION_BYTES, "guidance")
-                except UsageError as error:
-                    self._project.observer.warning(error.message)
-                else:
-                    found.append(render_prompt("guidance", text=text))
-        return found
 
 
 def _hint_for(stop: Stop) -> str:

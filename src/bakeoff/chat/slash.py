@@ -22,13 +22,15 @@ HELP = {
     "/model [NAME]": "change the model, or choose from the endpoint's list",
     "/reasoning [LEVEL]": "show or change the level of reasoning",
     "/cost": "show this chat's tokens and dollars",
+    "/diff": "show what has changed in the files during this chat",
     "/compact": "replace the conversation with a summary of it",
     "/clear": "start a new chat; this one stays saved",
     "/history": "show this chat from its start",
     "/resume [ID]": "open an earlier chat",
     "/exit": "leave; so does Ctrl-D",
+    "!COMMAND": "run a command yourself; the model sees it with your next message",
 }
-NAMES = [usage.split()[0] for usage in HELP]
+NAMES = [usage.split()[0] for usage in HELP if usage.startswith("/")]
 _MAX_LISTED = 20
 _RECENT_EVENTS = 12
 
@@ -125,6 +127,12 @@ class SlashCommands:
         )
         source = f" ({total.cost_source})" if usages and total.cost_usd is not None else ""
         self._ui.say(f"{count(len(usages), 'call')}, {_format_cost(total)}{source}")
+
+    async def _diff(self, _: str) -> None:
+        if patch := await self._session.changes():
+            self._ui.patch(patch)
+        else:
+            self._ui.say("No file has changed in this chat.")
 
     async def _compact(self, _: str) -> None:
         await self._session.compact()

@@ -106,7 +106,10 @@ async def _converse(session: ChatSession, slash: SlashCommands, ui: ChatUI) -> b
             break
         try:
             with ui.turn():
-                await (slash.run(*command) if command else session.answer(message))
+                if message.startswith("!"):
+                    await session.run_for_user(message[1:].strip())
+                else:
+                    await (slash.run(*command) if command else session.answer(message))
         except Interrupted:
             ui.say("Interrupted.")
         except BakeoffError as error:

@@ -38,7 +38,10 @@ class ChatUI(Protocol):
     def command(self, text: str) -> None:
         """Show a command in full, with any control characters made visible."""
 
-    def show(self, event: Event) -> None: ...
+    def show(self, event: Event, *, whole: bool = False) -> None:
+        """Show an event. Without `whole`, only the end of a command's output is shown."""
+
+    def patch(self, text: str) -> None: ...
 
     def say(self, text: str) -> None: ...
 

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from types import FrameType
 
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
@@ -17,6 +18,7 @@ from rich.live import Live
 from rich.markdown import Markdown
 from rich.segment import SegmentLines
 from rich.spinner import Spinner
+from rich.syntax import Syntax
 from rich.text import Text
 
 from bakeoff.chat import Interrupted
@@ -114,8 +116,13 @@ class Terminal:
         shown = printable(text.replace("\x1b", "␛")).replace("\n", "\n  ")
         self._console.print(Text.assemble(("$ ", "bold cyan"), (shown, "bold")), soft_wrap=True)
 
-    def show(self, event: Event) -> None:
+    def show(self, event: Event, *, whole: bool = False) -> None:
         match event:
+            case Observed() if whole:
+                self._stop_spinner()
+                if event.text.strip():
+                    self.say("\n".join(map(_final_state, event.text.strip("\n").split("\n"))))
+                self._print_output(replace(event, text=""))
             case Asking():
                 self._start_spinner("thinking", is_reply=True)
             case Running():
@@ -136,6 +143,10 @@ class Terminal:
                 self._print_note(refusal(event.text))
             case Noted():
                 self._print_note(event.text)
+
+    def patch(self, text: str) -> None:
+        shown = Syntax("", "diff", theme="ansi_dark").highlight(printable(text))
+        self._console.print(shown, soft_wrap=True, end="")
 
     def say(self, text: str) -> None:
         self._console.print(Text(printable(text)), soft_wrap=True)
@@ -200,10 +211,15 @@ def _markdown(text: str) -> RenderableType:
     return Markdown(printable(text), code_theme="ansi_dark", hyperlinks=False)
 
 
+def _final_state(line: str) -> str:
+    """Return what a terminal would show of a line that redraws itself, such as a progress bar."""
+    return printable(line.rstrip("\r").rpartition("\r")[2])
+
+
 def _tail(output: str, *, with_count: bool = True) -> Text:
     """Return the last lines of a command's output, with only the final state of a progress bar."""
     lines = output.rstrip().split("\n")
-    kept = [printable(line.rstrip("\r").rpartition("\r")[2]) for line in lines[-_OUTPUT_LINES:]]
+    kept = [_final_state(line) for line in lines[-_OUTPUT_LINES:]]
     if with_count and len(lines) > len(kept):
         kept.insert(0, f"({len(lines) - len(kept):,} lines above)")
     return Text("\n".join(f"  {line}" for line in kept), "dim")

@@ -109,6 +109,8 @@ class AgentLoop:
                 else action.error or render_prompt("not_run")
             )
             await self.record(Observed(text, action.call_id))
+        if self._attended and self._running:  # the user's own command
+            await self.record(Observed(render_prompt("cut_off")))
 
     async def _run_action(
         self, action: Action, execute: Execute, review: Review | None
@@ -149,6 +151,10 @@ class AgentLoop:
                 elif ran and ran != action.command:
                     text = render_prompt("edited", command=ran, result=text)
                 event = replace(event, text=text)
+            case Observed() if self._attended and self._running:  # no reply asked for it
+                result = format_observation(event)
+                text = render_prompt("user_command", command=self._running, result=result)
+                event, self._running = replace(event, text=text), None
         self.conversation.add(event)
 
     def _count_useless(self, reply: Replied) -> None:
