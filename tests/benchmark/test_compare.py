@@ -40,10 +40,10 @@ def test_a_regression_fails_the_gates_in_every_format():
 
     gate = ("compare", "base", "new", "--fail-on-regression")
     text = bakeoff(*gate, expect=1).stdout
-    assert "mine-none 100% 0% -100.0 ±0.0 6 0.031 worse" in " ".join(text.split())
+    assert "mine 100% 0% -100.0 ±0.0 6 0.031 worse" in " ".join(text.split())
     markdown = bakeoff(*gate, "--format", "markdown", expect=1).stdout
-    assert markdown.startswith("## Bakeoff: mine-none got worse\n")
-    assert "| mine-none | failing | t0, t1, t2, t3, t4, t5 |" in markdown
+    assert markdown.startswith("## Bakeoff: mine got worse\n")
+    assert "| mine | failing | t0, t1, t2, t3, t4, t5 |" in markdown
     assert "better" in bakeoff("compare", "new", "base", "--fail-on-regression").stdout
 
 
@@ -52,7 +52,7 @@ def test_roots_with_nothing_in_common_do_not_pass():
     bench(make_task("two"), agents="reference", bench_root="new")
     ran = bakeoff("compare", "base", "new", "--fail-on-regression", expect=2)
     assert "nothing to compare" in ran.stderr
-    assert "Only the new root has reference-none on two." in ran.stderr
+    assert "Only the new root has reference on two." in ran.stderr
     with pytest.raises(UsageError, match="missing holds no benchmark"):
         compare("missing", "new")
     assert not Path("missing").exists()

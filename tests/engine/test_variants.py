@@ -125,7 +125,7 @@ def test_the_built_in_agent_is_told_of_skills_and_every_report_counts_their_use(
         assert unread in bakeoff(*BENCH, "--base-url", server.url, "--dry-run").stderr
         bakeoff(*BENCH, "--base-url", server.url)
     assert "SKILL-BODY" in events(trial_folder("t0", "v"), "observed")[0]["text"]
-    sentence = "v-none used the skill review in 1 of 2 trials."
+    sentence = "v used the skill review in 1 of 2 trials."
     assert sentence in bakeoff("report").stdout
     assert sentence in bakeoff("report", "--format", "markdown").stdout
     assert sentence in Path(".bakeoff/bench/report.html").read_text()

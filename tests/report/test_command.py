@@ -32,9 +32,9 @@ def test_every_form_of_the_report_gives_the_same_figures(root):
     rates = [(agent["key"], agent["solve_rate"]) for agent in found["agents"]]
     assert rates == [("whole-none", 1), ("half-none", 0.5)]
     assert (found["pairs"][0]["difference"], found["lineups"][0]["coverage"]) == (0.5, 1)
-    assert "| half-none | 50% | 1-99% |" in bakeoff("report", "--format", "markdown").stdout
+    assert "| half | 50% | 1-99% |" in bakeoff("report", "--format", "markdown").stdout
     text = bakeoff("report").stdout
-    assert "half-none 50% 1-99%" in " ".join(text.split())
+    assert "half 50% 1-99%" in " ".join(text.split())
     assert text.endswith("Report: .bakeoff/bench/report.html\n")
 
 
@@ -107,8 +107,8 @@ def test_no_form_ranks_an_agent_with_one_scored_trial_and_29_errors(root):
     assert found["advice"][0] == "Use good-none: it is better than poor-none."
     assert "lucky" not in json.dumps([found["advice"], found["lineups"], found["profile"]])
     page = (root / "report.html").read_text()
-    assert 'data-rank=""></span>lucky-none' in page and 'data-rank="3"' not in page
+    assert 'data-rank=""></span>lucky<' in page and 'data-rank="3"' not in page
     for text in (page, bakeoff("report").stdout, bakeoff("report", "--format", "markdown").stdout):
         words = " ".join(text.split())
-        assert "lucky-none is too little measured to rank or recommend" in words
+        assert "lucky is too little measured to rank or recommend" in words
         assert "unranked (100%)" in words and "vs lucky" not in words

@@ -46,10 +46,8 @@ def test_every_form_splits_real_failures_by_cause(tmp_path):
         name = agent["key"].removesuffix("-none")
         assert {cause: n for cause, n in agent["failure_causes"].items() if n} == {name: 1}
         assert agent["not_submitted_by"] == ({"time": 1} if name == "did_not_submit" else {})
-    assert "did_not_build-none 0 0 1 0 0 0" in " ".join(bakeoff("report").stdout.split())
-    assert (
-        "build-none | 0 | 0 | 1 | 0 | 0 | 0 |" in bakeoff("report", "--format", "markdown").stdout
-    )
+    assert "did_not_build 0 0 1 0 0 0" in " ".join(bakeoff("report").stdout.split())
+    assert "build | 0 | 0 | 1 | 0 | 0 | 0 |" in bakeoff("report", "--format", "markdown").stdout
     assert "Why trials failed" in Path(".bakeoff/bench/report.html").read_text()
 
 

@@ -115,13 +115,13 @@ def printed(records, width):
 def test_the_terminal_is_sent_no_control_codes(text):
     shown = printed(hostile(text), 300)
     assert shown.replace("\n", "").isprintable()
-    assert not text.isprintable() or f"{text}-none" in shown
+    assert not text.isprintable() or f"\n{text} " in shown
 
 
 def test_a_narrow_terminal_keeps_a_long_name_whole_and_ends_in_advice():
     name = "anthropic/claude-sonnet-4-5"
     shown = printed(results(name, "11 10 1M") + results("b", "00 01 00"), 80)
     spend = shown.partition("Spend")[2].partition("Over the trials")[0]
-    assert f"{name}-none" in spend
+    assert f"\n{name} " in spend
     assert "…" not in shown
     assert shown.split("\n\n")[-1].startswith("Advice")

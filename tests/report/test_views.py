@@ -139,7 +139,7 @@ def test_groups_follow_the_tasks_files_and_outlive_them():
     Path(".bakeoff/bench/task-folders.json").unlink()  # the first release wrote none
     assert groups("hard") == [("true", 0), ("(none)", 1)]
     ran = bakeoff("report", "--by", "tags", "--format", "markdown", "--out", "out")
-    assert "| db | half-none | 2 | 50% |" in ran.stdout
+    assert "| db | half | 2 | 50% |" in ran.stdout
     assert "By tags" in Path("out/report.html").read_text()
 
 

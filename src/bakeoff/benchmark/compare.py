@@ -53,7 +53,7 @@ def compare(request: CompareRequest) -> CompareResult:
             f"{request.new}",
             "run the same tasks into both roots, with agents of the same name and reasoning level",
             "\n".join(comparison.warnings),
-        )
+        ).shown_by(comparison.names.in_text)
     error = regression_error(comparison) if request.fail_on_regression else None
     return CompareResult(
         "compare",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.errors import BakeoffError
 from bakeoff.core.records import TrialRecord
 from bakeoff.report.advice import join_names
@@ -14,14 +15,14 @@ def solve_rate_error(records: Sequence[TrialRecord], minimum: float) -> BakeoffE
 
     `idle` is meant to solve nothing, so it is checked only if it is the only agent.
     """
-    agents = standings(records)
+    agents, names = standings(records), AgentNames.of(records)
     agents = [agent for agent in agents if agent.spec.kind != "idle"] or agents
     unscored = [agent.key for agent in agents if agent.solve_rate is None]
     if unscored or not agents:
         return BakeoffError(
             f"--fail-under has no solve rate to check for {join_names(unscored or ['any agent'])}",
             "no trial was scored; give the tasks a verifier",
-        )
+        ).shown_by(names.in_text)
     below = [
         f"{agent.key} solves {agent.solve_rate:.4g}"
         for agent in agents
@@ -33,14 +34,15 @@ def solve_rate_error(records: Sequence[TrialRecord], minimum: float) -> BakeoffE
     return BakeoffError(
         f"below --fail-under {minimum:g}: {join_names(below)}",
         "`bakeoff show TRIAL` says why a trial failed",
-    )
+    ).shown_by(names.in_text)
 
 
 def regression_error(comparison: Comparison) -> BakeoffError | None:
     """Return an error if an agent got worse, or if too little was measured to tell."""
     if comparison.regressions:
-        return BakeoffError(comparison.headline, "report.html in the new root has its trials")
-    if comparison.unmeasured:
+        hint = "report.html in the new root has its trials"
+    elif comparison.unmeasured:
         hint = "run its `bakeoff bench` again to retry errors; if the tasks changed, renew the base"
-        return BakeoffError(comparison.headline, hint)
-    return None
+    else:
+        return None
+    return BakeoffError(comparison.headline, hint).shown_by(comparison.names.in_text)

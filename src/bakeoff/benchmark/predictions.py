@@ -3,13 +3,14 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from bakeoff.benchmark.filters import Filters
 from bakeoff.benchmark.selection import replaced_versions
 from bakeoff.benchmark.views import check_out, choose_trials, writing_in
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.errors import UsageError
 from bakeoff.core.files import write_atomic
 from bakeoff.core.observer import Observer
@@ -47,8 +48,12 @@ def export_predictions(
     if out:
         check_out(out, roots)
     merged, selection = choose_trials(roots, filters)
-    if len(keys := sorted({record.agent.key for record in selection.records})) > 1:
-        raise UsageError("a predictions file is of one agent", f"name one of {', '.join(keys)}")
+    names = AgentNames.of(selection.records)
+    # An agent's name chooses all its reasoning levels, but is also how the one with none is shown.
+    if len(filters.agent) == 1 and (key := names.find(filters.agent[0])):
+        selection = replace(selection, records=[r for r in selection.records if r.agent.key == key])
+    if len(shown := sorted({names(record.agent.key) for record in selection.records})) > 1:
+        raise UsageError("a predictions file is of one agent", f"name one of {', '.join(shown)}")
     if selection.replaced:
         warn(f"left out the replaced versions {format_paths(selection.replaced)}")
     old = replaced_versions(selection.records)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.candidate import Digest
 from bakeoff.core.errors import UsageError
 from bakeoff.core.records import RunRecord, TrialRecord, has_work
@@ -91,7 +92,7 @@ class MergedRoots:
                 f"agent {record.agent.key} has different settings in {where}",
                 f"leave it out with --exclude-agent {record.agent.key}, "
                 "or set the two against each other with `bakeoff compare`",
-            )
+            ).shown_by(AgentNames.of(worked).in_text)
 
     def _first_difference(
         self, named: Iterable[tuple[str, TrialRecord]], inputs: Sequence[str]

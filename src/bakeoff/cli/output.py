@@ -95,9 +95,10 @@ def _wrapped(head: str, text: str, width: int) -> str:
 
 
 def print_error(error: BakeoffError) -> None:
-    lines = [labelled("error", error.message)]
-    lines += [textwrap.indent(printable(error.detail).rstrip(), "  ")] if error.detail else []
-    lines += [labelled("hint", error.hint, "  ")] if error.hint else []
+    lines = [labelled("error", error.shown(error.message))]
+    detail = printable(error.shown(error.detail)).rstrip()
+    lines += [textwrap.indent(detail, "  ")] if detail else []
+    lines += [labelled("hint", error.shown(error.hint), "  ")] if error.hint else []
     write(sys.stderr, "\n".join(lines) + "\n")
 
 

@@ -8,6 +8,7 @@ from rich.text import Text
 from bakeoff.cli.evidence import print_disputes, print_evidence, print_failures
 from bakeoff.cli.output import near, print_whole, print_wrapped
 from bakeoff.cli.tables import print_report_table
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.details import AppliedPatch
 from bakeoff.core.text import count, format_paths, one_line, printable
 from bakeoff.report.race import candidates_table
@@ -16,29 +17,34 @@ from bakeoff.report.race_result import ApplyResult, AutoResult, RaceResult, Undo
 
 def show_candidates(console: Console, result: RaceResult) -> None:
     """Print the table of candidates, the winner if there is one, and the command to run next."""
+    names = result.names
     documents = [submission for submission in result.submissions if submission.document]
     if result.command in ("message", "reduce"):
         for submission in documents:
-            console.print(Text(f"\n{one_line(submission.name)}", "bold"))
+            console.print(Text(f"\n{one_line(names(submission.name))}", "bold"))
             console.print(Text(printable(submission.document)), soft_wrap=True)
     print_report_table(console, candidates_table(result))
     console.print()
     _print_problems(console, result)
     if verification := result.verification:
-        print_failures(console, [verification.placings[each.name] for each in result.ranked])
-        print_disputes(console, verification.decision.disputes)
+        print_failures(console, [verification.placings[each.name] for each in result.ranked], names)
+        print_disputes(console, verification.decision.disputes, names)
         if result.winner:
-            print_wrapped(console, "Winner: ", f"{result.winner} ({verification.decision.reason})")
+            print_wrapped(
+                console,
+                "Winner: ",
+                f"{names(result.winner)} ({names.in_text(verification.decision.reason)})",
+            )
         if result.winner and not documents:
             print_evidence(console, result.evidence)
     for caution in result.cautions:
-        print_wrapped(console, "Caution: ", caution, "yellow")
+        print_wrapped(console, "Caution: ", names.in_text(caution), "yellow")
     for submission in documents:
         if result.winner in (None, submission.name):
             print_whole(console, "File: ", near(submission.path))
     print_whole(console, "Page: ", near(result.artifacts[0].path))
     if isinstance(result, AutoResult) and result.applied:
-        _print_applied(console, result.applied)
+        _print_applied(console, result.applied, names)
     elif not result.error and (command := _next_command(result)):
         print_whole(console, "Next: ", command)
         if result.evidence == "disputed" and result.made_from:
@@ -46,7 +52,7 @@ def show_candidates(console: Console, result: RaceResult) -> None:
 
 
 def show_applied(console: Console, result: ApplyResult) -> None:
-    _print_applied(console, result.applied)
+    _print_applied(console, result.applied, result.names)
 
 
 def show_undone(console: Console, result: UndoResult) -> None:
@@ -61,21 +67,25 @@ def _print_problems(console: Console, result: RaceResult) -> None:
     for submission in result.ranked:
         problem, hint = result.problem_of(submission), submission.record.hint
         if problem and not result.error:
-            print_wrapped(console, "", f"{submission.name} {problem}")
+            print_wrapped(console, "", f"{result.names(submission.name)} {problem}")
         if problem and hint not in error_hint:
-            print_wrapped(console, "Hint: ", f"for {submission.name}, {hint}")
+            print_wrapped(console, "Hint: ", f"for {result.names(submission.name)}, {hint}")
     for submission in result.ranked:
         if paths := submission.left_out:
             print_wrapped(
-                console, "Left out: ", f"of {submission.name}'s patch, {format_paths(paths)}"
+                console,
+                "Left out: ",
+                f"of {result.names(submission.name)}'s patch, {format_paths(paths)}",
             )
 
 
-def _print_applied(console: Console, applied: AppliedPatch) -> None:
+def _print_applied(console: Console, applied: AppliedPatch, names: AgentNames) -> None:
     files = count(len(applied.paths), "file") if applied.paths else "it was already there"
     commit = f", committed as {applied.commit[:12]}" if applied.commit else ""
     branch = f" on the branch {applied.branch}" if applied.branch else ""
-    print_wrapped(console, "Applied: ", f"the patch of {applied.agent}: {files}{commit}{branch}")
+    print_wrapped(
+        console, "Applied: ", f"the patch of {names(applied.agent)}: {files}{commit}{branch}"
+    )
 
 
 def _next_command(result: RaceResult) -> str:

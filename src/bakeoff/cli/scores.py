@@ -3,13 +3,17 @@
 `rich` is imported only inside the functions, so that `bench --json` starts without it.
 """
 
+import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bakeoff.benchmark.forecast import Forecast
+from bakeoff.benchmark.report import DEFAULT_ROOT
 from bakeoff.benchmark.run import BenchResult
 from bakeoff.cli.output import near, print_whole, print_wrapped
 from bakeoff.cli.progress import trial_ending, trial_label
-from bakeoff.core.text import count, dollars, spending
+from bakeoff.core.agent_names import AgentNames
+from bakeoff.core.text import count, dollars, format_paths, spending
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -20,13 +24,23 @@ _MAX_UNSCORED = 10
 
 
 def show_bench(console: "Console", result: BenchResult) -> None:
-    """Print the summary. If nothing was scored, also list the commands that show the patches."""
-    from bakeoff.cli.tables import print_summary
+    """Print the answer, its caveats, one table and the next command. `report` has the rest.
+
+    If nothing was scored, also list the commands that show the patches.
+    """
+    from bakeoff.cli.tables import print_report_table
+    from bakeoff.report import ending
 
     if result.forecast:
-        _show_forecast(console, result.forecast)
+        _show_forecast(console, result.forecast, AgentNames.of(result.records))
         return
-    print_summary(console, result.summary)
+    summary = result.summary
+    console.print()
+    for answer in ending.answers(summary):
+        print_wrapped(console, "Result: ", answer)
+    for caveat in (*ending.caveats(summary), *_suite_caveats(result)):
+        print_wrapped(console, "! ", caveat, "yellow")
+    print_report_table(console, ending.table(summary))
     console.print()
     if all(record.outcome.solved is None for record in result.records):
         for record in [record for record in result.records if record.candidate][:_MAX_UNSCORED]:
@@ -34,8 +48,22 @@ def show_bench(console: "Console", result: BenchResult) -> None:
                 f"{trial_label(record)}: {trial_ending(record)}; bakeoff show {record.id} --diff"
             )
     run, total = spending(result.spent), spending(result.spent_in_root)
-    console.print(f"Spent by this run: {run}. In this root: {total}.")
-    print_whole(console, "Report: ", near(result.artifacts[0].path))
+    size = f"{count(summary.trials, 'trial')} on {count(summary.tasks, 'task')}"
+    print_wrapped(console, "", f"{size}. Spent by this run: {run}. In this root: {total}.")
+    page = result.artifacts[0].path
+    print_whole(console, "Report: ", near(page))
+    root = near(page.parent)
+    arguments = [] if Path(root) == DEFAULT_ROOT else [root]
+    print_whole(console, "Next: ", shlex.join(["bakeoff", "report", *arguments]))
+
+
+def _suite_caveats(result: BenchResult) -> list[str]:
+    """Return the warnings about tasks that were given at the start, and have scrolled away."""
+    kinds = (
+        ("Flagged as unfair or weakly tested", [each.task for each in result.notes.flagged]),
+        ("Skipped, because Bakeoff cannot run them", [each.task for each in result.notes.skipped]),
+    )
+    return [f"{kind}: {format_paths(tasks)}." for kind, tasks in kinds if tasks]
 
 
 def show_backtest(console: "Console", result: "BacktestResult") -> None:
@@ -49,14 +77,15 @@ def show_backtest(console: "Console", result: "BacktestResult") -> None:
     for notice in [SCRIPTED] * result.scripted + list(advice.backtest_warnings(backtest)):
         print_wrapped(console, "! ", notice, "yellow")
     print_report_table(console, tables.backtest(backtest))
-    if profile := advice.backtest_profile(backtest):
+    names = AgentNames(backtest.specs.values())
+    if profile := advice.backtest_profile(backtest, names):
         print_profile(console, FOLLOW_ADVICE, profile)
-        print_advice(console, list(advice.backtest_advice(backtest)))
+        print_advice(console, [*map(names.in_text, advice.backtest_advice(backtest))])
     console.print(f"\nSpent by this run: {spending(result.spent)}.")
     print_whole(console, "Report: ", near(result.artifacts[0].path))
 
 
-def _show_forecast(console: "Console", plan: Forecast) -> None:
+def _show_forecast(console: "Console", plan: Forecast, names: AgentNames) -> None:
     from bakeoff.cli.tables import print_table
 
     missing = sum(agent.missing for agent in plan.agents)
@@ -68,7 +97,7 @@ def _show_forecast(console: "Console", plan: Forecast) -> None:
     )
     console.print(f"{' x '.join(sizes)}: {done:,} done, {missing:,} missing\n", style="bold")
     rows = [
-        (agent.key, agent.done, agent.missing, dollars(agent.likely_cost_usd))
+        (names(agent.key), agent.done, agent.missing, dollars(agent.likely_cost_usd))
         for agent in plan.agents
     ]
     print_table(console, ("Agent", ">Done", ">Missing", ">Likely cost"), rows)

@@ -38,12 +38,13 @@ def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence
 
 
 def print_report_table(console: Console, table: ReportTable) -> None:
-    console.print(Text(f"\n{table.title}", "bold"))
+    console.print(Text(f"\n{table.title}" if table.title else "", "bold"))
     header = [
         name if n in table.text_columns else f">{name}" for n, name in enumerate(table.header)
     ]
     print_table(console, header, table.rows)
-    print_wrapped(console, "", table.note, "dim")
+    if table.note:
+        print_wrapped(console, "", table.note, "dim")
 
 
 def print_summary(console: Console, summary: Summary) -> None:
@@ -53,9 +54,9 @@ def print_summary(console: Console, summary: Summary) -> None:
         print_wrapped(console, "! ", notice, "yellow")
     for table in tables.main_tables(summary):
         print_report_table(console, table)
-    if summary.profile:
-        print_profile(console, summary.profile_purpose, summary.profile)
-    print_advice(console, summary.advice)
+    if summary.shown_profile:
+        print_profile(console, summary.profile_purpose, summary.shown_profile)
+    print_advice(console, summary.shown_advice)
 
 
 def print_profile(console: Console, purpose: str, profile: str) -> None:

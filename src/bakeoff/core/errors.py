@@ -4,7 +4,8 @@ import difflib
 import errno
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Self
 
 
 class BakeoffError(Exception):
@@ -20,9 +21,15 @@ class BakeoffError(Exception):
         self.message = message
         self.hint = hint
         self.detail = detail
+        self.shown: Callable[[str], str] = str
+        """Turns each of those texts, which `--json` has, into what the terminal shows."""
 
     def __str__(self) -> str:
         return self.message
+
+    def shown_by(self, shown: Callable[[str], str]) -> Self:
+        self.shown = shown
+        return self
 
 
 class UsageError(BakeoffError):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bakeoff.config import split_values
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.codec import encode_event
 from bakeoff.core.details import RunDetails, RunRef
 from bakeoff.core.errors import UsageError
@@ -120,16 +121,21 @@ def _choose(earlier: EarlierRun, names: Sequence[str]) -> list[str]:
         if not (finished := revisable(earlier)):
             raise UsageError(f"the race {run_id} has no candidate to revise", resume_hint)
         return finished
+    shown = AgentNames.of_race(records)
     chosen: list[str] = []
     for name in names:
-        of_agent = [each for each, record in records.items() if record.agent.name == name]
-        if not (found := [name] if name in records else of_agent):
-            hint = f"choose from {', '.join(records)}"
+        of_agent = [
+            each
+            for each, record in records.items()
+            if name in (record.agent.name, record.agent.key)
+        ]
+        if not (found := [one] if (one := shown.find(name)) else of_agent):
+            hint = f"choose from {', '.join(map(shown, records))}"
             raise UsageError(f'the race {run_id} has no candidate "{name}"', hint)
         chosen += found
     for name in chosen:
         if not records[name].candidate:
-            raise UsageError(f"{name} left nothing to revise", resume_hint)
+            raise UsageError(f"{shown(name)} left nothing to revise", resume_hint)
     return [*dict.fromkeys(chosen)]
 
 

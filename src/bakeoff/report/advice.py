@@ -42,11 +42,24 @@ def advise(
 
     `tested` is a backtest's advice. It replaces what the solve rates alone suggest.
     """
+    yield from tested or findings(agents, pairs)
+    if lineup and len(lineup.specs) > 1 and not tested:
+        cost = "" if lineup.cost_usd is None else f" for {lineup.cost_text} a task"
+        yield (
+            f"Racing {join_names(lineup.agents)} could solve {percent(lineup.coverage)}{cost}. "
+            "That is an upper bound: a race must still pick the right patch. "
+            "`bakeoff backtest` shows how often it would."
+        )
+    if errors := sum(len(agent.errored) for agent in agents):
+        lost = f"{count(errors, 'trial')} ended in an error and {'is' if errors == 1 else 'are'}"
+        yield f"{lost} left out. Fix the cause, then run the same command again to retry."
+
+
+def findings(agents: Sequence[Standing], pairs: Sequence[Pair]) -> Iterator[str]:
+    """Yield which agent to use, or why that cannot be told yet."""
     contenders = [agent for agent in agents if agent.ranked]
     unranked = [agent for agent in _too_little_measured(agents) if agent.counts]
-    if tested:
-        yield from tested
-    elif not contenders:
+    if not contenders:
         yield _without_contenders(agents)
     elif not contenders[0].solve_rate:
         nobody = "No ranked agent" if unranked else "No agent"
@@ -61,16 +74,6 @@ def advise(
         )
     else:
         yield from _choose(contenders, [pair for pair in pairs if pair.ranked])
-    if lineup and len(lineup.specs) > 1 and not tested:
-        cost = "" if lineup.cost_usd is None else f" for {lineup.cost_text} a task"
-        yield (
-            f"Racing {join_names(lineup.agents)} could solve {percent(lineup.coverage)}{cost}. "
-            "That is an upper bound: a race must still pick the right patch. "
-            "`bakeoff backtest` shows how often it would."
-        )
-    if errors := sum(len(agent.errored) for agent in agents):
-        lost = f"{count(errors, 'trial')} ended in an error and {'is' if errors == 1 else 'are'}"
-        yield f"{lost} left out. Fix the cause, then run the same command again to retry."
 
 
 def _too_little_measured(agents: Sequence[Standing]) -> list[Standing]:

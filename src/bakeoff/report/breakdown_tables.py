@@ -28,7 +28,10 @@ def causes(summary: Summary) -> ReportTable:
     failing = [agent for agent in summary.agents if agent.failure_counts.causes]
     shown = failing if any(not agent.control for agent in failing) else []
     rows = [
-        (agent.key, *(f"{agent.failure_counts.causes[cause]:,}" for cause in _CAUSES))
+        (
+            summary.names(agent.key),
+            *(f"{agent.failure_counts.causes[cause]:,}" for cause in _CAUSES),
+        )
         for agent in shown
     ]
     note = (
@@ -42,7 +45,7 @@ def causes(summary: Summary) -> ReportTable:
 
 def stops(summary: Summary) -> ReportTable:
     """Return what stopped the trials that did not submit."""
-    counts = {agent.key: agent.failure_counts.stopped_by for agent in summary.agents}
+    counts = {summary.names(agent.key): agent.failure_counts.stopped_by for agent in summary.agents}
     reasons = sorted({reason for each in counts.values() for reason in each})
     rows = [
         (key, *(f"{each[reason]:,}" for reason in reasons)) for key, each in counts.items() if each
@@ -74,7 +77,7 @@ def groups(summary: Summary, limit: int) -> ReportTable:
     by_value = summary.groups.by_value
     rows = [
         (
-            *(value, agent.key, f"{len(agent.counts):,}"),
+            *(value, summary.names(agent.key), f"{len(agent.counts):,}"),
             *(percent(agent.solve_rate), interval_text(agent)),
             dollars(agent.per_solve.cost_usd, agent.cost_estimated) if agent.solve_rate else "-",
         )

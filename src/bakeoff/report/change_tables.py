@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.text import dollars, duration
 from bakeoff.report.advice import percent
 from bakeoff.report.changes import Difference, SpendChange
@@ -12,19 +13,19 @@ from bakeoff.report.table import ReportTable, gap_cell, p_cell
 
 def comparison_tables(comparison: Comparison, limit: int | None = None) -> list[ReportTable]:
     """Return the tables of `compare`, leaving out the empty ones. `limit` cuts lists of tasks."""
-    found = comparison.changes
+    found, names = comparison.changes, comparison.names
     shown = [
-        solve_rate_table("Solve rate", found),
-        spend_table("Cost and time", found),
-        _flipped_tasks(found, limit),
+        solve_rate_table("Solve rate", found, names),
+        spend_table("Cost and time", found, names),
+        _flipped_tasks(found, names, limit),
     ]
     return [table for table in shown if table.rows]
 
 
-def solve_rate_table(title: str, changes: Sequence[Difference]) -> ReportTable:
+def solve_rate_table(title: str, changes: Sequence[Difference], names: AgentNames) -> ReportTable:
     rows = [
         (
-            change.name,
+            names.in_text(change.name),
             percent(change.base_rate),
             percent(change.new_rate),
             gap_cell(change.pair),
@@ -43,17 +44,20 @@ def solve_rate_table(title: str, changes: Sequence[Difference]) -> ReportTable:
     return ReportTable(title, note, header, rows, (0, 6))
 
 
-def spend_table(title: str, changes: Sequence[Difference]) -> ReportTable:
-    rows = [row for change in changes for row in _spend_rows(change)]
+def spend_table(title: str, changes: Sequence[Difference], names: AgentNames) -> ReportTable:
+    rows = [row for change in changes for row in _spend_rows(change, names)]
     note = "For one trial, on the shared tasks where it is known. p: paired t, not adjusted."
     header = ("Agent", "Of", "Base", "New", "Change", "Tasks", "p", "Finding")
     return ReportTable(title, note, header, rows, (0, 1, 7))
 
 
-def _spend_rows(change: Difference) -> list[Sequence[str]]:
+def _spend_rows(change: Difference, names: AgentNames) -> list[Sequence[str]]:
     estimated = change.new.cost_estimated or change.base.cost_estimated
     cost = _spend_cells(change.cost, lambda amount: dollars(amount, estimated))
-    return [(change.name, "cost", *cost), ("", "time", *_spend_cells(change.time, duration))]
+    return [
+        (names.in_text(change.name), "cost", *cost),
+        ("", "time", *_spend_cells(change.time, duration)),
+    ]
 
 
 def _spend_cells(spend: SpendChange | None, text: Callable[[float], str]) -> list[str]:
@@ -64,7 +68,9 @@ def _spend_cells(spend: SpendChange | None, text: Callable[[float], str]) -> lis
     return [text(spend.base), text(spend.new), relative, *test]
 
 
-def _flipped_tasks(changes: Sequence[Difference], limit: int | None) -> ReportTable:
+def _flipped_tasks(
+    changes: Sequence[Difference], names: AgentNames, limit: int | None
+) -> ReportTable:
     def listed(tasks: Sequence[str]) -> list[str]:
         """Return the list as cells that are short enough for every format to show whole."""
         shown = tasks[:limit]
@@ -74,7 +80,7 @@ def _flipped_tasks(changes: Sequence[Difference], limit: int | None) -> ReportTa
         return textwrap.wrap(text, 200, break_long_words=False, break_on_hyphens=False)
 
     rows = [
-        (change.name, label, cell)
+        (names.in_text(change.name), label, cell)
         for change in changes
         for label, tasks in (("failing", change.newly_failing), ("solved", change.newly_solved))
         for cell in listed(tasks)

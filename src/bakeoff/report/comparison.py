@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.outcomes import VerificationStatus
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.text import count
@@ -28,6 +29,7 @@ class Comparison:
     """The agents of both roots that have too few paired tasks to be cleared of a regression."""
     omissions: list[str]
     """A sentence for each kind of agent, task or trial that is left out."""
+    names: AgentNames = field(default_factory=AgentNames, compare=False)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -77,7 +79,7 @@ def compare_roots(base: Sequence[TrialRecord], new: Sequence[TrialRecord]) -> Co
                 f"{key} could be compared on {paired.get(key, 0):,} of the "
                 f"{count(tried, 'task')} that it has in both roots."
             )
-    return Comparison(found, left_out, unmeasured, omissions)
+    return Comparison(found, left_out, unmeasured, omissions, AgentNames.of([*base, *new]))
 
 
 def _by_agent(records: Sequence[TrialRecord]) -> dict[str, Standing]:

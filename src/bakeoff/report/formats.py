@@ -134,11 +134,14 @@ def _mark_state(record: TrialRecord, running: bool) -> str:
 def render_markdown(summary: Summary) -> str:
     """Return the summary as Markdown, for a pull request or a CI job's summary."""
     parts = markdown_sections(summary.title, summary.notices, tables.main_tables(summary))
-    if summary.profile:
-        fence = "`" * max(map(len, re.findall("`+", f"`` {summary.profile}"))) + "`"
+    if profile := summary.shown_profile:
+        fence = "`" * max(map(len, re.findall("`+", f"`` {profile}"))) + "`"
         parts.append(f"{summary.profile_purpose}, paste this into `bakeoff.toml`:")
-        parts.append(f"{fence}toml\n{printable(summary.profile)}\n{fence}")
-    parts += ["### Advice", "\n".join(f"- {_escape_markdown(line)}" for line in summary.advice)]
+        parts.append(f"{fence}toml\n{printable(profile)}\n{fence}")
+    parts += [
+        "### Advice",
+        "\n".join(f"- {_escape_markdown(line)}" for line in summary.shown_advice),
+    ]
     return "\n\n".join(parts) + "\n"
 
 

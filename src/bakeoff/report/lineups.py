@@ -7,6 +7,7 @@ from operator import mul
 from statistics import fmean
 
 from bakeoff.core.agent import NO_REASONING, AgentSpec
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.text import dollars
 from bakeoff.report.standings import Standing, cost_or_inf, total
 
@@ -95,16 +96,22 @@ def profile_toml(
     specs: Sequence[AgentSpec],
     helpers: Mapping[str, Sequence[str]] | None = None,
     strategy: str = "all",
+    names: AgentNames | None = None,
 ) -> str:
     """Return the settings to paste into bakeoff.toml to race these agents.
 
-    `helpers` names the agents of the profile's other stages.
+    `helpers` names the agents of the profile's other stages. New tables are named after the
+    agents' keys, or by `names` if it is given.
     """
     import tomlkit
 
-    stages = {"run": [spec.key if _needs_table(spec) else spec.name for spec in specs]}
-    stages |= {stage: list(names) for stage, names in (helpers or {}).items() if names}
-    agents = {spec.key: _agent_table(spec) for spec in specs if _needs_table(spec)}
+    def table_name(spec: AgentSpec) -> str:
+        # A variant's table extends the one that has its name.
+        return names(spec.key) if names and not (spec.extends or spec.variant) else spec.key
+
+    stages = {"run": [table_name(spec) if _needs_table(spec) else spec.name for spec in specs]}
+    stages |= {stage: list(each) for stage, each in (helpers or {}).items() if each}
+    agents = {table_name(spec): _agent_table(spec) for spec in specs if _needs_table(spec)}
     tables = {"agents": agents} if agents else {}
     profile = stages if strategy == "all" else {**stages, "strategy": strategy}
     return tomlkit.dumps({**tables, "profiles": {"lineup": profile}}).rstrip()

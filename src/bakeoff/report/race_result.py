@@ -157,6 +157,7 @@ class AutoResult(RaceResult):
 @dataclass(frozen=True, kw_only=True)
 class ApplyResult(Result):
     applied: AppliedPatch
+    names: AgentNames = field(default_factory=AgentNames, compare=False)
 
     def _own_keys(self) -> dict[str, Any]:
         return {"applied": self.applied.to_json()}

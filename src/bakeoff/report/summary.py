@@ -54,6 +54,10 @@ class Summary:
     profile_purpose: str = _RACE_THE_BEST
     groups: Groups | None = None
     unsolved_tasks: Sequence[UnsolvedTask] = ()
+    shown_profile: str | None = None
+    """`profile` with the agents' names as people read them."""
+    variant_verdicts: Sequence[str] = ()
+    """The part of `advice` that is about variants."""
 
     @property
     def trials(self) -> int:
@@ -86,7 +90,8 @@ class Summary:
         state = "Still running" if self.running else "Unfinished"
         unfinished = [f"{state}: {done} ended, so the figures may move."] * bool(self.unfinished)
         uses = [use.sentence for use in self.tool_use]
-        return [SCRIPTED] * self.scripted + unfinished + self.warnings + uses
+        notices = [SCRIPTED] * self.scripted + unfinished + self.warnings + uses
+        return [self.names.in_text(notice) for notice in notices]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -128,7 +133,10 @@ def summarise(
     pairs = with_variant_verdicts(compare(agents), variants)
     lineups = best_lineups([agent for agent in agents if agent.ranked])
     best = recommended_lineup(lineups)
-    profile = profile_toml(best.specs) if best and len(best.specs) > 1 else None
+    names = AgentNames(agent.spec for agent in agents)
+    profile = shown_profile = None
+    if best and len(best.specs) > 1:
+        profile, shown_profile = profile_toml(best.specs), profile_toml(best.specs, names=names)
     tested: list[str] = []
     if backtest:
         warnings = [*warnings, *backtest_warnings(backtest)]
@@ -136,10 +144,11 @@ def summarise(
         if missed := _stronger_outsider(agents, backtest):
             warnings.append(f"The advice ignores the backtest, which lacks the leader, {missed}.")
         elif tested := list(backtest_advice(backtest)):
-            profile = backtest_profile(backtest)
+            profile, shown_profile = backtest_profile(backtest), backtest_profile(backtest, names)
     unsolved = list(unsolved_tasks(r for a in agents if not a.control for r in a.counted))
     if suspects := [each.task for each in unsolved if each.same_way]:
         warnings = [*warnings, f"Every agent fails {format_paths(suspects)} in the same way."]
+    verdicts = list(variant_advice(agents, variants, stored))
     return Summary(
         records=records,
         agents=agents,
@@ -147,7 +156,9 @@ def summarise(
         variants=variants,
         lineups=lineups,
         profile=profile,
-        advice=[*advise(agents, pairs, best, tested), *variant_advice(agents, variants, stored)],
+        advice=[*advise(agents, pairs, best, tested), *verdicts],
+        shown_profile=shown_profile,
+        variant_verdicts=verdicts,
         warnings=[
             *warnings,
             *variant_caveats(agents, agents),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from math import ceil, floor
 from statistics import fmean
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.outcomes import Owner
 from bakeoff.core.text import count, dollars, duration, one_line
 from bakeoff.report import breakdown_tables, stats
@@ -37,19 +38,22 @@ def main_tables(summary: Summary) -> list[ReportTable]:
     return [table for table in shown if table.rows]
 
 
+def solved_cell(agent: Standing) -> str:
+    solved = percent(agent.solve_rate)
+    is_unranked = agent.too_little_measured and agent.counts and not agent.control
+    return f"unranked ({solved})" if is_unranked else solved
+
+
 def leaderboard(summary: Summary) -> ReportTable:
     def cells(agent: Standing) -> list[str]:
-        solved = percent(agent.solve_rate)
-        if agent.too_little_measured and agent.counts and not agent.control:
-            solved = f"unranked ({solved})"
-        rate = [solved, interval_text(agent), stderr_cell(agent.stderr)]
+        rate = [solved_cell(agent), interval_text(agent), stderr_cell(agent.stderr)]
         return [*rate, percent(agent.mean_score), f"{len(agent.counted):,}"]
 
     note = "Averaged over tasks. Clopper-Pearson interval, allowing for repeats of a task."
     if {agent.control for agent in summary.agents} == {True, False}:
         note += " Controls are listed last."
     header = ("Solved", "95% interval", "Std. error", "Score", "Trials")
-    return _by_agent("Leaderboard", note, header, summary.agents, cells)
+    return _by_agent(summary.names, "Leaderboard", note, header, summary.agents, cells)
 
 
 def spend(summary: Summary) -> ReportTable:
@@ -66,7 +70,7 @@ def spend(summary: Summary) -> ReportTable:
     note = "Over the trials that count."
     if any(agent.cost_estimated for agent in summary.agents):
         note += " A cost with ~ is partly estimated."
-    return _by_agent("Spend", note, header, summary.agents, cells)
+    return _by_agent(summary.names, "Spend", note, header, summary.agents, cells)
 
 
 def repeats(summary: Summary) -> ReportTable:
@@ -82,7 +86,7 @@ def repeats(summary: Summary) -> ReportTable:
     if any(k not in agent.pass_at for agent in agents for k in shown):
         note += " A dash: some task has fewer than k trials that count."
     header = [f"pass{sign}{k}" for sign in "@^" for k in shown]
-    return _by_agent("Repeats", note, header, agents if shown else [], cells)
+    return _by_agent(summary.names, "Repeats", note, header, agents if shown else [], cells)
 
 
 def failures(summary: Summary) -> ReportTable:
@@ -94,7 +98,7 @@ def failures(summary: Summary) -> ReportTable:
 
     note = "Only the candidate's failures lower a solve rate. 'With errors' counts the others too."
     header = (*_OWNERS.values(), "With errors")
-    return _by_agent("Failures by owner", note, header, summary.agents, cells)
+    return _by_agent(summary.names, "Failures by owner", note, header, summary.agents, cells)
 
 
 def errors(summary: Summary, limit: int) -> ReportTable:
@@ -121,11 +125,11 @@ def pairs(summary: Summary, limit: int) -> ReportTable:
     tests = " or ".join(sorted({pair.test for pair in shown}))
     rows = [
         (
-            f"{pair.a} vs {pair.b}",
+            f"{summary.names(pair.a)} vs {summary.names(pair.b)}",
             gap_cell(pair),
             f"{pair.tasks:,}",
             p_cell(pair.p_adjusted),
-            pair.finding,
+            summary.names.in_text(pair.finding),
         )
         for pair in shown[:limit]
     ]
@@ -138,15 +142,16 @@ def pairs(summary: Summary, limit: int) -> ReportTable:
 def variants(summary: Summary) -> list[ReportTable]:
     """Return the tables that set each variant ("New") against the agent that it extends."""
     return [
-        solve_rate_table("Variants", summary.variants),
-        spend_table("Cost and time of variants", summary.variants),
+        solve_rate_table("Variants", summary.variants, summary.names),
+        spend_table("Cost and time of variants", summary.variants, summary.names),
     ]
 
 
 def lineups(summary: Summary) -> ReportTable:
     shown = summary.lineups if len(summary.lineups) > 1 else []
     rows = [
-        (" + ".join(lineup.agents), percent(lineup.coverage), lineup.cost_text) for lineup in shown
+        (" + ".join(map(summary.names, lineup.agents)), percent(lineup.coverage), lineup.cost_text)
+        for lineup in shown
     ]
     tasks = count(shown[0].tasks if shown else 0, "task")
     note = f"Measured on {tasks}. An upper bound: a race must still pick the right patch."
@@ -163,7 +168,8 @@ def backtest(found: Backtest | None) -> ReportTable:
         rate = fmean(each.rate for each in counts)
         return name, percent(rate), range_text(stats.interval(counts)), cost
 
-    played = {f"Best single agent: {found.best_agent}": found.best_single}
+    best_agent = AgentNames(found.specs.values())(found.best_agent)
+    played = {f"Best single agent: {best_agent}": found.best_single}
     played |= {f"Selected by {name}": each for name, each in found.strategies.items()}
     rows = [
         row("Random", found.random),
@@ -189,6 +195,7 @@ def backtest(found: Backtest | None) -> ReportTable:
 
 
 def _by_agent(
+    names: AgentNames,
     title: str,
     note: str,
     header: Sequence[str],
@@ -196,7 +203,7 @@ def _by_agent(
     cells: Callable[[Standing], list[str]],
 ) -> ReportTable:
     return ReportTable(
-        title, note, ("Agent", *header), [(agent.key, *cells(agent)) for agent in agents]
+        title, note, ("Agent", *header), [(names(agent.key), *cells(agent)) for agent in agents]
     )
 
 

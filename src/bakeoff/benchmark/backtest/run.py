@@ -17,6 +17,7 @@ from bakeoff.benchmark.selection import select
 from bakeoff.benchmark.task_folders import TaskSource, current_sources
 from bakeoff.config import Stage, load_settings, split_values
 from bakeoff.core.agent import CONTROLS, AgentSpec
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.details import RunDetails
 from bakeoff.core.errors import BakeoffError, UsageError, did_you_mean
 from bakeoff.core.observer import Observer
@@ -118,9 +119,10 @@ def _racers(project: Project, records: Sequence[TrialRecord]) -> list[str]:
     keys = [key for name in names for key in _keys_named(name, stored, project)]
     keys = list(dict.fromkeys(keys)) or [key for key in stored if stored[key].kind not in CONTROLS]
     if len(keys) < 2:
+        shown = map(AgentNames(stored.values()), stored)
         raise UsageError(
             "a backtest needs at least two agents",
-            f"name them with --agent A,B; the root has {', '.join(stored) or 'none'}, "
+            f"name them with --agent A,B; the root has {', '.join(shown) or 'none'}, "
             "and `bakeoff bench` adds more",
         )
     return keys

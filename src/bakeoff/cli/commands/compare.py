@@ -52,9 +52,10 @@ def _show_text(console: "Console", result: "CompareResult") -> None:
     from bakeoff.cli.tables import print_report_table
     from bakeoff.report.change_tables import comparison_tables
 
-    print_wrapped(console, "Result: ", result.comparison.headline)
+    shown = result.comparison.names.in_text
+    print_wrapped(console, "Result: ", shown(result.comparison.headline))
     for notice in result.notices:
-        print_wrapped(console, "! ", notice, "yellow")
+        print_wrapped(console, "! ", shown(notice), "yellow")
     for table in comparison_tables(result.comparison, limit=10):
         print_report_table(console, table)
 
@@ -64,7 +65,10 @@ def _show_markdown(_console: "Console", result: "CompareResult") -> None:
     from bakeoff.report.formats import markdown_sections
 
     tables = comparison_tables(result.comparison)
-    sections = markdown_sections(result.comparison.headline, result.notices, tables)
+    shown = result.comparison.names.in_text
+    sections = markdown_sections(
+        shown(result.comparison.headline), [*map(shown, result.notices)], tables
+    )
     write(sys.stdout, ("\n\n".join(sections) + "\n").encode())
 
 

@@ -51,7 +51,7 @@ def _show(console: "Console", result: "BenchResult") -> None:
     from bakeoff.demo.bench import TASKS
 
     show_bench(console, result)
-    console.print("\nThe replies and prices were scripted: nothing was spent.")
+    console.print("\nThe prices were scripted too: nothing was spent.")
     console.print("For a real model on the same tasks, set OPENAI_API_KEY and run:\n")
     command = f"bakeoff bench {shlex.quote(str(TASKS))} --model {SMALL_MODEL} --budget 1"
     console.print(f"  {command}", style="bold", soft_wrap=True)

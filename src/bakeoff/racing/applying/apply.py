@@ -1,5 +1,6 @@
 """`bakeoff apply`: write a race's winning patch, or another, to the user's repository."""
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.details import RunRef
 from bakeoff.core.errors import BakeoffError, UsageError, as_bakeoff_error, did_you_mean
 from bakeoff.core.observer import Observer
@@ -26,20 +27,24 @@ async def apply(request: ApplyRequest, options: Options, observer: Observer) -> 
 async def apply_patch(project: Project, request: ApplyRequest) -> ApplyResult:
     observer, earlier = project.observer, load_earlier_run(project, RunRef("run", request.run))
     outputs = {output.name: output for output in await read_submissions(project, earlier.records)}
-    choices = [name for name, output in outputs.items() if not output.problem]
+    names = AgentNames.of_race(earlier.records)
+    choices = [names(name) for name, output in outputs.items() if not output.problem]
     pick = f"pick one with --agent: {', '.join(choices)}" if choices else "race again"
-    details, name = earlier.details, _chosen(earlier, request.agent, pick)
+    details, name = earlier.details, _chosen(earlier, names, request.agent, pick)
     output = outputs[name]
     if output.problem or not output.candidate:
         hint = f"its unfinished work is in {output.path}" if output.text else pick
-        raise BakeoffError(f"there is nothing to apply: {name} {output.problem}", hint)
+        raise BakeoffError(f"there is nothing to apply: {names(name)} {output.problem}", hint)
     for caution in (details.cautions or ()) if name == details.winner else ():
-        observer.warning(caution)
+        observer.warning(names.in_text(caution))
     if name == details.winner and details.evidence == "none":
-        observer.notice(f"nothing shows that {name}'s patch does what was asked, so review it")
+        observer.notice(
+            f"nothing shows that {names(name)}'s patch does what was asked, so review it"
+        )
     if output.left_out:
         observer.notice(
-            f"{name} also wrote files that are not in its patch: {format_paths(output.left_out)}"
+            f"{names(name)} also wrote files that are not in its patch: "
+            + format_paths(output.left_out)
         )
 
     async with transaction_lock(project.repository, observer) as (journal, _):
@@ -69,10 +74,11 @@ async def apply_patch(project: Project, request: ApplyRequest) -> ApplyResult:
         records=[output.record],
         artifacts=[Artifact("diff", output.path)],
         applied=ending.patch,
+        names=names,
     )
 
 
-def _chosen(earlier: EarlierRun, agent: str | None, pick: str) -> str:
+def _chosen(earlier: EarlierRun, names: AgentNames, agent: str | None, pick: str) -> str:
     details, run_id = earlier.details, earlier.run.id
     if agent is None:
         if details.winner:
@@ -81,10 +87,12 @@ def _chosen(earlier: EarlierRun, agent: str | None, pick: str) -> str:
             raise BakeoffError(f"nobody won the run {run_id}: {details.reason}", pick)
         hint = f"run `bakeoff verify --run {run_id}`, or {pick}"
         raise BakeoffError(f"the run {run_id} has no winner yet", hint)
+    if found := names.find(agent):
+        return found
     for name, record in earlier.records.items():
-        if agent in (name, record.agent.key, record.id):
+        if agent in (record.agent.key, record.id):
             return name
-    hint = did_you_mean(agent, earlier.records)
+    hint = did_you_mean(agent, map(names, earlier.records))
     raise UsageError(f'the run {run_id} has no agent "{agent}"', hint)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.text import count, format_paths
 from bakeoff.report.advice import join_names, percent
 from bakeoff.report.backtest.plans import Performance
@@ -36,15 +37,15 @@ def backtest_advice(backtest: Backtest) -> Iterator[str]:
     yield "With the profile, run `bakeoff auto --profile lineup --spec FILE`."
 
 
-def backtest_profile(backtest: Backtest) -> str | None:
+def backtest_profile(backtest: Backtest, names: AgentNames | None = None) -> str | None:
     """Return the settings for the recommended plan, if there is one."""
     if not (found := backtest.recommendation):
         return None
     helpers = {"tests": backtest.picks.writers, "verify": backtest.picks.judges}
     specs = [backtest.specs[agent] for agent in found.plan.agents]
     if len(specs) == 1:
-        return profile_toml(specs)
-    return profile_toml(specs, helpers, found.plan.strategy)
+        return profile_toml(specs, names=names)
+    return profile_toml(specs, helpers, found.plan.strategy, names)
 
 
 def backtest_warnings(backtest: Backtest) -> Iterator[str]:
