@@ -67,12 +67,12 @@ def test_all_of_it_can_be_reached_by_keyboard(tmp_path):
             page.keyboard.press("Tab")
         for key in ("ArrowRight", "ArrowDown", "ArrowLeft", "Enter"):
             page.keyboard.press(key)
-        expect(page.locator("#trial-title")).to_have_text("beta@1 · reference-none · run 1")
+        expect(page.locator("#trial-title")).to_have_text("beta@1 · reference · run 1")
         expect(page.get_by_role("tab", name="Checks")).to_be_focused()
         page.keyboard.press("ArrowRight")
         expect(page.locator(".diff .add")).to_have_text("+right")
         page.keyboard.press("Escape")
-        expect(page.get_by_label("beta@1 · reference-none · run 1: solved")).to_be_focused()
+        expect(page.get_by_label("beta@1 · reference · run 1: solved")).to_be_focused()
         page.keyboard.press("Tab")
         assert not page.locator(".mark:focus").count()
 
@@ -85,7 +85,7 @@ def test_tasks_are_filtered_and_tables_sorted_by_value(tmp_path):
             page.select_option("#only", only)
             assert tasks_shown(page) == [f"t{number}@1" for number in tasks]
         page.select_option("#only", "all")
-        page.locator("#grid").get_by_role("button", name="a-none", exact=True).click()
+        page.locator("#grid").get_by_role("button", name="a", exact=True).click()
         assert tasks_shown(page) == ["t2@1", "t0@1", "t1@1", "t3@1"]
         page.fill("#search", " T1")
         assert tasks_shown(page) == ["t1@1"]
@@ -148,14 +148,14 @@ def test_an_update_keeps_the_readers_order_and_place(tmp_path):
     with opened(written(tmp_path, first + second[1:], "running")) as page:
         for _ in "down", "up":
             page.locator("#leaderboard").get_by_role("button", name="Solved").click()
-        mark = page.get_by_label("t40@1 · a-none")
+        mark = page.get_by_label("t40@1 · a")
         mark.focus()
         top = mark.bounding_box()["y"]
         written(tmp_path, first + second, "running")
         expect(page.locator("#grid .mark")).to_have_count(120)
         expect(mark).to_be_focused()
         assert mark.bounding_box()["y"] == pytest.approx(top, abs=2)
-        assert page.locator("#leaderboard tbody th").all_inner_texts() == ["b-none", "a-none"]
+        assert page.locator("#leaderboard tbody th").all_inner_texts() == ["b", "a"]
 
 
 @offline

@@ -19,8 +19,16 @@ def printable(text: str) -> str:
 
 def one_line(text: str, width: int = 200) -> str:
     """Return the text as one printable line of at most `width` characters."""
-    line = " ".join(printable(text).split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+    return _cut(" ".join(printable(text).split()), width)
+
+
+def excerpt(text: str, width: int) -> str:
+    """Return at most `width` printable characters of the text, with its lines and indentation."""
+    return _cut(printable(text).strip("\n").rstrip(), width)
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
 
 
 def format_paths(paths: Sequence[str]) -> str:

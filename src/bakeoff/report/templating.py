@@ -21,7 +21,7 @@ def render(template: str, /, scripts: Sequence[str] = (), **values: object) -> s
 
     The page's content security policy names the scripts' hash, so no other inline script runs.
     """
-    script = "\n".join(map(_asset, ("base.js", "trial.js", *scripts)))
+    script = "\n".join(map(_asset, ("base.js", "patch.js", "trial.js", "trial_panel.js", *scripts)))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     style = _asset("style.css") + _asset("trial.css")
     page = _environment().get_template(template)

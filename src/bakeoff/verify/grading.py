@@ -7,7 +7,7 @@ from functools import cached_property
 from bakeoff.core.outcomes import Check
 from bakeoff.core.task import Verifier
 from bakeoff.core.testrun import TestId, TestOutcome, TestResult
-from bakeoff.core.text import count, format_paths, one_line
+from bakeoff.core.text import count, excerpt, format_paths, one_line
 from bakeoff.verify.expected import Baseline, ListedTests
 from bakeoff.verify.result import VerifierResult
 from bakeoff.verify.spellings import report_names
@@ -34,7 +34,7 @@ def to_check(name: str, result: TestResult | None) -> Check:
     if result is None:
         return Check(name, False, _DID_NOT_RUN)
     message = "skipped" if result.outcome is TestOutcome.SKIPPED else result.message
-    return Check(name, result.passed, one_line(message, 1000), result.outcome)
+    return Check(name, result.passed, excerpt(message, 1000), result.outcome)
 
 
 class _Grading:

@@ -18,7 +18,7 @@ from pydantic import (
 from bakeoff.core.errors import UsageError
 from bakeoff.core.files import decode_text
 from bakeoff.core.outcomes import Check, Owner
-from bakeoff.core.text import one_line
+from bakeoff.core.text import excerpt, one_line
 from bakeoff.verify.result import FailureReason, VerifierFailure, VerifierResult, invalid_report
 
 EXPECTED = '{"version": 1, "score": {"percentage": 0 to 100, "hardFailPassed": true or false}}'
@@ -119,7 +119,7 @@ def read_json(data: bytes, identity: Mapping[str, str]) -> VerifierResult:
         problem = "has a score.hardFailPassed that is neither true nor false"
         raise invalid_report(problem, hint) from None
     checks = tuple(
-        Check(one_line(str(check.name)), check.passed, one_line(str(check.message), 1000))
+        Check(one_line(str(check.name)), check.passed, excerpt(str(check.message), 1000))
         for check in scores.checks
     )
     return VerifierResult(scores.percentage, scores.hard_pass, message, checks)

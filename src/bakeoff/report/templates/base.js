@@ -1,5 +1,5 @@
 "use strict";
-// The code that every page shares: the theme switch and sortable tables.
+// The code that every page shares: the theme switch, and tables that sort and scroll.
 
 const $ = (selector) => document.querySelector(selector);
 const compareText = new Intl.Collator("en", { numeric: true }).compare;
@@ -15,10 +15,35 @@ function el(tag, attributes = {}, ...children) {
   return node;
 }
 
+const THEME_KEY = "bakeoff-theme";
+
+/** Return the theme that the reader chose earlier, if any. */
+function savedTheme() {
+  const [key, theme] = window.name.split("=");
+  if (key === THEME_KEY) return theme;
+  try {
+    return localStorage.getItem(THEME_KEY);
+  } catch {
+    return null;
+  }
+}
+
+function saveTheme(theme) {
+  try {
+    localStorage.setItem(THEME_KEY, theme);
+  } catch {
+    // The browser refuses storage, but a window's name also survives a reload.
+    window.name = `${THEME_KEY}=${theme}`;
+  }
+}
+
+if (["light", "dark"].includes(savedTheme())) document.documentElement.dataset.theme = savedTheme();
+
 $("#theme").onclick = () => {
   const { dataset } = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   dataset.theme = (dataset.theme ?? system) === "dark" ? "light" : "dark";
+  saveTheme(dataset.theme);
 };
 
 /** Return the number in a cell such as "$1,200.50", "-3.0 ±1.2" or "2m05s", or else NaN. */
@@ -33,11 +58,14 @@ function compareFigures(a, b, sign) {
   return isNaN(a) - isNaN(b) || sign * (a - b) || 0;
 }
 
-// The column and direction that the reader chose for each table, to restore after a live update.
+// The heading and direction that the reader chose for each table. A live update may add columns,
+// so a column's position would not identify it.
 const tableOrders = new Map();
 
-function sortTable(table, column, sign) {
+function sortTable(table, heading, sign) {
   const headers = [...table.tHead.rows[0].cells];
+  const column = headers.findIndex((header) => header.textContent === heading);
+  if (column < 0) return;
   const figures = headers[column].classList.contains("figure");
   const text = (row) => row.cells[column].textContent.trim();
   const rows = [...table.tBodies[0].rows].sort((a, b) =>
@@ -48,25 +76,37 @@ function sortTable(table, column, sign) {
   table.tBodies[0].append(...rows);
   for (const header of headers) header.removeAttribute("aria-sort");
   headers[column].setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  tableOrders.set(table.id, [column, sign]);
+  tableOrders.set(table.id, [heading, sign]);
 }
 
 function makeSortable(scope) {
   for (const table of scope.querySelectorAll("table.sortable")) {
     for (const header of table.tHead.rows[0].cells) {
       if (header.children.length) continue;
-      const onclick = () => {
+      const heading = header.textContent;
+      const onclick = ({ target }) => {
         const first = header.classList.contains("figure") ? -1 : 1;
-        const [column, sign] = tableOrders.get(table.id) ?? [];
-        sortTable(table, header.cellIndex, column === header.cellIndex ? -sign : first);
+        const [sorted, sign] = tableOrders.get(table.id) ?? [];
+        sortTable(target.closest("table"), heading, sorted === heading ? -sign : first);
       };
-      const id = `${table.id}-${header.cellIndex}`;
-      header.replaceChildren(el("button", { id, onclick }, header.textContent));
+      header.dataset.key = heading;
+      header.replaceChildren(el("button", { onclick }, heading));
     }
     if (tableOrders.has(table.id)) sortTable(table, ...tableOrders.get(table.id));
   }
 }
 
+/** Mark a box that has more columns than fit, so that style.css can show a cue. */
+function cueOverflow(box) {
+  const hidden = box.scrollWidth - box.clientWidth;
+  if (hidden > 1) box.dataset.overflow = box.scrollLeft < hidden - 1 ? "more" : "end";
+  else delete box.dataset.overflow;
+}
+
+const cueOverflows = () => document.querySelectorAll(".scroll").forEach(cueOverflow);
+for (const type of ["DOMContentLoaded", "resize"]) addEventListener(type, cueOverflows);
+addEventListener("scroll", ({ target }) => target.matches?.(".scroll") && cueOverflow(target), true);
+
 // live.js reloads the page in a hidden frame and copies its tables, so they must stay unchanged there.
 const isUpdateFrame = location.hash === "#probe" && parent !== window;
-if (!isUpdateFrame) makeSortable(document);
+if (!$("[data-live]")) makeSortable(document); // a live page first takes a copy of its tables

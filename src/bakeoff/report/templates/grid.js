@@ -2,10 +2,12 @@
 
 const grid = $("#grid");
 const MARKS_AT_A_TIME = 800;
-const BY_NAME = -2;
-const BY_RATE = -1;
+const BY_NAME = "task";
+const BY_RATE = "solved";
 let data;
 let pages = 1;
+let trialsByDir;
+// The column is BY_NAME, BY_RATE or "agent:KEY".
 let order = { column: BY_NAME, sign: 1 };
 
 /** Return the solve rate of one cell's trials, or NaN if none was scored. */
@@ -14,10 +16,17 @@ function rateOf(trials) {
   return having("solved") / (having("solved") + having("failed"));
 }
 
-function readData() {
-  data = JSON.parse($("#data").textContent);
+/** Take in the page's data. Agents keep their columns when an update changes their ranks. */
+function readData(json) {
+  const earlier = data?.agents ?? [];
+  data = JSON.parse(json);
+  const keys = [...new Set([...earlier, ...data.agents].map((agent) => agent.key))];
+  const columns = keys.map((key) => data.agents.findIndex((agent) => agent.key === key)).filter((i) => i >= 0);
+  data.agents = columns.map((i) => data.agents[i]);
+  trialsByDir = null;
   const onlyControls = data.agents.every((agent) => agent.control);
   for (const task of data.tasks) {
+    task.cells = columns.map((i) => task.cells[i]);
     task.rates = task.cells.map(rateOf);
     task.scored = task.rates.filter((rate, i) => !isNaN(rate) && (onlyControls || !data.agents[i].control));
     task.rate = task.scored.reduce((sum, rate) => sum + rate, 0) / task.scored.length;
@@ -38,23 +47,45 @@ function chosenTasks() {
   const tasks = data.tasks.filter(FILTERS[$("#only").value]).filter((task) => task.name.toLowerCase().includes(typed));
   const { column, sign } = order;
   if (column === BY_NAME) return sign > 0 ? tasks : tasks.reverse();
-  const rate = (task) => (column === BY_RATE ? task.rate : task.rates[column]);
+  const index = data.agents.findIndex(({ key }) => `agent:${key}` === column);
+  const rate = (task) => (column === BY_RATE ? task.rate : task.rates[index]);
   return tasks.sort((a, b) => compareFigures(rate(a), rate(b), sign));
 }
 
 function gridHeader(name, column, kind) {
   const onclick = () => {
     order = { column, sign: order.column === column ? -order.sign : 1 };
-    redrawKeepingFocus(drawGrid);
+    drawGrid();
   };
   const sorted = order.column !== column ? null : order.sign > 0 ? "ascending" : "descending";
-  return el("th", { class: kind, "aria-sort": sorted }, el("button", { id: `grid-${column}`, onclick }, name));
+  return el("th", { class: kind, "aria-sort": sorted, "data-key": column }, el("button", { onclick }, name));
 }
 
-function gridRow({ name, cells, rate }) {
+/** Return one task's trials for each agent, in the form that trial.js opens. */
+function trialsOf(task) {
+  return task.cells.map((trials, column) =>
+    trials.map(([state, repeat, dir]) => {
+      const label = `${data.agents[column].name} · run ${repeat}`;
+      const unfinished = state === "running" || state === "pending" ? state : null;
+      return { dir, task, state, unfinished, label, title: `${task.name} · ${label}`, detail: data.details[dir] };
+    }),
+  );
+}
+
+trialSource.find = (dir) => {
+  trialsByDir ??= new Map(data.tasks.flatMap(trialsOf).flat().map((trial) => [trial.dir, trial]));
+  return trialsByDir.get(dir);
+};
+trialSource.sequence = (trial) => {
+  const chosen = chosenTasks();
+  return (chosen.includes(trial.task) ? chosen : data.tasks).flatMap((task) => task.cells.flat().map(([, , dir]) => dir));
+};
+trialSource.ofSameTask = (trial) => trialsOf(trial.task).flat();
+
+function gridRow(task) {
+  const { name, rate } = task;
   const cell = (trials, column) => {
-    const mark = ([state, repeat, dir]) => {
-      const title = `${name} · ${data.agents[column].key} · run ${repeat}`;
+    const mark = ({ state, title, dir }) => {
       return el("button", {
         id: `mark-${dir}`,
         class: `mark ${state}`,
@@ -62,37 +93,31 @@ function gridRow({ name, cells, rate }) {
         title: `${title}: ${state}`,
         "aria-label": `${title}: ${state}`,
         "data-dir": dir,
-        "data-detail": data.details[dir],
         "data-title": title,
-        "data-unfinished": state === "running" || state === "pending" ? state : null,
       });
     };
-    return el("td", {}, el("div", { class: "marks" }, trials.map(mark)));
+    return el("td", { "data-key": data.agents[column].key }, el("div", { class: "marks" }, trials.map(mark)));
   };
   const solved = el("td", { class: "figure dim" }, isNaN(rate) ? "-" : `${Math.round(rate * 100)}%`);
-  return el("tr", {}, el("th", { scope: "row" }, name), cells.map(cell), solved);
+  return el("tr", {}, el("th", { scope: "row" }, name), trialsOf(task).map(cell), solved);
 }
 
-function drawGrid() {
+/** Draw the chosen tasks. Text in the range `selected` is left as it is. */
+function drawGrid(selected = null) {
   const tasks = chosenTasks();
   const perRow = Math.max(8, tasks[0]?.cells.flat().length ?? 0);
   const shown = tasks.slice(0, pages * Math.ceil(MARKS_AT_A_TIME / perRow));
-  const agents = data.agents.map(({ key }, column) => gridHeader(key, column));
-  grid.replaceChildren(
+  const agents = data.agents.map(({ key, name }) => gridHeader(name, `agent:${key}`));
+  const tabStop = grid.querySelector('.mark[tabindex="0"]');
+  patchChildren(grid, [
     el("thead", {}, el("tr", {}, gridHeader("Task", BY_NAME), agents, gridHeader("Solved", BY_RATE, "figure"))),
     el("tbody", {}, shown.map(gridRow)),
-  );
-  grid.querySelector(".mark")?.setAttribute("tabindex", 0);
+  ], selected);
+  (tabStop?.isConnected ? tabStop : grid.querySelector(".mark"))?.setAttribute("tabindex", 0);
+  cueOverflow(grid.parentNode);
   $("#more").hidden = shown.length === tasks.length;
   const number = (list) => list.length.toLocaleString("en");
   $("#shown").textContent = shown.length < data.tasks.length ? `Showing ${number(shown)} of ${number(data.tasks)} tasks.` : "";
-}
-
-/** Call `redraw`, then focus the new element that has the id of the one that had the focus. */
-function redrawKeepingFocus(redraw) {
-  const { id } = document.activeElement;
-  redraw();
-  document.getElementById(id)?.focus({ preventScroll: true });
 }
 
 /** Return the mark above or below this one, skipping tasks that its agent did not try. */
@@ -131,6 +156,8 @@ $("#search").oninput = $("#only").onchange = () => {
   pages = 1;
   drawGrid();
 };
+// After Back, a browser puts the filters' values back late, and sends no event for it.
+if (!isUpdateFrame) addEventListener("pageshow", () => setTimeout(() => drawGrid()));
 $("#more").onclick = () => {
   pages *= 2;
   drawGrid();

@@ -1,10 +1,6 @@
-// The dialog that shows one trial's checks, diff and transcript. Clicking an element with `data-dir`
-// opens the trial in that folder, relative to the page. `data-title` is the dialog's title, and
-// `data-tab` is the tab that it opens on. `data-detail` is the folder of its detail.jsonp, if that differs.
+// The views of one trial: its facts, checks, diff, transcript and task. trial_panel.js shows them.
 
-const dialog = $("#trial");
 const MAX_DIFF_LINES = 5000;
-let loading = null;
 
 /** Remove terminal escape codes, and replace control and bidirectional characters, like core.text.printable. */
 function plain(text) {
@@ -116,6 +112,16 @@ function filesView(trial, dir) {
   return [block("Instruction", trial.prompt, "prose"), el("p", { class: "note" }, `Trial ${trial.id}`, links)];
 }
 
+// Why a trial is unsolved. The cause "other" means that nothing more is known, so it has no line.
+const FAILURES = {
+  did_not_submit: "stopped before it submitted",
+  no_change: "changed nothing",
+  did_not_build: "the tests do not build",
+  broke_passing_tests: "broke tests that passed",
+  target_tests_failing: "the task's tests still fail",
+};
+const ERROR_OWNERS = { model_error: "the model's provider", verifier: "the verifier", infrastructure: "the infrastructure" };
+
 function facts(trial) {
   const { cost_usd: cost, prompt_tokens: sent, completion_tokens: received } = trial;
   const number = (value) => value?.toLocaleString("en") ?? "unknown";
@@ -123,8 +129,8 @@ function facts(trial) {
     Result: trial.solved ? "solved" : trial.solved === false ? "unsolved" : "left out",
     Score: trial.verification_score == null ? null : `${+trial.verification_score.toFixed(1)}%`,
     Exit: trial.exit_status,
-    "Caused by": trial.failure_owner?.replace("model_error", "provider"),
-    Failure: trial.failure_cause?.replaceAll("_", " "),
+    "Caused by": ERROR_OWNERS[trial.failure_owner],
+    Failure: FAILURES[trial.failure_cause],
     Steps: number(trial.steps),
     Time: `${number(+trial.seconds.toFixed(1))}s`,
     "Tokens in / out": `${number(sent)} / ${number(received)}`,
@@ -133,63 +139,3 @@ function facts(trial) {
   const fact = ([name, value]) => value && el("div", {}, el("dt", {}, name), el("dd", {}, value));
   return el("dl", { class: "facts" }, Object.entries(shown).map(fact));
 }
-
-function fillDialog(trial, { dir, tab = "checks" }) {
-  const views = { Checks: checksView, Diff: diffView, Transcript: transcriptView, Task: filesView };
-  const panel = el("div", { class: "panel stack", role: "tabpanel", tabindex: 0 });
-  const choose = (chosen) => {
-    for (const other of tabs) {
-      other.setAttribute("aria-selected", other === chosen);
-      other.tabIndex = other === chosen ? 0 : -1;
-    }
-    panel.replaceChildren(...views[chosen.textContent](trial, dir).filter(Boolean));
-    panel.setAttribute("aria-label", chosen.textContent);
-    panel.scrollTop = 0;
-    chosen.focus();
-  };
-  const tabs = Object.keys(views).map((name) => el("button", { role: "tab", onclick: (e) => choose(e.target) }, name));
-  const onkeydown = ({ key, target }) => {
-    const move = { ArrowLeft: -1, ArrowRight: 1 }[key];
-    if (move) choose(tabs.at((tabs.indexOf(target) + move) % tabs.length));
-  };
-  dialog.firstChild.append(facts(trial), el("div", { role: "tablist", onkeydown }, tabs));
-  dialog.lastChild.replaceWith(panel);
-  choose(tabs.find((button) => button.textContent.toLowerCase() === tab));
-}
-
-/** Receive a trial's data. Each detail.jsonp is one call of this function. */
-function bakeoffTrial(trial) {
-  if (document.currentScript === loading?.script) fillDialog(trial, loading.opener);
-}
-
-function openTrial(opener) {
-  const say = (text) => dialog.lastChild.replaceChildren(note(text));
-  dialog.replaceChildren(
-    el("header", {},
-      el("div", { class: "titled" },
-        el("h2", { id: "trial-title" }, plain(opener.title)),
-        el("button", { class: "button", onclick: () => dialog.close() }, "Close"))),
-    el("div", { class: "panel" }, note("Loading…")),
-  );
-  dialog.showModal();
-  loading?.script.remove();
-  loading = null;
-  if (opener.unfinished) return say("This trial has not ended. Its checks, diff and transcript appear when it does.");
-  const load = (name, otherwise) => {
-    const script = el("script", { src: urlOf(opener.detail ?? opener.dir, `${name}?${Date.now()}`) });
-    script.onerror = () => script === loading?.script && otherwise();
-    loading?.script.remove();
-    loading = { script, opener };
-    document.head.append(script);
-  };
-  const missing = () =>
-    say(`There are no details in ${opener.dir}. The trial never started, or this page was copied without its folders; "bakeoff report" writes them again.`);
-  // The first release named the file detail.js.
-  load("detail.jsonp", () => load("detail.js", missing));
-}
-
-document.addEventListener("click", ({ target }) => {
-  const opener = target.closest("[data-dir]");
-  if (opener) openTrial({ ...opener.dataset });
-  else if (target === dialog) dialog.close();
-});
