@@ -109,7 +109,7 @@ def test_checks_can_be_added_later_and_a_stale_backtest_is_not_used():
     advice = backtest().json["advice"]
     assert bakeoff("report", "--json").json["advice"] == advice
     assert advice[0].replace("-none", "") in bakeoff("report", "--format", "markdown").stdout
-    assert advice[0] in (ROOT / "report.html").read_text()
+    assert advice[0].replace("-none", "") in (ROOT / "report.html").read_text()
 
     assert "4 trials to run, 4 done earlier" in benchmark("--repeat", "2", tasks=2).stderr
     assert "trials have changed" in bakeoff("report", "--json").json["warnings"][-1]

@@ -126,6 +126,7 @@ def test_a_quiet_run_is_running_a_killed_one_is_not_and_a_resumed_one_is_followe
             wait_until(lambda: report.exists() and '["running",1' in report.read_text())
             first = report.stat().st_mtime_ns
             wait_until(lambda: report.stat().st_mtime_ns > first)  # though the model is silent
+            assert '"pause":60' not in report.read_text()
             with opened(report) as page:
                 expect(page.locator("#run-state")).to_have_text("Running")
                 process.kill()
@@ -156,6 +157,6 @@ def test_a_finished_page_follows_a_resumed_run_and_sleep_is_not_taken_for_its_en
         expect(page.locator("#run-state")).to_have_text("Running")
         page.clock.fast_forward("08:00:00")
         page.clock.run_for(3000)
-        assert page.inner_text("#run-state") == "Running"
+        assert page.inner_text("#run-state") == "Waiting"
         page.clock.run_for("02:30")
         assert page.inner_text("#run-state") == "Stopped"

@@ -50,7 +50,7 @@ def test_trials_have_addresses_and_are_stepped_through_and_compared(tmp_path):
 
         page.goto("about:blank")
         page.goto(shared)
-        expect(title).to_have_text("beta@1 · good · run 1")
+        expect(title).to_have_text("beta@1")
         page.go_back()
         expect(panel).to_be_hidden()
         assert page.url == home

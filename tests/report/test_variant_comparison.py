@@ -29,7 +29,7 @@ def test_every_form_has_the_verdict_the_cost_and_the_time(tmp_path):
     )
     terminal = Console(file=io.StringIO(), width=80)
     print_summary(terminal, summary)
-    page = (tmp_path / "report.html").read_text().replace("-none", "")
+    page = (tmp_path / "report.html").read_text()
     for text in (terminal.file.getvalue(), render_markdown(summary).replace("\\", ""), page):
         assert sentence.replace("-none", "") in " ".join(text.split())
         assert "+20%" in text
@@ -45,7 +45,7 @@ def test_a_caveat_is_a_warning_and_stands_beside_the_verdict_in_every_form(tmp_p
     assert summary.to_json()["variants"][0]["caveats"] == [caveat]
     terminal = Console(file=io.StringIO(), width=200)
     print_summary(terminal, summary)
-    page = (tmp_path / "report.html").read_text().replace("-none", "")
+    page = (tmp_path / "report.html").read_text()
     for text in (terminal.file.getvalue(), render_markdown(summary).replace("\\", ""), page):
         assert " ".join(text.split()).count(caveat.replace("-none", "")) >= 2
         assert "see the warnings" in text

@@ -22,6 +22,7 @@ from bakeoff.core.records import RunRecord
 from bakeoff.core.result import Artifact, Result
 from bakeoff.core.version import FORMAT_VERSION
 from bakeoff.report import Summary, summarise, write_report
+from bakeoff.report.formats import USUAL_PAUSE_SECONDS
 from bakeoff.storage.ledger import Ledger
 from bakeoff.storage.ledger.detail import lacks_detail, write_detail
 from bakeoff.storage.ledger.lock import named_lock
@@ -44,10 +45,11 @@ class ReportResult(Result):
         return {**self.summary.to_json(), "roots": roots, "replaced": list(self.replaced)}
 
 
-def export(root: Path) -> ReportResult:
+def export(root: Path, pause_seconds: float = USUAL_PAUSE_SECONDS) -> ReportResult:
     """Write the report files of a root, and return what they say. This blocks.
 
     Commands that share a root export one at a time, so newer results are never overwritten.
+    `pause_seconds` tells an open page when to expect the next export, if a run is going.
     """
     with named_lock(root, "export"), Ledger(root, read_only=True) as ledger:
         records, runs = ledger.records(), ledger.runs()
@@ -57,7 +59,9 @@ def export(root: Path) -> ReportResult:
         selection = select(records, Filters())
         backtest, warnings = backtest_for_report(root, selection.records)
         warnings = [*selection.notices, *warnings]
-        summary = write_report(root, selection.records, runs, backtest, warnings, rows)
+        summary = write_report(
+            root, selection.records, runs, backtest, warnings, rows, pause_seconds
+        )
         return _result(root, selection, summary)
 
 
@@ -92,14 +96,15 @@ async def exporting_periodically(root: Path) -> AsyncIterator[None]:
     """Keep the report up to date during a `with` block, using a few percent of one core."""
 
     async def refresh() -> None:
-        pause = _SHORTEST_PAUSE_SECONDS
+        pause, took = _SHORTEST_PAUSE_SECONDS, 0.0
         while True:
             await asyncio.sleep(pause)
+            # The page states the pause that follows it, so that comes from the previous export.
+            pause = max(_SHORTEST_PAUSE_SECONDS, took * _PAUSE_PER_SECOND_OF_WORK)
             started = time.monotonic()
             with suppress(OSError, BakeoffError):  # the final export reports any error
-                await asyncio.to_thread(export, root)
+                await asyncio.to_thread(export, root, pause)
             took = time.monotonic() - started
-            pause = max(_SHORTEST_PAUSE_SECONDS, took * _PAUSE_PER_SECOND_OF_WORK)
 
     task = asyncio.create_task(refresh())
     try:

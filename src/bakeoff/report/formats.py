@@ -28,6 +28,8 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$^]|^[-+#](?!\d)|(?<=\d)[.)](?= |$)")
 _LINKED = re.compile(r"[@#:](?=\S)|www(?=\.)|GH(?=-\d)", re.IGNORECASE)
 _WORD_JOINER = "\u2060"
 _WORDS = (str, bool)
+USUAL_PAUSE_SECONDS = 60.0
+"""How soon a page expects a live run to rewrite it, if another command wrote it."""
 
 
 class TrialLinks(NamedTuple):
@@ -46,19 +48,28 @@ def write_report(
     backtest: Backtest | None = None,
     warnings: Sequence[str] = (),
     rows: Sequence[Row] = (),
+    pause_seconds: float = USUAL_PAUSE_SECONDS,
 ) -> Summary:
     """Write metrics.csv and report.html in a benchmark's root, and return their summary.
 
     `rows` are the lines of metrics.csv, if it is to have more trials than `records`.
+    `pause_seconds` is the time until a live run writes them again.
     """
     summary = summarise(records, runs, backtest, warnings)
-    write_files(root, summary, rows or [record.row() for record in records], TrialLinks())
+    rows = rows or [record.row() for record in records]
+    write_files(root, summary, rows, TrialLinks(), pause_seconds)
     return summary
 
 
-def write_files(folder: Path, summary: Summary, rows: Sequence[Row], links: TrialLinks) -> None:
+def write_files(
+    folder: Path,
+    summary: Summary,
+    rows: Sequence[Row],
+    links: TrialLinks,
+    pause_seconds: float = USUAL_PAUSE_SECONDS,
+) -> None:
     write_atomic(folder / "metrics.csv", _render_csv(rows))
-    write_atomic(folder / "report.html", _render_page(summary, links))
+    write_atomic(folder / "report.html", _render_page(summary, links, pause_seconds))
 
 
 def _render_csv(rows: Sequence[Row]) -> str:
@@ -80,14 +91,14 @@ def _csv_cell(value: str | bool) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _render_page(summary: Summary, links: TrialLinks) -> str:
+def _render_page(summary: Summary, links: TrialLinks, pause_seconds: float) -> str:
     """Return report.html. It holds the tables and the chart, and grid.js draws the task grid."""
     return render(
         "report.html",
         scripts=["grid.js", "live.js"],
         summary=summary,
         chart=cost_chart(summary.agents),
-        data=_grid_data(summary, links),
+        data={**_grid_data(summary, links), "pause": pause_seconds},
         breakdowns=breakdown_tables,
         tables=tables,
         percent=percent,
@@ -113,7 +124,8 @@ def _grid_data(summary: Summary, links: TrialLinks) -> dict[str, Any]:
             if record.id in links.details
         },
         "agents": [
-            {"key": one_line(agent.key), "control": agent.control} for agent in summary.agents
+            {"key": agent.key, "name": one_line(summary.names(agent.key)), "control": agent.control}
+            for agent in summary.agents
         ],
         "tasks": [{"name": one_line(task), "cells": cells} for task, cells in rows.items()],
     }

@@ -9,7 +9,7 @@ const now = () => Date.now() / 1000;
 let frame;
 let latest;
 let isHeldBack = false;
-let drawnAsStopped = false;
+let drawnState = "Running";
 let lastTick = now();
 let lastRequest = now();
 let awakeSince = -Infinity;
@@ -20,24 +20,27 @@ function snapshot() {
 }
 
 /**
- * Return whether the run has died. A live run rewrites the page on a timer, even while every agent
- * waits for its model. Time that this computer spent asleep does not count as silence.
+ * Return "Running" unless an update is overdue. A live run rewrites the page on a timer, even while
+ * every agent waits for its model. After this computer has slept, the state is "Waiting" until the
+ * run has had time to write again. After that it is "Stopped".
  */
-function hasStopped() {
-  return data.running && now() - Math.max(data.written, awakeSince) > 2 * (data.pause ?? 60) + GRACE_SECONDS;
+function runState() {
+  const isOverdue = (since) => now() - since > 2 * data.pause + GRACE_SECONDS;
+  if (!data.running || !isOverdue(data.written)) return "Running";
+  return isOverdue(awakeSince) ? "Stopped" : "Waiting";
 }
 
 function showAge() {
   const seconds = Math.max(0, now() - data.written);
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= size) ?? [1, "s"];
   const hint = " The run was killed or is suspended. If it was killed, run the same command again to resume it.";
-  const text = `Updated ${Math.floor(seconds / size)} ${unit} ago.${drawnAsStopped ? hint : ""}`;
+  const text = `Updated ${Math.floor(seconds / size)} ${unit} ago.${drawnState === "Stopped" ? hint : ""}`;
   if ($("#age")) patchChildren($("#age"), [new Text(text)], selectedRange());
 }
 
-/** Change the words of a running benchmark's section to those of a stopped one. */
-function markStopped(part) {
-  part.querySelector("#run-state")?.replaceWith(el("span", { id: "run-state", class: "tag warn" }, "Stopped"));
+/** Change the words of a running benchmark's section to those of one that has gone silent. */
+function markSilent(part) {
+  part.querySelector("#run-state")?.replaceWith(el("span", { id: "run-state", class: "tag warn" }, drawnState));
   for (const notice of part.querySelectorAll(".notices li")) notice.textContent = notice.textContent.replace(/^Still running/, "Unfinished");
 }
 
@@ -77,15 +80,15 @@ function redraw() {
   const selected = selectedRange();
   isHeldBack = !!selected;
   readData(latest.json);
-  drawnAsStopped = hasStopped();
-  if (drawnAsStopped) {
+  drawnState = runState();
+  if (drawnState === "Stopped") {
     for (const trial of data.tasks.flatMap((task) => task.cells.flat())) if (trial[0] === "running") trial[0] = "unscored";
   }
   document.title = latest.title;
   liveParts().forEach((part, index) => {
     const fresh = el("div");
     fresh.innerHTML = latest.parts[index];
-    if (drawnAsStopped) markStopped(fresh);
+    if (drawnState !== "Running") markSilent(fresh);
     makeSortable(fresh);
     patchChildren(part, fresh.childNodes, selected);
   });
@@ -108,9 +111,9 @@ function requestUpdate() {
 function tick() {
   if (document.hidden) return;
   // After a gap, the computer slept or the tab was hidden: give the run time to show that it lives.
-  if (now() - lastTick > 5 && !drawnAsStopped) awakeSince = now();
+  if (now() - lastTick > 5 && drawnState !== "Stopped") awakeSince = now();
   lastTick = now();
-  if (hasStopped() !== drawnAsStopped || (isHeldBack && !selectedRange())) redraw();
+  if (runState() !== drawnState || (isHeldBack && !selectedRange())) redraw();
   showAge();
   if (Math.abs(now() - lastRequest) >= REFRESH_SECONDS[data.running ? "running" : "finished"] - 0.1) requestUpdate();
 }
@@ -127,7 +130,7 @@ if (isUpdateFrame) {
   latest = snapshot();
   makeSortable(document);
   readData(latest.json);
-  if (hasStopped()) redraw();
+  if (runState() !== drawnState) redraw();
   else drawGrid();
   showAge();
   addEventListener("message", receiveUpdate);

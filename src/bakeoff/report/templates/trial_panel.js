@@ -125,7 +125,7 @@ function panelHeader() {
   };
   return [
     el("div", { class: "titled" },
-      el("h2", { id: "trial-title" }, plain(trial?.title ?? "Unknown trial")),
+      el("h2", { id: "trial-title" }, plain((panes[1] && trial?.task?.name) || trial?.title || "Unknown trial")),
       el("button", { class: "button", onclick: closePanel }, "Close")),
     el("div", { class: "tools" },
       el("div", { role: "tablist", onkeydown }, names.map(tab)),
