@@ -27,8 +27,10 @@ if TYPE_CHECKING:
         race_async,
         revise,
         revise_async,
+        stop,
         undo,
         undo_async,
+        watch,
     )
 else:
 
@@ -64,6 +66,8 @@ __all__ = [
     "race_async",
     "revise",
     "revise_async",
+    "stop",
     "undo",
     "undo_async",
+    "watch",
 ]

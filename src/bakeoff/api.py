@@ -13,7 +13,8 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack
 
-from bakeoff.admin import history
+from bakeoff.admin import history, running
+from bakeoff.admin.requests import StopRequest, WatchRequest
 from bakeoff.benchmark import run as benchmarks
 from bakeoff.benchmark.backtest.run import backtest as backtest_command
 from bakeoff.benchmark.compare import compare as compare_command
@@ -183,6 +184,29 @@ def load(
     if id is not None:
         return history.show(history.locate(Path.cwd(), id, bench_root=folder))
     return read_report(folder)
+
+
+def watch(
+    id: str = "last",
+    *,
+    agent: str | None = None,
+    seconds: float = 0,
+    bench_root: PathArgument | None = None,
+    cwd: PathArgument = ".",
+) -> Result:
+    """Wait until a run or one of its agents ends, or for `seconds`, as `bakeoff watch` does."""
+    return running.watch(Path(cwd).absolute(), _request(WatchRequest, locals()), running.Watcher())
+
+
+def stop(
+    id: str,
+    *,
+    agent: str | None = None,
+    bench_root: PathArgument | None = None,
+    cwd: PathArgument = ".",
+) -> Result:
+    """Stop one agent of a run, as `bakeoff stop` does. Call it from another thread or process."""
+    return running.stop(Path(cwd).absolute(), _request(StopRequest, locals()))
 
 
 def compare(

@@ -1,18 +1,21 @@
 """Finds, lists and describes earlier runs and trials. All functions here do blocking I/O."""
 
+import base64
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from bakeoff.config import find_repository
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.codec import encode, event_json
 from bakeoff.core.details import Placing, RunDetails
 from bakeoff.core.errors import BakeoffError, UsageError, did_you_mean
 from bakeoff.core.events import Event
-from bakeoff.core.outcomes import Verdict
+from bakeoff.core.outcomes import Status, Verdict
 from bakeoff.core.records import TEST_WRITING, RunRecord, TrialRecord
 from bakeoff.core.result import Artifact, Result
 from bakeoff.core.text import dollars
@@ -21,6 +24,7 @@ from bakeoff.storage import Store
 from bakeoff.storage.ledger import Ledger, TrialFolder
 from bakeoff.storage.ledger.ledger import check_unique, find_matches
 from bakeoff.storage.ledger.lock import RootLock
+from bakeoff.storage.ledger.requests import Requests, RunEnded
 from bakeoff.storage.ledger.root import LEDGER, has_results
 
 
@@ -38,15 +42,19 @@ class Found:
 
     def named(self, agent: str | None) -> list[TrialRecord]:
         """Return an agent's trials. If it raced and had another job, return only the race's."""
-        records = [
-            record
-            for record in self.records
-            if agent
-            in (record.agent.name, record.agent.key, f"{record.agent.name}#{record.repeat}")
+        name, _, repeat = (agent or "").rpartition("#")
+        records = self._with_name(agent or "") or [
+            record for record in self._with_name(name) if str(record.repeat) == repeat
         ]
         racers = (record for record in records if record.id not in self.judges)
         is_race = self.run.command != "bench"
         return [each for each in racers if not (is_race and each.task == TEST_WRITING)] or records
+
+    def _with_name(self, typed: str) -> list[TrialRecord]:
+        """Return the trials of the agent with this shown name or key, or else of all its levels."""
+        if key := AgentNames.of(self.records).find(typed):
+            return [record for record in self.records if record.agent.key == key]
+        return [record for record in self.records if record.agent.name == typed]
 
     def one(self) -> TrialRecord:
         """Return the winner's trial or the only trial. Raise `UsageError` if there is neither."""
@@ -61,7 +69,25 @@ class Found:
         return TrialFolder(self.root / record.dir)
 
     def patch(self, record: TrialRecord) -> bytes:
+        """Return a trial's patch. If its agent is still at work, return the work so far."""
+        if record.status is Status.GENERATING:
+            run = replace(self, records=[record], is_trial=True).in_live_run().run
+            with suppress(RunEnded):
+                ask = Requests(self.root, run.id).ask
+                if run.status == "running" and (patch := ask("patch", record.id)) is not None:
+                    return base64.b64decode(patch)
+            with Ledger(self.root, read_only=True) as ledger:  # it may just have ended
+                record = ledger.record(record.id)
         return self.folder(record).patch(record, Store(self.root / "store"))
+
+    def in_live_run(self) -> "Found":
+        """Return a trial with the run that has it now, which need not be the first to have it."""
+        if self.is_trial and self.run.status != "running":
+            with Ledger(self.root, read_only=True) as ledger:
+                for run in (run for run in ledger.runs() if run.status == "running"):
+                    if any(each.id == self.records[0].id for each in ledger.records(run.id)):
+                        return replace(self, run=run)
+        return self
 
 
 @dataclass(frozen=True)
@@ -116,8 +142,12 @@ class ShownTrial:
 
     record: TrialRecord
     verdict: Verdict
-    diff: str | None
+    patch: bytes | None
     transcript: Sequence[Event] | None
+
+    @property
+    def diff(self) -> str | None:
+        return None if self.patch is None else self.patch.decode(errors="replace")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,7 +233,7 @@ def locate(
         matches = sorted(matches, key=lambda found: found.run.started)[-1:]
     ids = [found.records[0].id if found.is_trial else found.run.id for found in matches]
     check_unique(ids, typed, " or ".join(commands) or "run or trial")
-    return _of_agent(matches[0], agent) if agent else matches[0]
+    return of_agent(matches[0], agent) if agent else matches[0]
 
 
 def _matches(root: Path, typed: str, commands: Sequence[str]) -> list[Found]:
@@ -231,7 +261,7 @@ def show(found: Found, *, diff: bool = False, transcript: bool = False) -> ShowR
         trial = ShownTrial(
             record,
             folder.verdict(),
-            diff=found.patch(record).decode(errors="replace") if diff else None,
+            patch=found.patch(record) if diff else None,
             transcript=folder.events() if transcript else None,
         )
     return ShowResult(
@@ -270,7 +300,8 @@ def _check_out(found: Found, folder: Path) -> None:
     store.extract(tree, folder)
 
 
-def _of_agent(found: Found, agent: str) -> Found:
+def of_agent(found: Found, agent: str) -> Found:
+    """Return only one agent's trials. Raise `UsageError` if the run has no such agent."""
     if not (records := found.named(agent)):
         hint = did_you_mean(agent, {record.agent.name for record in found.records})
         raise UsageError(f'the run {found.run.id} has no agent "{agent}"', hint)

@@ -34,6 +34,31 @@ class ShowRequest:
 
 
 @dataclass(frozen=True, kw_only=True)
+class WatchRequest:
+    """Which run or agent to follow, and for how long."""
+
+    id: Annotated[
+        str, Flag("A run's or a trial's id, or a prefix (last).", "[ID]", positional=True, mcp=True)
+    ] = "last"
+    agent: Annotated[str | None, Flag("Follow this agent's transcript.", "NAME", mcp=True)] = None
+    seconds: Annotated[float, Flag("Leave after this long (0 is never).", "N", minimum=0)] = 0
+    bench_root: BenchRoot = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StopRequest:
+    """Which agent of which run to stop."""
+
+    id: Annotated[
+        str, Flag("A run's or a trial's id, a prefix, or last.", "ID", positional=True, mcp=True)
+    ]
+    agent: Annotated[
+        str | None, Flag("The agent to stop; NAME#2 is one repeat.", "NAME", mcp=True)
+    ] = None
+    bench_root: BenchRoot = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ShellRequest:
     """Which files the shell starts with, and what it runs."""
 

@@ -20,6 +20,7 @@ MODULES = {
     **{name: name for name in ("demo", "bench", "report", "compare", "backtest")},
     **dict.fromkeys(("auto", "run", "verify", "revise", "apply", "undo"), "race"),
     **dict.fromkeys(("spec", "message", "reduce"), "operators"),
+    **dict.fromkeys(("watch", "stop"), "running"),
     **dict.fromkeys(("list", "show", "prune"), "history"),
     **{name: name for name in ("chat", "shell", "tasks", "init", "doctor", "mcp")},
 }

@@ -1,10 +1,8 @@
 """Print what `list` and `show` found: runs, trials, diffs and transcripts."""
 
-import json
 import re
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from datetime import datetime
 
 from rich.console import Console
@@ -15,6 +13,8 @@ from bakeoff.cli.evidence import print_disputes, print_failures
 from bakeoff.cli.output import labelled, near, print_whole, print_wrapped, write
 from bakeoff.cli.progress import trial_ending, trial_label
 from bakeoff.cli.tables import print_table
+from bakeoff.core.activity import shell_command
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.events import (
     Ended,
     Event,
@@ -27,6 +27,7 @@ from bakeoff.core.events import (
     ToolCall,
     Verified,
 )
+from bakeoff.core.outcomes import Status
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.text import cost_text, count, duration, format_paths, one_line, printable
 from bakeoff.storage.ledger import TrialFolder
@@ -62,14 +63,19 @@ def print_found(console: Console, found: Found, result: ShowResult) -> None:
         print_whole(console, "Report: ", near(artifact.path))
 
 
-def print_diff(console: Console, found: Found) -> None:
+def print_diff(console: Console, found: Found, patch: bytes) -> None:
     """Print a trial's patch, in colour on a terminal.
 
     A pipe gets the exact bytes, so that `git apply` can read them. Only terminal control codes are
     replaced, with a warning, since the pipe may lead to a terminal.
     """
     record = found.one()
-    patch = found.patch(record)
+    if record.status is Status.GENERATING:
+        if found.in_live_run().run.status != "running":
+            note = "was killed before its work was saved; resuming the run recovers it"
+        else:
+            note = "is still at work" + ("" if patch else ", and has changed nothing yet")
+        write(sys.stderr, labelled("note", f"{trial_label(record)} {note}") + "\n")
     if console.is_terminal:
         for line in printable(patch.decode(errors="replace")).splitlines():
             console.print(Text(line, _DIFF_STYLES.get(line[:1], "")), soft_wrap=True)
@@ -98,10 +104,8 @@ def print_transcript(console: Console, events: Iterable[Event]) -> None:
 
 def _call_section(call: ToolCall) -> tuple[str, str]:
     """Return a tool call's heading and text: its shell command, or else its name and arguments."""
-    with suppress(ValueError, RecursionError):
-        match json.loads(call.arguments):
-            case {"command": str(command)} | {"cmd": str(command)}:
-                return "command", command
+    if (command := shell_command(call)) is not None:
+        return "command", command
     return f"tool {call.name}", call.arguments
 
 
@@ -135,6 +139,7 @@ def _about(run: RunOverview) -> str:
 
 def _print_run(console: Console, found: Found, result: ShowResult) -> None:
     run, details = result.run.record, result.run.details
+    shown = AgentNames.of(found.records).in_text
     console.print(Text(f"{run.command} {run.id}: {run.status}", "bold"))
     _print_facts(
         console,
@@ -143,17 +148,18 @@ def _print_run(console: Console, found: Found, result: ShowResult) -> None:
             "Started": f"{datetime.fromtimestamp(found.run.started):%Y-%m-%d %H:%M:%S}",
             "Spent": result.run.cost_text,
             "Replies": details.scripted and "scripted",
-            "Winner": details.winner,
-            "Reason": details.reason,
+            "Winner": details.winner and shown(details.winner),
+            "Reason": details.reason and shown(details.reason),
             "Evidence": details.winner and details.evidence,
-            "Applied": details.applied and details.applied.agent,
+            "Applied": details.applied and shown(details.applied.agent),
         },
     )
     problems = {each.trial: each.problem for each in result.placings if each.checks}
+    names = AgentNames.of(found.records)
     rows = [
         (
             record.id,
-            trial_label(record),
+            trial_label(record, names),
             problems.get(record.id) or trial_ending(record),
             record.steps,
             cost_text(record.usage),

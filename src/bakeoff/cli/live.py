@@ -2,31 +2,17 @@
 
 import os
 import time
-from itertools import islice
 
 from rich.console import Group
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Column, Table
 from rich.text import Text
 
 from bakeoff.cli.output import console
+from bakeoff.cli.panel import draw_rows, draw_totals, live_display, rows_that_fit
 from bakeoff.cli.progress import Progress, trial_label
-from bakeoff.core.events import (
-    Event,
-    Frozen,
-    Noted,
-    Observed,
-    Running,
-    Spending,
-    Started,
-    Verifying,
-)
+from bakeoff.core.activity import Look
+from bakeoff.core.events import Event, Spending
 from bakeoff.core.records import TrialRecord
-from bakeoff.core.text import duration, one_line, spending
-
-_MAX_ROWS = 8
-_ACTIVITIES = {Started: "starting", Observed: "thinking", Frozen: "queued", Verifying: "verifying"}
+from bakeoff.core.text import duration, spending
 
 
 class LiveProgress(Progress):
@@ -34,17 +20,12 @@ class LiveProgress(Progress):
 
     def __init__(self) -> None:
         super().__init__()
-        self._running: dict[str, tuple[TrialRecord, str]] = {}
+        self._running: dict[str, TrialRecord] = {}
+        self._look: Look = lambda _: {}
         self._spent = Spending()
         self._since = time.monotonic()
         self._console = console(stderr=True)
-        self._live = Live(
-            console=self._console,
-            get_renderable=self._draw,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
+        self._live = live_display(self._console, self._draw)
 
     def __exit__(self, *_: object) -> None:
         self._live.stop()
@@ -61,15 +42,13 @@ class LiveProgress(Progress):
         if missing:
             self._live.start()
 
+    def monitored(self, look: Look) -> None:
+        self._look = look
+
     def progressed(self, record: TrialRecord, event: Event) -> None:
         super().progressed(record, event)
         self._spent.add(event, record.id)
-        activity = _ACTIVITIES.get(type(event), self._running.get(record.id, (record, ""))[1])
-        if isinstance(event, Running):
-            activity = f"$ {event.command[:200]}"
-        elif isinstance(event, Noted):
-            activity = event.text
-        self._running[record.id] = record, activity
+        self._running[record.id] = record
 
     def finished(self, record: TrialRecord) -> None:
         self._running.pop(record.id, None)
@@ -80,27 +59,17 @@ class LiveProgress(Progress):
     def _draw(self) -> Group:
         """Return the panel. `rich` calls this from another thread, so it works on a copy."""
         running = list(self._running.values())
-        rows = Table.grid(
-            Column(no_wrap=True, max_width=36),
-            Column(no_wrap=True, justify="right"),
-            Column(no_wrap=True, ratio=1, style="dim"),
-            padding=(0, 2),
-            expand=True,
+        activities = self._look([record.id for record in running[: rows_that_fit(self._console)]])
+        return Group(
+            draw_rows(self._console, running, activities, trial_label),
+            draw_totals(self._console, self.done, self.total, self._facts()),
         )
-        for record, activity in islice(running, _MAX_ROWS):
-            step = f"step {record.steps}" if record.steps else ""
-            rows.add_row(Text(trial_label(record)), step, Text(one_line(activity)))
-        if len(running) > _MAX_ROWS:
-            rows.add_row(f"and {len(running) - _MAX_ROWS:,} more")
-        bar = Table.grid(padding=(0, 2))
-        bar.add_row(ProgressBar(max(self.total, 1), self.done, width=20), self._totals())
-        return Group(Text(), rows, bar)
 
-    def _totals(self) -> str:
+    def _facts(self) -> list[str]:
         took = time.monotonic() - self._since
         spent = spending(self._spent.total)
-        facts = [f"{self.done:,}/{self.total:,}", duration(took), f"spent {spent}"]
+        facts = [duration(took), f"spent {spent}"]
         # Estimate only while trials are queued: the average says little about the last few.
         if self.done and self.total - self.done > len(self._running):
             facts.append(f"about {duration(took / self.done * (self.total - self.done))} left")
-        return "  ".join(facts)
+        return facts

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from bakeoff.cli.output import labelled, write
-from bakeoff.core.agent import NO_REASONING
+from bakeoff.core.agent_names import AgentNames, shown_name
 from bakeoff.core.events import Event, Noted
 from bakeoff.core.observer import Observer
 from bakeoff.core.outcomes import ExitStatus, Status
@@ -105,9 +105,7 @@ class Progress(Observer):
     def finished(self, record: TrialRecord) -> None:
         self.done += 1
         place = f"[{self.done:{len(str(self.total))}}/{self.total}]"
-        cost = cost_text(record.usage) if record.usage.priced_usd else ""
-        facts = filter(None, (trial_ending(record), cost, duration(record.seconds)))
-        self._say_unless_quiet(f"{place} {trial_label(record)}: {', '.join(facts)}")
+        self._say_unless_quiet(f"{place} {trial_label(record)}: {trial_summary(record)}")
 
     def _say_unless_quiet(self, line: str) -> None:
         if not self._quiet:
@@ -119,14 +117,21 @@ class Progress(Observer):
             self.say(labelled(kind, text))
 
 
-def trial_label(record: TrialRecord) -> str:
+def trial_label(record: TrialRecord, names: AgentNames | None = None) -> str:
     """Return a short name for a trial. In a race all share one task, so the agent is enough."""
+    agent = names(record.agent.key) if names else shown_name(record.agent)
     if record.dir.startswith("runs/"):
-        name = one_line(record.agent.key.removesuffix(f"-{NO_REASONING}"), 60)
+        name = one_line(agent, 60)
         name += f".{record.repeat}" if record.repeat > 1 else ""
         return f"{name} (tests)" if record.task == TEST_WRITING else name
     repeat = f" #{record.repeat}" if record.repeat > 1 else ""
-    return one_line(f"{record.task} {record.agent.key}{repeat}", 100)
+    return one_line(f"{record.task} {agent}{repeat}", 100)
+
+
+def trial_summary(record: TrialRecord) -> str:
+    """Return how a trial ended, with its cost and time."""
+    cost = cost_text(record.usage) if record.usage.priced_usd else ""
+    return ", ".join(filter(None, (trial_ending(record), cost, duration(record.seconds))))
 
 
 def trial_ending(record: TrialRecord) -> str:
@@ -134,6 +139,8 @@ def trial_ending(record: TrialRecord) -> str:
     verdict = record.verdict
     if verdict.score is not None:
         return f"{verdict.status} {verdict.score:.4g}%"
+    if record.was_stopped:
+        return record.message
     if record.status is not Status.COMPLETED:
         return record.status.replace("_", " ")
     return "submitted" if record.exit_status is ExitStatus.SUBMITTED else str(record.exit_status)

@@ -99,6 +99,13 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class Calling(Event):
+    """A CLI starts a tool call whose `Replied` will come only with the result. It is not stored."""
+
+    call: ToolCall
+
+
+@dataclass(frozen=True)
 class Replied(Event):
     """The model replied, which counts as one step.
 
@@ -207,6 +214,7 @@ class Verified(Event):
 
 
 STOPPED = Ended(ExitStatus.INTERRUPTED, "it was stopped", "run again to resume")
+STOPPED_BY_USER = Ended(ExitStatus.INTERRUPTED, "stopped by the user", "run again to resume")
 OUT_OF_BUDGET = Ended(ExitStatus.INTERRUPTED, "the budget ran out", "run again to resume")
 
 EVENT_TYPES: dict[str, type[Event]] = {

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from bakeoff.core.activity import Look
 from bakeoff.core.events import Event
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.result import Result
@@ -29,6 +30,9 @@ class Observer:
 
     def planned(self, missing: int, finished: int) -> None:
         """Called before a batch of trials starts, with how many are to run and already done."""
+
+    def monitored(self, look: Look) -> None:
+        """Called before a batch of trials starts, with a way to see what they are doing."""
 
     def progressed(self, record: TrialRecord, event: Event) -> None:
         """Called after each event of a trial has been written."""

@@ -9,6 +9,7 @@ from bakeoff.core.agent import AgentSpec, Limits
 from bakeoff.core.agent_files import AgentFiles
 from bakeoff.core.candidate import Candidate, Digest
 from bakeoff.core.errors import UsageError
+from bakeoff.core.events import STOPPED_BY_USER
 from bakeoff.core.outcomes import (
     ExitStatus,
     FailureCause,
@@ -93,6 +94,12 @@ class TrialRecord:
         if self.status in STAGES or self.status is Status.INTERRUPTED:
             return Outcome(self.status, None, None, retried=True)
         return outcome_of(self.exit_status, self.verdict.status, self.verdict.owner)
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether the user ended the trial with `bakeoff stop`."""
+        is_cut_off = self.exit_status is ExitStatus.INTERRUPTED
+        return is_cut_off and self.message == STOPPED_BY_USER.message
 
     @property
     def failure_cause(self) -> FailureCause | None:

@@ -1,11 +1,13 @@
 """The first stage of a trial: an agent works in a sandbox, and its workspace is frozen."""
 
 import asyncio
+import tempfile
 import traceback
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from bakeoff.core.agent import AGENTS, CONTROLS, AgentSpec
 from bakeoff.core.agent_files import AgentFiles
@@ -43,6 +45,7 @@ from bakeoff.engine.variants.files import task_caveats
 from bakeoff.engine.variants.setup import VariantSetup
 from bakeoff.sandbox.hosts import opens_network
 from bakeoff.storage import Store, diff
+from bakeoff.storage.readers import TemporaryStore
 from bakeoff.verify import port_turn
 from bakeoff.workspaces import Workspace, WorkspaceFactory, solve
 from bakeoff.workspaces.disk_watch import DiskWatch
@@ -83,6 +86,8 @@ class Generation:
         self._disk: DiskWatch | None = None
         self._installs = InstallWatch(factory)
         self._variant: VariantSetup | None = None
+        self._in_use: Workspace | None = None
+        """The workspace, for as long as the agent works in it."""
 
     async def run(
         self, agent_for: Callable[[AgentSpec], Agent]
@@ -98,6 +103,32 @@ class Generation:
         for earlier in range(1, self._trial.attempt):
             await self._factory.discard(self._scratch_name(earlier))
         return self._status, self._candidate
+
+    def paths_so_far(self) -> tuple[str, ...] | None:
+        """Return the agent's changed paths, or None if it is not at work. This blocks."""
+        candidate = self._peek(self._factory.store, names_only=True)
+        return None if candidate is None else tuple(candidate.paths)
+
+    def patch_so_far(self) -> bytes | None:
+        """Return the agent's changes as a patch, or None if it is not at work. This blocks."""
+        if self._in_use and self._trial.task.environment.container:
+            message = "the agent works in a container's image, which can be read only once it ends"
+            raise BakeoffError(message, "`bakeoff watch` shows its commands meanwhile")
+        with tempfile.TemporaryDirectory() as folder:
+            store = TemporaryStore(Path(folder), self._factory.store)
+            candidate = self._peek(store, names_only=False)
+            return None if candidate is None else diff(store, candidate)
+
+    def _peek(self, store: Store, *, names_only: bool) -> Candidate | None:
+        workspace, candidate = self._in_use, None
+        try:
+            candidate = workspace.peek(store, names_only=names_only) if workspace else None
+        except OSError:
+            if self._in_use:
+                raise
+        if candidate is None or not self._in_use:  # its files may have been deleted meanwhile
+            return None
+        return self._variant.without_own_files(candidate)[0] if self._variant else candidate
 
     async def _run_control(self) -> None:
         """Produce the candidate of `idle` (no change) or of `reference` (the task's solution)."""
@@ -130,7 +161,12 @@ class Generation:
                     await meter.emit(Noted("caveat", caveat))
         self._disk = disk = self._factory.watch_disk(workspace)
         try:
-            ending = await self._run_agent(agent, self._attempt(workspace, meter, earlier), disk)
+            self._in_use = workspace
+            try:
+                attempt = self._attempt(workspace, meter, earlier)
+                ending = await self._run_agent(agent, attempt, disk)
+            finally:
+                self._in_use = None
         except asyncio.CancelledError:
             await run_uninterrupted(self._end_and_freeze(workspace, meter, STOPPED))
             raise

@@ -10,7 +10,7 @@ from bakeoff.core.agent import AgentSpec, Limits
 from bakeoff.core.candidate import Digest
 from bakeoff.core.errors import UsageError, as_bakeoff_error
 from bakeoff.core.events import Emit, Verified, Verifying
-from bakeoff.core.outcomes import Owner, Verdict, VerificationStatus
+from bakeoff.core.outcomes import ExitStatus, Owner, Verdict, VerificationStatus
 from bakeoff.core.protocols import Agent
 from bakeoff.core.task import Task
 from bakeoff.core.trial import Trial, scratch_name
@@ -36,6 +36,8 @@ class LocalExecutor:
     ) -> None:
         self.factory = factory
         self.backend_name = factory.backend.name
+        self.generations: dict[str, Generation] = {}
+        """The agents at work, by trial id."""
         self._hub = hub
         self._notify = notify
         self._custom = custom or {}
@@ -64,11 +66,18 @@ class LocalExecutor:
         try:
             self._hub.passed |= passed_values(trial.task.environment)
             await self.factory.wait_for_disk(self._notify)
-            status, candidate = await Generation(self.factory, trial, emit).run(self._agent)
+            status, candidate = await self._generate(trial, emit)
             if candidate and should_verify(trial, status):
                 await emit(Verified(await self._verify(trial, candidate, emit)))
         except Exception as error:
             await emit(Verified(infrastructure_verdict(error)))
+
+    async def _generate(self, trial: Trial, emit: Emit) -> tuple[ExitStatus | None, Digest | None]:
+        generation = self.generations[trial.id] = Generation(self.factory, trial, emit)
+        try:
+            return await generation.run(self._agent)
+        finally:
+            del self.generations[trial.id]
 
     async def _verify(self, trial: Trial, digest: Digest, emit: Emit) -> Verdict:
         task = trial.task

@@ -16,9 +16,11 @@ from bakeoff.core.result import Result
 from bakeoff.core.text import count
 from bakeoff.core.trial import Trial
 from bakeoff.core.usage import Usage
+from bakeoff.engine.control import RunControl
 from bakeoff.storage import PendingStore
 from bakeoff.storage.ledger import Ledger
 from bakeoff.storage.ledger.inputs import work_is_over
+from bakeoff.storage.ledger.requests import Requests
 
 R = TypeVar("R", bound=Result)
 
@@ -39,16 +41,19 @@ class Run:
         """When this command took up the run. For a resumed run it is later than its start."""
         self.damaged: list[BakeoffError] = []
         """An error for each finished trial that was skipped because its files are damaged."""
+        self.control = RunControl(Requests(root, record.id))
         self._root = root
         self._ledger = ledger
         self._store = store
         self._observer = observer
 
     def __enter__(self) -> Self:
+        self.control.open()
         self._observer.began(Result(self.record.command, "running", self.id, self._root))
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        self.control.close()
         if self.record.status == "running":
             failure = as_bakeoff_error(error) if isinstance(error, Exception) else None
             status: RunStatus = "errored" if failure else "aborted"
@@ -78,6 +83,7 @@ class Run:
         missing = [
             trial for trial in trials if is_missing(records[trial.id], trial, regrade=regrade)
         ]
+        self.control.expect(missing)
         self._observer.planned(len(missing), len(trials) - len(missing))
         return [records[trial.id] for trial in trials], missing
 
@@ -119,6 +125,8 @@ def unfinished_error(records: Collection[TrialRecord]) -> BakeoffError | None:
     first = (errors or unfinished)[0]
     if not errors:
         reason = first.message if first.exit_status is ExitStatus.INTERRUPTED else STOPPED.message
+        if first.was_stopped:
+            reason = f"{first.agent.name} was {reason}"
         return BakeoffError(
             f"{reason}; {count(len(unfinished), 'trial')} did not finish",
             "run the same command to resume",

@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager
 from bakeoff.core.protocols import Executor
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.trial import Trial
-from bakeoff.engine.local import cores
+from bakeoff.engine.local import LocalExecutor, cores
+from bakeoff.engine.monitor import Monitor
 from bakeoff.engine.project import Project
 from bakeoff.engine.run import Run
 from bakeoff.engine.trial_queue import OnEnded, TrialQueue
@@ -32,6 +33,9 @@ class Scheduler:
         self._executor = executor
         self._job_slots = asyncio.Semaphore(min(self._limit(cores()), _jobs_within_file_limit()))
         self._running_jobs = 0
+        self._monitor = Monitor(
+            executor.generations if isinstance(executor, LocalExecutor) else None
+        )
 
     async def run_trials(
         self,
@@ -52,6 +56,8 @@ class Scheduler:
             )
             parallel = possible
         _raise_file_limit(parallel)
+        run.control.monitor = self._monitor
+        self._project.observer.monitored(self._monitor.look)
         queue = TrialQueue(self._project, self._executor, run, parallel, on_ended, regrade=regrade)
         await queue.run(trials, records)
 

@@ -10,7 +10,10 @@ from bakeoff.core.errors import InfrastructureError, WorkerLost
 from bakeoff.core.events import (
     OUT_OF_BUDGET,
     STOPPED,
+    STOPPED_BY_USER,
     Asking,
+    Calling,
+    Emit,
     Ended,
     Event,
     Frozen,
@@ -68,6 +71,13 @@ class TrialQueue:
         self._write_detail = partial(write_detail, project.root)
         self._executor = executor
         self._run = run
+        self._control = run.control
+        self._queued: dict[str, Trial] = {}
+        """By id, the trials whose agent has work left, and that have not been claimed."""
+        self._deadlines: dict[str, tuple[Trial, asyncio.Timeout]] = {}
+        """By id, each trial whose agent is at work, with the means to cancel it."""
+        self._cancelled: set[str] = set()
+        """The ids of the trials that the user stopped while they were queued."""
         self._on_ended = on_ended
         # A trial that ended before this command began may be claimed again, even in a resumed run.
         self._claimant = replace(run.record, started=run.opened_at)
@@ -81,6 +91,9 @@ class TrialQueue:
     async def run(self, trials: Sequence[Trial], records: Mapping[str, TrialRecord]) -> None:
         """Return once each trial has ended, here or in another command on the same root."""
         waiting = list(trials)
+        self._queued = {t.id: t for t in trials if not work_is_over(records[t.id], t)}
+        self._control.stoppers.append(self._stop_requested)
+        self._stop_requested()
         try:
             async with asyncio.TaskGroup() as group:
                 while waiting := [
@@ -92,9 +105,31 @@ class TrialQueue:
         except BaseException:
             self._end_unstarted(trials, STOPPED)
             raise
+        finally:
+            self._control.stoppers.remove(self._stop_requested)
+
+    def _stop_requested(self) -> None:
+        """Cancel the agents that the user has stopped, and end their queued trials."""
+        stopped = self._control.stopped
+        for trial, deadline in list(self._deadlines.values()):
+            if trial.key in stopped:
+                del self._deadlines[trial.id]
+                deadline.reschedule(0)
+        if queued := [trial for trial in self._queued.values() if trial.key in stopped]:
+            self._cancelled.update(trial.id for trial in queued)
+            self._end_unstarted(queued, STOPPED_BY_USER)
+            for trial in queued:
+                self._finished(trial, self._ledger.record(trial.id))
+
+    def _finished(self, trial: Trial, record: TrialRecord) -> None:
+        self._queued.pop(trial.id, None)
+        self._control.done(trial)
+        self._observer.finished(record)
 
     async def _dispatch(self, trial: Trial, record: TrialRecord, group: asyncio.TaskGroup) -> bool:
         """Start or skip a trial. Return False if it has to be tried again later."""
+        if trial.id in self._cancelled:
+            return True
         needs_agent = not work_is_over(record, trial)
         if needs_agent and self._slots.is_paused(trial):
             return False
@@ -102,7 +137,7 @@ class TrialQueue:
         if record.status is Status.COMPLETED and (damage := await self._find_damage(record)):
             self._run.damaged.append(damage)
             self._observer.warning(f"{record.key} was left as it is: {damage}; {damage.hint}")
-            self._observer.finished(record)
+            self._finished(trial, record)
             return True
         is_paid = needs_agent and trial.agent.endpoint is not None
         if is_paid:  # before it takes a slot, which a running trial may need again after an outage
@@ -110,6 +145,9 @@ class TrialQueue:
         await self._in_progress.acquire()
         await self._slots.acquire(trial)
         await self._ramp.enter(trial)
+        if trial.id in self._cancelled:  # while it waited
+            self._release(trial)
+            return True
         claim: Claim | str = "busy"
         if needs_agent and (reason := self._reason_to_skip(trial)):
             self._end_unstarted([trial], reason)
@@ -117,13 +155,14 @@ class TrialQueue:
         elif not (needs_agent and self._slots.is_paused(trial)):
             claim = self._ledger.claim(self._claimant, trial)
         if isinstance(claim, Claim):
+            self._queued.pop(trial.id, None)
             if is_paid:
                 self._meter.pacing.start(trial.id, trial.agent.key)
             group.create_task(self._run_claimed(trial, claim))
             return True
         self._release(trial)
         if claim == "ended":
-            self._observer.finished(self._ledger.record(trial.id))
+            self._finished(trial, self._ledger.record(trial.id))
         return claim == "ended"
 
     async def _find_damage(self, record: TrialRecord) -> InfrastructureError | None:
@@ -163,7 +202,7 @@ class TrialQueue:
         except InfrastructureError as error:  # a damaged transcript stops only its own trial
             record = conclude(replace(claim.record, verdict=infrastructure_verdict(error)))
             self._ledger.release(record)
-            self._observer.finished(record)
+            self._finished(trial, record)
             return True
         emit, ended = partial(self._emit, trial, writer), True
         resumed = replace(writer.trial_to_resume(trial), has_budget=self._meter.has_budget)
@@ -172,15 +211,32 @@ class TrialQueue:
         try:
             # A regrade never runs an agent, even if the transcript shows that it has more to do.
             if not self._regrade or (resumed.exit_status and resumed.candidate):
-                await self._executor.run(resumed, emit)
+                await self._execute(resumed, writer, emit)
         except WorkerLost as error:
             if ended := is_last:
                 await emit(Verified(infrastructure_verdict(error)))
         finally:
             self._meter.release_all(trial.id)
             if ended:
-                await run_uninterrupted(self._close(writer))
+                await run_uninterrupted(self._close(trial, writer))
         return ended
+
+    async def _execute(self, trial: Trial, writer: TrialWriter, emit: Emit) -> None:
+        """Run a trial on the executor. A stop cancels it as Ctrl-C does, which keeps its work."""
+        try:
+            async with asyncio.timeout(None) as deadline:
+                if not trial.exit_status:
+                    self._deadlines[trial.id] = trial, deadline
+                    if trial.key in self._control.stopped:
+                        self._stop_requested()
+                await self._executor.run(trial, emit)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            if writer.record.exit_status is None:  # its sandbox had not started
+                await emit(STOPPED_BY_USER)
+        finally:
+            self._deadlines.pop(trial.id, None)
 
     async def _emit(self, trial: Trial, writer: TrialWriter, event: Event) -> bool:
         """Record one event of a trial. Return whether the budget allows more model calls."""
@@ -192,6 +248,10 @@ class TrialQueue:
             if not event.is_probe:
                 await self._slots.acquire(trial)
             return not self._meter.is_over_budget
+        self._control.monitor.record(trial.id, event)
+        if isinstance(event, Calling):
+            return not self._meter.is_over_budget
+        event = self._ending(trial, event) if isinstance(event, Ended) else event
         writer.write(event)
         match event:
             case Frozen() | Verifying():
@@ -213,9 +273,16 @@ class TrialQueue:
         self._observer.progressed(writer.record, event)
         return not self._meter.is_over_budget
 
-    async def _close(self, writer: TrialWriter) -> None:
+    def _ending(self, trial: Trial, event: Ended) -> Ended:
+        """Note that an agent can no longer be stopped, and return the ending to record for it."""
+        self._deadlines.pop(trial.id, None)
+        if trial.key in self._control.stopped and event.exit_status is ExitStatus.INTERRUPTED:
+            return replace(STOPPED_BY_USER, time=event.time, clock=event.clock)
+        return event
+
+    async def _close(self, trial: Trial, writer: TrialWriter) -> None:
         record = await writer.close(self._store, self._write_detail)
-        self._observer.finished(record)
+        self._finished(trial, record)
         if self._on_ended:
             self._on_ended(record)
 

@@ -45,6 +45,7 @@ class RaceTrials:
     async def _run_cascade(self) -> str | None:
         writers = [trial for trial in self.trials if trial.task.id == TEST_WRITING]
         racers = [trial for trial in self.trials if trial.task.id != TEST_WRITING]
+        self.run.control.expect(self.trials)
         for number, racer in enumerate(racers):
             await self.runner.runtime.run_trials(self.run, [racer, *(() if number else writers)])
             if racer is not racers[-1] and (leader := await self._leader_with_evidence()):

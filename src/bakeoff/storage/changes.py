@@ -6,7 +6,6 @@ file system on it.
 """
 
 import bisect
-import errno
 import os
 import stat
 import sys
@@ -17,8 +16,9 @@ from pathlib import Path
 from bakeoff.core.candidate import Candidate, Digest, Entry, Tree
 from bakeoff.core.files import MAX_CANDIDATE_BYTES, MB
 from bakeoff.core.outcomes import ExitStatus, Stop
-from bakeoff.storage.folders import Skip, copy, make_parents, parents, walk
-from bakeoff.storage.store import FOLDER, Hasher, Store, without_parent_entries
+from bakeoff.storage.folders import Skip, copy, make_parents, parents
+from bakeoff.storage.readers import Reader
+from bakeoff.storage.store import FOLDER, Store, without_parent_entries
 
 MAX_PATH_BYTES = 768 if sys.platform == "darwin" else 1024
 """Well below the system's limit (1,024 on macOS), so that a candidate fits into any folder."""
@@ -90,11 +90,12 @@ def freeze(
     ignored: Ignored | None = None,
     usual_mode: int | None = None,
     on_dropped: Callable[[str], None] = lambda path: None,
+    reader: Reader | None = None,
 ) -> Candidate:
     """Store what changed in the workspace at `root`, and return it as a candidate.
 
-    No process may still be writing to the workspace. `upper` says that `root` is an overlay's upper
-    layer.
+    No process may still be writing to the workspace, unless `reader` is a `LiveReader`. `upper`
+    says that `root` is an overlay's upper layer.
 
     `left_out` returns True for a new path that should be skipped. `ignored` is given the remaining
     new paths and returns those to drop; when it is set, new empty folders are dropped too, as in
@@ -104,8 +105,9 @@ def freeze(
     Normally only a file's executable bit is kept. If `usual_mode`, the mode of a new folder in this
     workspace, is given, a file whose mode was set on purpose keeps all of it.
     """
-    found, had_skips = _list_workspace(start, root, left_out)
-    replaced = set(_hidden_by_upper(start, root, found)) if upper else set(start.tree)
+    reader = reader or Reader(root, store)
+    found, had_skips = _list_workspace(start, reader, left_out)
+    replaced = set(_hidden_by_upper(start, reader, found)) if upper else set(start.tree)
     present = {path: status for path, status in found.items() if _can_freeze(status.st_mode)}
     for path in found.keys() - present.keys():
         if not (upper and stat.S_ISCHR(found[path].st_mode)):  # how an overlay marks a deletion
@@ -125,7 +127,7 @@ def freeze(
                 on_dropped(f"{path}/")
     kept = {path: present[path] for path in leaves}
     chosen = _chosen_modes(kept, usual_mode) if usual_mode else {}
-    changed = _store_changes(store, start.tree, root, kept, chosen)
+    changed = _store_changes(reader, start.tree, kept, chosen)
     return Candidate(base, changed, tuple(sorted(replaced - leaves.keys())))
 
 
@@ -148,7 +150,7 @@ def group_by_folder(dropped: Collection[str], kept: Iterable[str]) -> tuple[str,
 
 
 def _list_workspace(
-    start: StartingDir, root: Path, left_out: Skip
+    start: StartingDir, reader: Reader, left_out: Skip
 ) -> tuple[dict[str, os.stat_result], set[str]]:
     """Return the `lstat` of each path, and the folders in which a path was skipped."""
     found: dict[str, os.stat_result] = {}
@@ -165,31 +167,18 @@ def _list_workspace(
             had_skips.add(path.rpartition("/")[0])
         return skipped
 
-    if root.is_dir() and not root.is_symlink():
-        for path, status in walk(root, skip, unlock=True):
-            found[path] = status
+    for path, status in reader.walk(skip):
+        found[path] = status
     return found, had_skips
 
 
 def _hidden_by_upper(
-    start: StartingDir, upper: Path, found: Mapping[str, os.stat_result]
+    start: StartingDir, reader: Reader, found: Mapping[str, os.stat_result]
 ) -> Iterable[str]:
     """Yield the starting tree's paths that an overlay's upper layer replaces or deletes."""
     for path, status in found.items():
-        if path in start.tree or not stat.S_ISDIR(status.st_mode) or _is_opaque(f"{upper}/{path}"):
+        if path in start.tree or not stat.S_ISDIR(status.st_mode) or reader.is_opaque(path):
             yield from start.under(path)
-
-
-def _is_opaque(folder: str) -> bool:
-    """Return whether the overlay marks a folder as deleted and then created again."""
-    if sys.platform != "linux":
-        return False
-    try:
-        return os.getxattr(folder, "user.overlay.opaque", follow_symlinks=False) == b"y"
-    except OSError as error:
-        if error.errno != errno.ENODATA:
-            raise
-        return False
 
 
 def _can_freeze(mode: int) -> bool:
@@ -208,9 +197,8 @@ def _chosen_modes(found: Mapping[str, os.stat_result], usual: int) -> dict[str, 
 
 
 def _store_changes(
-    store: Store,
+    reader: Reader,
     before: Tree,
-    root: Path,
     found: Mapping[str, os.stat_result],
     modes: Mapping[str, int],
 ) -> dict[str, Entry]:
@@ -218,7 +206,6 @@ def _store_changes(
 
     The size limit is checked first, so that an oversized workspace uses no disk in the store.
     """
-    hasher = Hasher()
 
     def is_unchanged(path: str, status: os.stat_result) -> bool:
         old = before.get(path)
@@ -226,7 +213,7 @@ def _store_changes(
             return False
         if stat.S_ISREG(status.st_mode) and old.type != "file":
             return False
-        return hasher.put_path(f"{root}/{path}", status) == old
+        return reader.equals(path, status, old)
 
     differing = {path: status for path, status in found.items() if not is_unchanged(path, status)}
     sizes = {
@@ -238,7 +225,7 @@ def _store_changes(
             f"the changes are {size:,} bytes, and the limit is {MAX_CANDIDATE_BYTES // MB:,} MB; "
             f"the largest file is {largest!r}"
         )
-    entries = {path: store.put_path(f"{root}/{path}", status) for path, status in differing.items()}
+    entries = {path: reader.put(path, status) for path, status in differing.items()}
     return {
         path: entry._replace(mode=modes.get(path, entry.mode))
         for path, entry in entries.items()

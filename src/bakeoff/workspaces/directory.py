@@ -17,6 +17,7 @@ from bakeoff.sandbox.view import NO_FOLDER, is_within, system_folders
 from bakeoff.storage import Store, remove
 from bakeoff.storage.changes import freeze, group_by_folder, rebuild
 from bakeoff.storage.folders import copy, make_parents, parents
+from bakeoff.storage.readers import LiveReader, Reader
 from bakeoff.workspaces.ecosystems import ecosystems
 from bakeoff.workspaces.home_links import link_allowed_paths
 from bakeoff.workspaces.ignores import IgnoreRules
@@ -79,6 +80,7 @@ class DirWorkspace(Workspace):
         self._overlay = overlay
         self._upper = overlay and task.drop_ignored and plan.suits_overlay
         self._kept: Collection[str] = ()
+        self._filled_ns = 0
         self._sandboxes = itertools.count()
         self.host_workspace = folder / "workspace"
         mount = Path(task.environment.mount or "/workspace")
@@ -108,7 +110,14 @@ class DirWorkspace(Workspace):
         return with_variables(spec, environment, extras.env)
 
     async def freeze(self) -> Candidate:
-        return await on_disk(self._freeze, "freeze the workspace")
+        reader = Reader(self.host_workspace, self._store)
+        candidate, self.left_out = await on_disk(lambda: self._read(reader), "freeze the workspace")
+        return candidate
+
+    def peek(self, store: Store, *, names_only: bool = False) -> Candidate:
+        reader = LiveReader(self.host_workspace, store, names_only=names_only)
+        reader.trust_times(self._filled_ns, self._kept)
+        return self._read(reader)[0]
 
     @property
     def layout(self) -> str:
@@ -135,6 +144,7 @@ class DirWorkspace(Workspace):
             ):
                 self._share(shared_dir, Path(make_parents(root, shared_dir.path, set())), layer)
         (self.folder / "layout").symlink_to(self.layout)
+        self._filled_ns = (self.folder / "layout").lstat().st_ctime_ns
 
     def _share(self, shared_dir: SharedDir, place: Path, layer: Path) -> None:
         """Put a shared folder at `place`: as an overlay that writes to `layer`, or a copy."""
@@ -184,7 +194,8 @@ class DirWorkspace(Workspace):
         if self.context:
             yield Mount(self.folder / "context", self.context)
 
-    def _freeze(self) -> Candidate:
+    def _read(self, reader: Reader) -> tuple[Candidate, tuple[str, ...]]:
+        """Return the changes as a candidate, and the new paths that were left out of it."""
         plan, task, root = self._plan, self._task, self.host_workspace
         shared_paths, base = (
             {shared_dir.path for shared_dir in plan.shared_dirs},
@@ -217,6 +228,7 @@ class DirWorkspace(Workspace):
             # A race's patch goes to git, which records only the executable bit.
             usual_mode=None if rules else stat.S_IMODE(self.folder.stat().st_mode),
             on_dropped=left_out.append,
+            reader=reader,
         )
         if rules and plan.start.tree is not base:
             # Ignored files that `setup` generated stay out of the patch, even if they were edited.
@@ -227,8 +239,7 @@ class DirWorkspace(Workspace):
             deleted = tuple(path for path in candidate.deleted if path in base)
             candidate = Candidate(task.base, changed, deleted)
             left_out += generated
-        self.left_out = group_by_folder(left_out, itertools.chain(base, candidate.changed))
-        return candidate
+        return candidate, group_by_folder(left_out, itertools.chain(base, candidate.changed))
 
 
 def _is_in_the_way(path: Path) -> bool:

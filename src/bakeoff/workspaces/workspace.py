@@ -13,7 +13,7 @@ from bakeoff.core.isolation import Mount, SandboxExtras, SandboxSpec
 from bakeoff.core.protocols import Backend, OnRefused, Sandbox
 from bakeoff.core.task import Task
 from bakeoff.core.waiting import run_uninterrupted
-from bakeoff.storage import remove
+from bakeoff.storage import Store, remove
 
 T = TypeVar("T")
 INSIDE = Path("/bakeoff")
@@ -89,6 +89,13 @@ class Workspace(ABC):
     @abstractmethod
     async def freeze(self) -> Candidate:
         """Return the workspace's changes as a candidate. All its sandboxes must have ended."""
+
+    def peek(self, store: Store, *, names_only: bool = False) -> Candidate | None:
+        """Return the changes so far while a sandbox runs, or None if that cannot be done.
+
+        The changed files go to `store`, unless `names_only` is set. This blocks.
+        """
+        return None
 
     async def discard(self) -> None:
         """Delete the workspace's folder."""

@@ -50,6 +50,9 @@ class Updates:
         elif kind == "tool_call":
             name = as_str(update.get("name") or update.get("title")) or "tool"
             transcript.add_call(call_id, name, update.get("rawInput") or {})
+            for calling in transcript.take_started_calls():
+                if not (self._gateway and self._gateway.calls):
+                    await self._meter.emit(calling)
         if call_id and update.get("status") in ("completed", "failed"):
             self.has_used_tools, self._characters = True, 0
             blocks = (as_dict(each.get("content")) for each in as_dicts(update.get("content")))

@@ -130,9 +130,10 @@ class OutputListener:
         transcript = self.transcript
         events, transcript.events = transcript.events, []
         calls, transcript.usage = transcript.usage, []
+        started = transcript.take_started_calls()
         if not self._login:
             return False
-        for event in events:
+        for event in (*events, *started):
             if isinstance(event, Replied):
                 self._replies += 1
                 self._login.retries.record_reply(self._sent_at)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 
-from bakeoff.core.events import Event, Observed, Replied, ToolCall
+from bakeoff.core.events import Calling, Event, Observed, Replied, ToolCall
 from bakeoff.core.usage import CostSource, Usage
 from bakeoff.llm.errors import CallError
 
@@ -55,6 +55,7 @@ class Transcript:
     open_call: TokenCount | None = None
     """The tokens so far of a call whose reply is still arriving."""
     events: list[Event] = field(default_factory=list)
+    started_calls: list[ToolCall] = field(default_factory=list)
     _call_ids: set[str] = field(default_factory=set)
     _text: str = ""
     _reasoning: str = ""
@@ -71,6 +72,12 @@ class Transcript:
     def add_call(self, call_id: str, name: str, arguments: object) -> None:
         if all(call.id != call_id for call in self._calls):
             self._calls.append(ToolCall(call_id, name, json.dumps(arguments)))
+            self.started_calls.append(self._calls[-1])
+
+    def take_started_calls(self) -> list[Calling]:
+        """Return an event for each call that is new since the last time, and is still running."""
+        started, self.started_calls = self.started_calls, []
+        return [Calling(call) for call in started if call in self._calls]
 
     def add_result(self, call_id: str, result: object, exit_code: object = None) -> None:
         """End the current step, and add the result of a tool call."""

@@ -81,8 +81,8 @@ def show(request: ShowRequest, output: Output) -> None:
         leave(result, output)
     if transcript:
         view.print_transcript(console(), found.folder(found.one()).events())
-    if diff:
-        view.print_diff(console(), found)
+    if result.trial and result.trial.patch is not None:
+        view.print_diff(console(), found, result.trial.patch)
     if checkout:
         console().print(f"The candidate is in {checkout}", soft_wrap=True)
     if not (transcript or diff or checkout):

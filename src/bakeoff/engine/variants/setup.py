@@ -178,7 +178,10 @@ class VariantSetup:
         if self._is_image and self._paths:  # the image itself is scored, so put its files back
             async with self._workspace.sandbox() as sandbox:
                 await _run_script(sandbox, list(self._restore_commands()))
-        candidate = await self._workspace.freeze()
+        return self.without_own_files(await self._workspace.freeze())
+
+    def without_own_files(self, candidate: Candidate) -> tuple[Candidate, tuple[str, ...]]:
+        """Return a candidate without the variant's paths, and the paths that were left out."""
         folders = {parent for path in self._paths for parent in parents(path)}
         changed, edited = {}, []
         for path, entry in candidate.changed.items():

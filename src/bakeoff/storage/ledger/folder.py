@@ -33,8 +33,21 @@ class TrialFolder:
 
     def events(self) -> list[Event]:
         """Return the transcript's events, ignoring an incomplete last line."""
+        return self._decode(self._read("events.jsonl"))
+
+    def events_after(self, offset: int) -> tuple[list[Event], int]:
+        """Return the whole events from a byte offset on, and the offset of the next one."""
+        try:
+            with self.transcript.open("rb") as file:
+                file.seek(offset)
+                lines = file.read()
+        except FileNotFoundError:
+            lines = b""
+        return self._decode(lines), offset + lines.rfind(b"\n") + 1
+
+    def _decode(self, lines: bytes) -> list[Event]:
         events = []
-        for number, line in enumerate(self._read("events.jsonl").split(b"\n")[:-1], start=1):
+        for number, line in enumerate(lines.split(b"\n")[:-1], start=1):
             try:
                 data = json.loads(line)
                 if data["type"] == "transcript":

@@ -1,0 +1,200 @@
+"""Follows a run that another process is working on, and stops its agents. All of this blocks."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from bakeoff.admin.history import Found, ShowResult, locate, of_agent, show
+from bakeoff.admin.requests import StopRequest, WatchRequest
+from bakeoff.core.activity import Activity
+from bakeoff.core.codec import decode
+from bakeoff.core.errors import BakeoffError, UsageError
+from bakeoff.core.events import Event
+from bakeoff.core.outcomes import ExitStatus, Status, gave_up
+from bakeoff.core.records import STAGES, RunRecord, TrialRecord
+from bakeoff.core.result import Result
+from bakeoff.storage.ledger import Ledger
+from bakeoff.storage.ledger.requests import Requests, RunEnded
+
+_PAUSE_SECONDS = 0.2
+_REST_PER_READ_SECOND = 10
+"""After reading the ledger, wait this many times as long as that took."""
+_MAX_LOOKED_AT = 100
+_FINISHED = -1
+"""The offset of a transcript that gets no more events."""
+
+
+class Watcher:
+    """Receives what `watch` sees and ignores it. A display overrides what it wants to show."""
+
+    def began(self, found: Found) -> None:
+        """Called once, if the run is still going."""
+
+    def looked(self, records: Sequence[TrialRecord], activities: Mapping[str, Activity]) -> None:
+        """Called a few times a second with the watched trials, and what the running ones do."""
+
+    def progressed(self, record: TrialRecord, events: Sequence[Event]) -> None:
+        """Called with a trial's new events, if one agent is watched."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatchResult(ShowResult):
+    was_running: bool
+    activities: Mapping[str, Activity] = field(default_factory=dict)
+    """By trial id, what the agents were doing when the time to watch was up."""
+
+    def _own_keys(self) -> dict[str, Any]:
+        activity = {key: asdict(each) for key, each in self.activities.items()}
+        return {**super()._own_keys(), "was_running": self.was_running, "activity": activity}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StopResult(Result):
+    stopped: Sequence[TrialRecord]
+    """The trials whose agent was at work."""
+    cancelled: Sequence[TrialRecord]
+    """The trials that had not started."""
+
+    def _own_keys(self) -> dict[str, Any]:
+        return {"stopped": len(self.stopped), "cancelled": len(self.cancelled)}
+
+
+def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
+    """Follow a run until it ends or is killed, or else one agent until it has no trial left."""
+    found = locate(cwd, request.id, bench_root=request.bench_root).in_live_run()
+    is_one_agent = bool(request.agent) or found.is_trial
+    was_running = found.run.status == "running"
+    deadline = time.monotonic() + (request.seconds or float("inf"))
+    requests, activities = Requests(found.root, found.run.id), dict[str, Activity]()
+    watched = _chosen(found, request.agent)
+    # Of a benchmark's many transcripts, leave out those that were finished before.
+    finished = {each.id for each in watched.records if each.status is Status.COMPLETED}
+    offsets = {} if watched.is_trial else dict.fromkeys(finished, _FINISHED)
+    if was_running:
+        watcher.began(watched)
+    keys = {record.key for record in watched.records}
+    while was_running:
+        started = time.monotonic()
+        found = _read_again(found)
+        records = [each for each in found.records if not is_one_agent or each.key in keys]
+        watched = replace(found, records=records, is_trial=is_one_agent and len(records) == 1)
+        for record in records if is_one_agent else ():
+            if record.status is not Status.PENDING and offsets.get(record.id) != _FINISHED:
+                events, offset = found.folder(record).events_after(offsets.get(record.id, 0))
+                offsets[record.id] = _FINISHED if record.status is Status.COMPLETED else offset
+                watcher.progressed(record, events)
+        pause = max(_PAUSE_SECONDS, (time.monotonic() - started) * _REST_PER_READ_SECOND)
+        running = [each.id for each in records if each.status in STAGES - {Status.PENDING}]
+        activities, is_over = {}, found.run.status != "running"
+        with suppress(RunEnded):
+            if running and not is_over:
+                activities = _look(requests, running[:_MAX_LOOKED_AT])
+            elif is_one_agent and not is_over and all(map(_has_ended, records)):
+                is_over = keys.isdisjoint(requests.ask("unfinished"))
+        watcher.looked(records, activities)
+        if is_over or time.monotonic() > deadline:
+            break
+        time.sleep(pause)
+    shown = show(watched, transcript=watched.is_trial)
+    error = _killed(found.run)
+    return WatchResult(
+        "watch",
+        "aborted" if error else "succeeded",
+        shown.id,
+        shown.root,
+        shown.records,
+        shown.artifacts,
+        error,
+        run=shown.run,
+        trial=shown.trial,
+        was_running=was_running,
+        activities=activities,
+    )
+
+
+def stop(cwd: Path, request: StopRequest) -> StopResult:
+    """Stop one agent's running and queued trials, and return once their work is stored."""
+    found = locate(cwd, request.id, bench_root=request.bench_root).in_live_run()
+    run = found.run
+    if killed := _killed(run):
+        raise UsageError(f"{killed.message}, so there is nothing to stop", killed.hint)
+    if run.status != "running":
+        message = f"the run {run.id} has already ended, so there is nothing to stop"
+        raise UsageError(message, f"`bakeoff show {run.id}` has its results")
+    if not (request.agent or found.is_trial):
+        hint = "add --agent NAME; Ctrl-C in the run's own terminal stops all its agents"
+        raise UsageError("say which agent to stop", hint)
+    requests = Requests(found.root, run.id)
+    chosen = _chosen(found, request.agent).records
+    unfinished = requests.ask("unfinished")
+    targets = {each.key: each for each in chosen if each.key in unfinished and _has_work_left(each)}
+    with suppress(RunEnded):  # the run may have had no other agent
+        requests.ask("stop", *targets)
+        while any(key in targets and id_ for key, id_ in requests.ask("unfinished").items()):
+            time.sleep(_PAUSE_SECONDS)
+    after = {record.key: record for record in _read_again(found).records}
+    stopped, cancelled = list[TrialRecord](), list[TrialRecord]()
+    for key, before in targets.items():
+        record = after.get(key, before)
+        if before.status is Status.GENERATING or record.sandbox != before.sandbox:
+            stopped += [record] if record.was_stopped else []
+        else:
+            cancelled.append(record)
+    if not (stopped or cancelled):
+        if any(after[key].status is Status.GENERATING for key in targets):
+            hint = "give that run's id, from `bakeoff list`"
+            raise UsageError("another run in this root is working on those trials", hint)
+        raise UsageError(
+            f"{request.agent or 'its agent'} is not at work in the run {run.id}",
+            f"it has finished or was stopped; `bakeoff show {run.id}` says which",
+        )
+    records = [after[each.key] for each in chosen if each.key in after]
+    return StopResult(
+        "stop", id=run.id, root=found.root, records=records, stopped=stopped, cancelled=cancelled
+    )
+
+
+def _chosen(found: Found, agent: str | None) -> Found:
+    """Return one agent's trials, including those that a cascade has not reached."""
+    if not agent:
+        return found
+    if found.run.status == "running" and not found.is_trial:
+        with suppress(RunEnded):
+            later = Requests(found.root, found.run.id).ask("unenrolled")
+            records = (*(decode(TrialRecord, each) for each in later), *_read_again(found).records)
+            found = replace(found, records=list({each.key: each for each in records}.values()))
+    return of_agent(found, agent)
+
+
+def _read_again(found: Found) -> Found:
+    """Return the run and all its own trials as they are now."""
+    with Ledger(found.root, read_only=True) as ledger:
+        for _ in range(2):  # a run that ends while it is read looks killed
+            run = next(run for run in ledger.runs(found.run.command) if run.id == found.run.id)
+            if not _killed(run):
+                break
+        return replace(found, run=run, records=ledger.records(run.id), is_trial=False)
+
+
+def _look(requests: Requests, trial_ids: Sequence[str]) -> dict[str, Activity]:
+    return {key: decode(Activity, each) for key, each in requests.ask("look", *trial_ids).items()}
+
+
+def _has_ended(record: TrialRecord) -> bool:
+    return record.status not in STAGES
+
+
+def _has_work_left(record: TrialRecord) -> bool:
+    return not (record.exit_status is ExitStatus.SUBMITTED or gave_up(record.exit_status))
+
+
+def _killed(run: RunRecord) -> BakeoffError | None:
+    """Return an error that says so if the run's process died before it could record an ending."""
+    if run.status != "aborted" or run.ended:
+        return None
+    hint = f"nothing is lost: `bakeoff {run.command} --resume {run.id}` resumes it"
+    can_resume = run.command in ("run", "bench", "verify", "spec", "message", "reduce")
+    return BakeoffError(f"the run {run.id} was killed", hint if can_resume else "")
