@@ -159,6 +159,21 @@ def test_a_cascade_skips_a_stopped_repeat_and_a_watch_ends_when_the_run_is_kille
 
 
 @pytest.mark.slow
+def test_the_panel_shows_the_command_of_an_acp_agent_that_no_gateway_sees():
+    (task,) = make_tasks(1)
+    stand_in = (Path(__file__).parents[1] / "support/acp_agent.py").read_text()
+    settings = '[agents.own]\nkind = "acp"\ncommand = "python3 agent.py run=./wait"\n'
+    write(task, {"workspace/agent.py": stand_in, "workspace/wait": f"touch waits; {WAIT}"})
+    (task / "workspace/wait").chmod(0o755)
+    write(Path.cwd(), {"bakeoff.toml": settings})
+    with Terminal("bench", "tasks", "--agent", "own", "--trust") as bench:
+        bench.see("$ ./wait")
+        (workspace_with("waits") / "go").touch()
+        assert bench.wait() == 0
+    assert not events(api.load().trials[0], "calling")
+
+
+@pytest.mark.slow
 @offline
 def test_the_panel_shows_the_command_of_a_vendors_cli_and_a_stop_ends_it(tmp_path):
     make_tasks(1)

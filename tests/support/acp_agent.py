@@ -62,6 +62,8 @@ def work(prompt):  # noqa: C901 - one branch for each behaviour
             use_tool("echo hello | tee greeting.txt")
             say("It is ")
             say("hello.")
+        elif action == "run":
+            use_tool(value)
         elif action == "say":
             say(value)
         elif action == "noise":

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bakeoff.core.agent_names import shown_name
 from bakeoff.core.errors import BakeoffError, as_bakeoff_error
 from bakeoff.core.events import Event, Noted, Replied
 from bakeoff.core.observer import Observer
@@ -83,13 +84,13 @@ class Job(Observer):
 
     def progressed(self, record: TrialRecord, event: Event) -> None:
         if isinstance(event, Replied):
-            self._set_progress(f"{record.agent.key} is at step {record.steps}")
+            self._set_progress(f"{shown_name(record.agent)} is at step {record.steps}")
         elif isinstance(event, Noted) and event.topic in ("outage", "warning", "refused_host"):
             self.notice(one_line(f"{record.agent.name}: {event.topic}: {event.text}", 400))
 
     def finished(self, record: TrialRecord) -> None:
         self._done += 1
-        self._set_progress(f"{record.agent.key}: {record.status}")
+        self._set_progress(f"{shown_name(record.agent)}: {record.status}")
 
     def _set_progress(self, text: str) -> None:
         self.doing = f"{self._done} of {self._total} trials have ended; {text}"

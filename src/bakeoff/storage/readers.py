@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bakeoff.core.candidate import Digest, Entry, digest_of
 from bakeoff.core.files import MB, read_untrusted
-from bakeoff.storage.folders import Found, Skip, walk
+from bakeoff.storage.folders import Found, Skip, parents, walk
 from bakeoff.storage.store import FOLDER, Hasher, Store, plain_mode
 
 _MAX_LIVE_FILE_BYTES = 32 * MB
@@ -64,11 +64,11 @@ class LiveReader(Reader):
         self._names_only = names_only
         self._created_ns = 0
         self._changed_at_start: Collection[str] = ()
+        self._touched_folders: set[str] = set()
 
     def trust_times(self, created_ns: int, changed_at_start: Collection[str]) -> None:
-        """With `names_only`, do not open files that are older than the finished workspace."""
-        if self._names_only:
-            self._created_ns, self._changed_at_start = created_ns, changed_at_start
+        """Do not open the files that have not been touched since the workspace was made."""
+        self._created_ns, self._changed_at_start = created_ns, changed_at_start
 
     def walk(self, skip: Skip) -> Iterator[Found]:
         waiting = [""]
@@ -85,6 +85,8 @@ class LiveReader(Reader):
                     yield path, status
                     if stat.S_ISDIR(status.st_mode):
                         waiting.append(path + "/")
+                        if status.st_ctime_ns >= self._created_ns:
+                            self._touched_folders.add(path)
 
     def is_opaque(self, path: str) -> bool:
         if sys.platform == "linux":
@@ -93,7 +95,9 @@ class LiveReader(Reader):
         return False
 
     def equals(self, path: str, status: os.stat_result, old: Entry) -> bool:
-        if status.st_ctime_ns < self._created_ns and path not in self._changed_at_start:
+        is_old = status.st_ctime_ns < self._created_ns and path not in self._changed_at_start
+        # An old file may have come here in a renamed folder. A list of names can risk missing it.
+        if is_old and (self._names_only or self._touched_folders.isdisjoint(parents(path))):
             return True
         if status.st_size > _MAX_LIVE_FILE_BYTES:  # its size is unchanged
             return True
