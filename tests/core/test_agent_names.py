@@ -2,8 +2,11 @@
 
 from itertools import combinations
 
+from support.results import results
+
 from bakeoff.core.agent import AgentSpec
 from bakeoff.core.agent_names import AgentNames
+from bakeoff.racing.earlier_runs import records_by_name
 
 PLAIN, HIGH = AgentSpec("x", "command"), AgentSpec("x", "command", reasoning="high")
 LOOKALIKES = [AgentSpec(name, "command") for name in ("x-none", "x-high", "x-high-none")]
@@ -28,3 +31,11 @@ def test_a_sentence_loses_the_suffix_but_not_its_paths_and_tasks():
     kept = "Use x. See t/x-none/run-01, x-none@1, box-none and `--agent y,"
     assert AgentNames([PLAIN]).in_text(text) == kept + "x`."
     assert AgentNames([PLAIN, HIGH]).in_text(text) == kept + "x-none`."
+
+
+def test_no_candidate_of_a_race_is_lost_to_a_lookalike():
+    records = [record for spec in (PLAIN, HIGH, *LOOKALIKES[:2]) for record in results(spec, "1")]
+    named = records_by_name(records)
+    names = AgentNames.of_race(named)
+    assert [*map(names, named)] == ["x", "x-high", "x-none", "x-high-none"]
+    assert [named[names.find(names(name))] for name in named] == records

@@ -58,7 +58,7 @@ def show_applied(console: Console, result: ApplyResult) -> None:
 def show_undone(console: Console, result: UndoResult) -> None:
     undone = result.undone
     files = count(len(undone.paths), "file") if undone.paths else "it was already gone"
-    print_wrapped(console, "Undone: ", f"the patch of {undone.agent}: {files}")
+    print_wrapped(console, "Undone: ", f"the patch of {result.names(undone.agent)}: {files}")
 
 
 def _print_problems(console: Console, result: RaceResult) -> None:

@@ -44,8 +44,7 @@ class AgentNames:
         by_key, names = cls.of(records.values()), cls()
         for name, record in records.items():
             key = record.agent.key
-            short = by_key(key) + name.removeprefix(key) if name.startswith(key) else name
-            names._shown[name] = name if short in records else short
+            names._shown[name] = name.replace(key, by_key(key), 1)
         return names
 
     def __call__(self, stored: str) -> str:

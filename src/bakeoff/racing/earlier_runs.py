@@ -64,10 +64,11 @@ def records_by_name(records: Sequence[TrialRecord]) -> dict[str, TrialRecord]:
     """
     levels = Counter(name for name, _ in {(each.agent.name, each.agent.key) for each in records})
     repeats = Counter(record.agent.key for record in records)
+    keyed = {record.agent.key for record in records if levels[record.agent.name] > 1}
 
     def name_of(record: TrialRecord) -> str:
         agent = record.agent
-        name = agent.name if levels[agent.name] == 1 else agent.key
+        name = agent.name if levels[agent.name] == 1 and agent.name not in keyed else agent.key
         return name if repeats[agent.key] == record.repeat == 1 else f"{name}#{record.repeat}"
 
     return {name_of(record): record for record in records}

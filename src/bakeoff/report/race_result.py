@@ -166,6 +166,7 @@ class ApplyResult(Result):
 @dataclass(frozen=True, kw_only=True)
 class UndoResult(Result):
     undone: AppliedPatch
+    names: AgentNames = field(default_factory=AgentNames, compare=False)
 
     def _own_keys(self) -> dict[str, Any]:
         patch = self.undone

@@ -1,8 +1,12 @@
 """`undo`: take back the last `apply`, whole or not at all."""
 
 import shlex
+import sqlite3
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.errors import BakeoffError
 from bakeoff.core.observer import Observer
 from bakeoff.core.text import format_paths
@@ -16,7 +20,9 @@ from bakeoff.racing.applying.plan import file_at, in_the_way
 from bakeoff.racing.applying.record import record_applied
 from bakeoff.racing.applying.recovery import run_to_end, transaction_lock
 from bakeoff.racing.applying.transaction import Ending, carry_out
+from bakeoff.racing.earlier_runs import records_by_name, split_writers
 from bakeoff.report.race_result import UndoResult
+from bakeoff.storage.ledger import Ledger
 
 
 async def undo(options: Options, observer: Observer) -> UndoResult:
@@ -29,7 +35,17 @@ async def undo(options: Options, observer: Observer) -> UndoResult:
         if not ending or ending.finished == (ending.intent.action == "apply"):
             ending = await run_to_end(lambda: undo_last(journal), observer)
     assert ending
-    return UndoResult("undo", id=ending.intent.run, undone=ending.patch)
+    names = _names_in(repository / ".bakeoff", ending.intent.run)
+    return UndoResult("undo", id=ending.intent.run, undone=ending.patch, names=names)
+
+
+def _names_in(root: Path, run_id: str) -> AgentNames:
+    """Return the shown names of a race's candidates. An undo works without the ledger too."""
+    with suppress(BakeoffError, OSError, sqlite3.Error):
+        if Ledger.exists(root):
+            with Ledger(root, read_only=True) as ledger:
+                return AgentNames.of_race(records_by_name(split_writers(ledger.records(run_id))[0]))
+    return AgentNames()
 
 
 def undo_last(journal: Journal) -> Ending:
