@@ -138,3 +138,18 @@ def test_an_effect_or_a_data_file_must_be_mentioned(check, body, said, reason):
     [problem] = check(instruction, OLD, solution, tests).problems
     assert reason in problem
     assert not check(f"{instruction} {said}", OLD, solution, tests).problems
+
+
+def test_a_signature_with_generics_on_several_lines_is_whole(check):
+    source = "export function title<\n  T extends string,\n>(text: T): T {\n  return up(text);\n}\n"
+    test = 'it("is upper case", () => {\n  expect(title(word)).toBe(upper);\n});\n'
+    additions = check(CLEAR, {"a.ts": ""}, {"a.ts": source}, {"a.test.ts": test}).additions
+    assert "T extends string, >(text: T): T`" in additions
+
+
+def test_a_go_import_is_no_expected_text(check):
+    imports = 'package a\nimport (\n\t"math"\n)\n'
+    old = {"a.go": "package a\nfunc Box() int {\n\treturn 0\n}\n"}
+    new = {"a.go": imports + "func Box() int {\n\treturn math.MaxInt\n}\n"}
+    test = imports + "func TestBox(t *testing.T) {\n\tcheck(Box() == math.MaxInt)\n}\n"
+    assert not check(CLEAR, old, new, {"a_test.go": test}).additions

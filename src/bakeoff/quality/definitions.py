@@ -118,9 +118,9 @@ def _signature(lines: Sequence[Line]) -> str:
     masked = re.sub(r"""'[^'\w\s]+'|"[^"\n]*["]""", lambda string: "_" * len(string[0]), text)
     for mark in re.finditer(r"\(" if is_constant else marks, masked):
         depth += (mark[0] in "([") - (mark[0] in ")]")
-        in_generics = mark[0] == "=" and text.count("<", 0, mark.start()) > len(
-            re.findall(r"(?<!-)>", text[: mark.start()])
-        )
+        head = masked[: mark.start()]
+        opened, closed = re.findall(r"(?<=\w)<", head), re.findall(r"(?<![-=])>", head)
+        in_generics = mark[0] in "=\n" and len(opened) > len(closed) and "operator" not in head
         if is_constant or (depth <= 0 and mark[0] not in ")]" and not in_generics):
             text = text[: mark.start()]
             break

@@ -139,7 +139,11 @@ def _numbers(texts: Iterable[str]) -> set[float]:
 
 
 def _strings(lines: Iterable[Line]) -> list[str]:
-    return [text for line in lines if not IMPORT.match(line.code) for text in line.strings]
+    return [text for line in lines if not _is_import(line) for text in line.strings]
+
+
+def _is_import(line: Line) -> bool:
+    return bool(IMPORT.match(line.code) or (line.parent and line.parent.code == "import ("))
 
 
 def _unescaped(text: str) -> str:

@@ -20,7 +20,7 @@ _FILLER = stems("""
     test spec case coverage doc document documentation readme changelog comment typo lint format
     style review feedback address code function method class logic behavior behaviour problem
     various several misc initial basic simple simplify edge regression cve ghsa
-    release prep commit unit clarification
+    release prep commit unit clarification formatting
 """)
 _CODE_WORD = re.compile(r"`[^`\s]*`|https?://\S+|@?[\w.]*(?:_|\w\.\w|[a-z][A-Z])[\w.]*|\w+\(\)")
 _FEATURE = re.compile(
