@@ -14,7 +14,8 @@ from bakeoff.engine.project import Project
 from bakeoff.engine.run import Run, unfinished_error
 from bakeoff.racing.documents import DOCUMENT_FILES, read_document
 from bakeoff.racing.earlier_runs import records_by_name, split_writers
-from bakeoff.report.race import page_path, write_page
+from bakeoff.racing.page import write_race_page
+from bakeoff.report.race_history import page_path
 from bakeoff.report.race_result import RaceResult, Submission
 from bakeoff.storage.ledger import TrialFolder
 
@@ -103,5 +104,5 @@ async def finish_run(project: Project, run: Run, *, stopped_early: bool = False)
         made_from=RunDetails.of(run.record).made_from,
     )
     run.finish(result)
-    await asyncio.to_thread(write_page, run.record, result)
+    await write_race_page(project, run.record, result)
     return result

@@ -30,9 +30,10 @@ from bakeoff.racing.earlier_runs import (
 )
 from bakeoff.racing.evidence import RaceEvidence, collect_evidence
 from bakeoff.racing.judges import Hearing, ask_judges, rubric_for
+from bakeoff.racing.page import write_race_page
 from bakeoff.racing.repository import open_repository
 from bakeoff.racing.submissions import read_race
-from bakeoff.report.race import page_path, write_page
+from bakeoff.report.race_history import page_path
 from bakeoff.report.race_result import RaceResult, VerificationReport
 from bakeoff.storage.ledger import find_run
 from bakeoff.verify.ranking import Decision, Entrant
@@ -113,7 +114,7 @@ async def pick_winner(
         run.note(**result.extra)
         _record_winner(project, earlier.run.id, run.id, replace(report, decision=decision))
         run.finish(result)
-    await asyncio.to_thread(write_page, earlier.run, result, evidence.verdicts)
+    await write_race_page(project, earlier.run, result, evidence)
     return result
 
 

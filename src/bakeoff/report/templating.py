@@ -16,14 +16,18 @@ if TYPE_CHECKING:
 _FOLDER = Path(__file__).with_name("templates")
 
 
-def render(template: str, /, scripts: Sequence[str] = (), **values: object) -> str:
-    """Render a template that extends base.html, with these scripts after the common ones.
+def render(
+    template: str, /, scripts: Sequence[str] = (), styles: Sequence[str] = (), **values: object
+) -> str:
+    """Render a template that extends base.html, with these files after the common ones.
 
     The page's content security policy names the scripts' hash, so no other inline script runs.
     """
-    script = "\n".join(map(_asset, ("base.js", "patch.js", "trial.js", "trial_panel.js", *scripts)))
+    script = "\n".join(
+        map(_asset, ("base.js", "patch.js", "diff.js", "trial.js", "trial_panel.js", *scripts))
+    )
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    style = _asset("style.css") + _asset("trial.css")
+    style = "".join(map(_asset, ("style.css", "trial.css", "diff.css", *styles)))
     page = _environment().get_template(template)
     return page.render(values, style=style, script=script, script_digest=digest, version=VERSION)
 

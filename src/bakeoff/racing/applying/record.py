@@ -1,4 +1,4 @@
-"""Noting in the ledger which of a race's patches is applied."""
+"""Noting in the ledger, and on the race's page, which of a race's patches is applied."""
 
 import sqlite3
 import time
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bakeoff.core.details import AppliedPatch
 from bakeoff.core.errors import BakeoffError
+from bakeoff.report.race_history import rounds_of, update_history
 from bakeoff.storage.ledger import Ledger, find_run
 
 
@@ -24,3 +25,4 @@ def record_applied(repository: Path, run_id: str, applied: AppliedPatch | None) 
                 run = find_run(ledger, run_id)
                 value = applied and {**applied.to_json(), "time": time.time()}
                 ledger.save_run(replace(run, details={**run.details, "applied": value}))
+                update_history(root, rounds_of(ledger.runs("run"), run.id))

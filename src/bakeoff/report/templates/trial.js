@@ -1,6 +1,7 @@
 // The views of one trial: its facts, checks, diff, transcript and task. trial_panel.js shows them.
 
-const MAX_DIFF_LINES = 5000;
+// A race judges its trials together, so their own files have no verdict. race.js fills this in, by trial id.
+const raceTrials = new Map();
 
 /** Remove terminal escape codes, and replace control and bidirectional characters, like core.text.printable. */
 function plain(text) {
@@ -32,38 +33,30 @@ function reply(label, text) {
   return el("details", { class: "card block reply prose", open: "" }, el("summary", {}, label), shown);
 }
 
-function checksView({ verdict, message, hint, exit_status, refused_hosts }) {
+function checksView({ id, verdict, message, hint, exit_status, refused_hosts }) {
   const check = ({ name, passed, message }) =>
     el("div", { class: "check" },
       el("span", { class: `mark ${passed ? "solved" : "failed"}`, role: "img", "aria-label": passed ? "passed" : "failed" }),
       el("div", {}, plain(name), message && el("pre", {}, plain(message))));
+  const inRace = raceTrials.get(id);
   const hinted = (text, hint) => (hint ? `${text}\nHint: ${hint}` : text);
   const ending = exit_status === "Submitted" ? "The agent's summary" : "Why the agent stopped";
   const cut = verdict.total > verdict.checks.length ? ` The first ${verdict.checks.length} are shown.` : "";
   return [
     verdict.message && block("Verdict", hinted(verdict.message, verdict.hint), "prose"),
-    note(verdict.total ? `${verdict.passed} of ${verdict.total} checks passed.${cut}` : "There are no named checks."),
-    verdict.total && el("div", { class: "card" }, verdict.checks.map(check)),
-    message && block(ending, hinted(message, hint), "prose"),
+    ...(inRace?.evidence() ?? [
+      note(verdict.total ? `${verdict.passed} of ${verdict.total} checks passed.${cut}` : "There are no named checks."),
+      verdict.total && el("div", { class: "card" }, verdict.checks.map(check)),
+    ]),
+    message && !(inRace && exit_status === "Submitted") && block(ending, hinted(message, hint), "prose"),
     refused_hosts.length && block("Hosts that the sandbox refused", refused_hosts.join("\n")),
     verdict.log && block("The verifier's output", verdict.log, "output", !verdict.total),
   ];
 }
 
-function diffView({ diff }) {
-  if (!diff) return [note("There is no change to show.")];
-  const lines = plain(diff).replace(/\n$/, "").split("\n");
-  let inHunk = false;
-  const line = (text) => {
-    if (text.startsWith("diff ") || text.startsWith("@@")) inHunk = text[0] === "@";
-    const header = text.startsWith("diff ") ? "file" : "hunk";
-    const kind = inHunk ? { "+": "add", "-": "del", "@": "hunk" }[text[0]] : header;
-    return el("span", { class: kind }, `${text}\n`);
-  };
-  return [
-    el("pre", { class: "card diff" }, lines.slice(0, MAX_DIFF_LINES).map(line)),
-    lines.length > MAX_DIFF_LINES && note("The rest is in diff.patch."),
-  ];
+function diffView({ id, diff }) {
+  const files = raceTrials.get(id)?.files ?? parsePatch(diff ?? "");
+  return [files.size ? drawPatches([{ files }]) : note("There is no change to show.")];
 }
 
 function transcriptView({ events }) {
@@ -126,7 +119,7 @@ function facts(trial) {
   const { cost_usd: cost, prompt_tokens: sent, completion_tokens: received } = trial;
   const number = (value) => value?.toLocaleString("en") ?? "unknown";
   const shown = {
-    Result: trial.solved ? "solved" : trial.solved === false ? "unsolved" : "left out",
+    Result: raceTrials.get(trial.id)?.result ?? (trial.solved ? "solved" : trial.solved === false ? "unsolved" : "left out"),
     Score: trial.verification_score == null ? null : `${+trial.verification_score.toFixed(1)}%`,
     Exit: trial.exit_status,
     "Caused by": ERROR_OWNERS[trial.failure_owner],
