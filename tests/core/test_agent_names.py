@@ -5,8 +5,7 @@ from itertools import combinations
 from support.results import results
 
 from bakeoff.core.agent import AgentSpec
-from bakeoff.core.agent_names import AgentNames
-from bakeoff.racing.earlier_runs import records_by_name
+from bakeoff.core.agent_names import AgentNames, records_by_name
 
 PLAIN, HIGH = AgentSpec("x", "command"), AgentSpec("x", "command", reasoning="high")
 LOOKALIKES = [AgentSpec(name, "command") for name in ("x-none", "x-high", "x-high-none")]

@@ -4,13 +4,13 @@ import base64
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from bakeoff.config import find_repository
-from bakeoff.core.agent_names import AgentNames
+from bakeoff.core.agent_names import AgentNames, records_by_name
 from bakeoff.core.codec import encode, event_json
 from bakeoff.core.details import Placing, RunDetails
 from bakeoff.core.errors import BakeoffError, UsageError, did_you_mean
@@ -42,19 +42,30 @@ class Found:
 
     def named(self, agent: str | None) -> list[TrialRecord]:
         """Return an agent's trials. If it raced and had another job, return only the race's."""
-        name, _, repeat = (agent or "").rpartition("#")
-        records = self._with_name(agent or "") or [
-            record for record in self._with_name(name) if str(record.repeat) == repeat
-        ]
-        racers = (record for record in records if record.id not in self.judges)
         is_race = self.run.command != "bench"
-        return [each for each in racers if not (is_race and each.task == TEST_WRITING)] or records
+        racers = [
+            record
+            for record in self.records
+            if record.id not in self.judges and not (is_race and record.task == TEST_WRITING)
+        ]
+        name, _, repeat = (agent or "").rpartition("#")
+        for among in (racers, self.records):
+            if records := self._with_name(agent or "", among) or [
+                record for record in self._with_name(name, among) if str(record.repeat) == repeat
+            ]:
+                break
+        return records
 
-    def _with_name(self, typed: str) -> list[TrialRecord]:
-        """Return the trials of the agent with this shown name or key, or else of all its levels."""
-        if key := AgentNames.of(self.records).find(typed):
-            return [record for record in self.records if record.agent.key == key]
-        return [record for record in self.records if record.agent.name == typed]
+    def _with_name(self, typed: str, among: list[TrialRecord]) -> list[TrialRecord]:
+        """Return the trials of the agent with this shown name or key, or else of all its levels.
+
+        In a benchmark a name always stands for all levels, as it does for `report`.
+        """
+        all_levels = [record for record in among if record.agent.name == typed]
+        key = AgentNames.of(among).find(typed)
+        if not key or (all_levels and self.run.command == "bench"):
+            return all_levels
+        return [record for record in among if record.agent.key == key]
 
     def one(self) -> TrialRecord:
         """Return the winner's trial or the only trial. Raise `UsageError` if there is neither."""
@@ -100,6 +111,8 @@ class RunOverview:
     cost_usd: float | None
     root: Path
     cost_estimated: bool = False
+    names: AgentNames = field(default_factory=AgentNames, compare=False)
+    """The shown names of its candidates."""
 
     @property
     def cost_text(self) -> str:
@@ -311,7 +324,12 @@ def of_agent(found: Found, agent: str) -> Found:
 def _describe(ledger: Ledger, run: RunRecord) -> RunOverview:
     spent = UNKNOWN_USAGE if run.command == "interactive" else ledger.spend(run.id)
     details, trials = RunDetails.of(run), ledger.count(run.id)
-    return RunOverview(run, details, trials, spent.cost_usd, ledger.root, spent.is_estimated)
+    names = AgentNames()
+    if run.command != "bench" and "-none" in str(run.details):  # else `list` reads no trials
+        records = ledger.records(_source_run_id(run))
+        racers = [record for record in records if record.task != TEST_WRITING]
+        names = AgentNames.of_race(records_by_name(racers))
+    return RunOverview(run, details, trials, spent.cost_usd, ledger.root, spent.is_estimated, names)
 
 
 def _timestamp(seconds: float) -> str:

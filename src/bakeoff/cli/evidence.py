@@ -14,7 +14,6 @@ from bakeoff.report.race import EVIDENCE_MEANINGS
 
 _MAX_SHOWN = 5
 _MESSAGE_LINES = 4
-_AS_STORED = AgentNames()
 
 
 def print_evidence(console: Console, evidence: Evidence) -> None:
@@ -25,7 +24,7 @@ def print_evidence(console: Console, evidence: Evidence) -> None:
 def print_failures(
     console: Console,
     placings: Sequence[Placing],
-    names: AgentNames = _AS_STORED,
+    names: AgentNames,
     *,
     whole: bool = False,
 ) -> None:
@@ -46,7 +45,7 @@ def print_failures(
 def print_disputes(
     console: Console,
     disputes: Sequence[Dispute],
-    names: AgentNames = _AS_STORED,
+    names: AgentNames,
     *,
     whole: bool = False,
 ) -> None:

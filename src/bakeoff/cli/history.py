@@ -57,8 +57,8 @@ def print_found(console: Console, found: Found, result: ShowResult) -> None:
         _print_run(console, found, result)
     names = {placing.agent for placing in result.placings}
     disputes = [each for each in result.run.details.disputes if names.intersection(each.failed)]
-    print_failures(console, result.placings, whole=found.is_trial)
-    print_disputes(console, disputes, whole=found.is_trial)
+    print_failures(console, result.placings, result.run.names, whole=found.is_trial)
+    print_disputes(console, disputes, result.run.names, whole=found.is_trial)
     for artifact in result.artifacts:
         print_whole(console, "Report: ", near(artifact.path))
 
@@ -134,12 +134,12 @@ def _section(event: Event) -> tuple[str, str] | None:
 def _about(run: RunOverview) -> str:
     """Return a run's title or else its number of trials, followed by its winner."""
     about = one_line(run.details.title or "", 40) or count(run.trials, "trial")
-    return f"{about}; {run.details.winner} won" if run.details.winner else about
+    return f"{about}; {run.names(run.details.winner)} won" if run.details.winner else about
 
 
 def _print_run(console: Console, found: Found, result: ShowResult) -> None:
     run, details = result.run.record, result.run.details
-    shown = AgentNames.of(found.records).in_text
+    shown = result.run.names.in_text
     console.print(Text(f"{run.command} {run.id}: {run.status}", "bold"))
     _print_facts(
         console,

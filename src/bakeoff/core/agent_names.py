@@ -6,7 +6,7 @@ formats keep the key. People see it without that suffix.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -75,6 +75,23 @@ class AgentNames:
         return re.compile(
             rf"(?<![\w./-])(?:{'|'.join(map(re.escape, longest_first))})(?![\w/@-]|\.\w)"
         )
+
+
+def records_by_name(records: "Sequence[TrialRecord]") -> "dict[str, TrialRecord]":
+    """Index trials by agent name.
+
+    The reasoning level is added where two agents share a name, and `#N` where one is repeated.
+    """
+    levels = Counter(name for name, _ in {(each.agent.name, each.agent.key) for each in records})
+    repeats = Counter(record.agent.key for record in records)
+    keyed = {record.agent.key for record in records if levels[record.agent.name] > 1}
+
+    def name_of(record: "TrialRecord") -> str:
+        agent = record.agent
+        name = agent.name if levels[agent.name] == 1 and agent.name not in keyed else agent.key
+        return name if repeats[agent.key] == record.repeat == 1 else f"{name}#{record.repeat}"
+
+    return {name_of(record): record for record in records}
 
 
 def shown_name(spec: AgentSpec) -> str:

@@ -1,11 +1,11 @@
 """Load the earlier run that a command such as `verify`, `apply` or `revise` works on."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from bakeoff.core.agent_names import records_by_name
 from bakeoff.core.details import RunDetails, RunRef
 from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.core.records import TEST_WRITING, RunRecord, TrialRecord
@@ -55,23 +55,6 @@ class EarlierRun:
         """The details for a run that builds on this one: the same title, and a link back."""
         inherited = self.details.model_dump(include={"title", "scripted"}, exclude_unset=True)
         return RunDetails(**inherited, made_from=RunRef(self.run.command, self.run.id))
-
-
-def records_by_name(records: Sequence[TrialRecord]) -> dict[str, TrialRecord]:
-    """Index trials by agent name.
-
-    The reasoning level is added where two agents share a name, and `#N` where one is repeated.
-    """
-    levels = Counter(name for name, _ in {(each.agent.name, each.agent.key) for each in records})
-    repeats = Counter(record.agent.key for record in records)
-    keyed = {record.agent.key for record in records if levels[record.agent.name] > 1}
-
-    def name_of(record: TrialRecord) -> str:
-        agent = record.agent
-        name = agent.name if levels[agent.name] == 1 and agent.name not in keyed else agent.key
-        return name if repeats[agent.key] == record.repeat == 1 else f"{name}#{record.repeat}"
-
-    return {name_of(record): record for record in records}
 
 
 def split_writers(records: Sequence[TrialRecord]) -> tuple[list[TrialRecord], list[TrialRecord]]:

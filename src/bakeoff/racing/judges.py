@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from bakeoff.config import SETTINGS_NAME, Settings
 from bakeoff.core.agent import VENDORS, AgentSpec
+from bakeoff.core.agent_names import records_by_name
 from bakeoff.core.details import Dispute, Judgement, RunDetails
 from bakeoff.core.files import MAX_INSTRUCTION_BYTES, read_text
 from bakeoff.core.outcomes import Verdict
@@ -23,7 +24,6 @@ from bakeoff.engine.project import Project
 from bakeoff.engine.run import Run
 from bakeoff.engine.runtime import Runtime
 from bakeoff.racing.documents import DocumentJob
-from bakeoff.racing.earlier_runs import records_by_name
 from bakeoff.racing.evidence import RaceEvidence
 from bakeoff.racing.submissions import read_submissions
 from bakeoff.report.race_result import Submission

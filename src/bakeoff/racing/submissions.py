@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
+from bakeoff.core.agent_names import AgentNames, records_by_name
 from bakeoff.core.details import RunDetails
 from bakeoff.core.errors import BakeoffError
 from bakeoff.core.files import write_atomic
@@ -13,7 +14,7 @@ from bakeoff.core.text import one_line
 from bakeoff.engine.project import Project
 from bakeoff.engine.run import Run, unfinished_error
 from bakeoff.racing.documents import DOCUMENT_FILES, read_document
-from bakeoff.racing.earlier_runs import records_by_name, split_writers
+from bakeoff.racing.earlier_runs import split_writers
 from bakeoff.racing.page import write_race_page
 from bakeoff.report.race_history import page_path
 from bakeoff.report.race_result import RaceResult, Submission
@@ -84,7 +85,8 @@ async def finish_run(project: Project, run: Run, *, stopped_early: bool = False)
         if unfinished:
             hint = f"{hint}; then {resume}" if errored else resume
         detail = "\n".join(f"{submission.name} {submission.problem}" for submission in submissions)
-        error = BakeoffError("no agent succeeded", hint, detail)
+        names = AgentNames.of_race({each.name: each.record for each in submissions})
+        error = BakeoffError("no agent succeeded", hint, detail).shown_by(names.in_text)
     elif not stopped_early and (unfinished_reason := unfinished_error(records)):
         project.observer.warning(f"{one_line(unfinished_reason.message, 400)}; {resume}")
     artifacts = [

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from bakeoff.core.agent_names import AgentNames
+from bakeoff.core.agent_names import AgentNames, records_by_name
 from bakeoff.core.errors import BakeoffError
 from bakeoff.core.observer import Observer
 from bakeoff.core.text import format_paths
@@ -20,7 +20,7 @@ from bakeoff.racing.applying.plan import file_at, in_the_way
 from bakeoff.racing.applying.record import record_applied
 from bakeoff.racing.applying.recovery import run_to_end, transaction_lock
 from bakeoff.racing.applying.transaction import Ending, carry_out
-from bakeoff.racing.earlier_runs import records_by_name, split_writers
+from bakeoff.racing.earlier_runs import split_writers
 from bakeoff.report.race_result import UndoResult
 from bakeoff.storage.ledger import Ledger
 
