@@ -1,5 +1,6 @@
 """The live panel, `watch`, `stop` and `show --diff`, on runs that are still going."""
 
+import asyncio
 import os
 import re
 import signal
@@ -18,7 +19,9 @@ from support.vendors import keyed, make_path
 import bakeoff as api
 from bakeoff.core.activity import describe_call
 from bakeoff.core.events import ToolCall
+from bakeoff.core.observer import Observer
 from bakeoff.core.text import printable
+from bakeoff.mcp.tools import TOOLS
 from bakeoff.scripted import ScriptedServer, steps
 from bakeoff.storage import Store
 from bakeoff.storage.readers import LiveReader
@@ -31,6 +34,10 @@ def workspace_with(name):
     """The host's folder of the running workspace in which an agent has written this file."""
     pattern = f".cache/bakeoff/scratch/trials/*/workspace/{name}"
     return wait_until(lambda: next(Path.home().glob(pattern), None)).parent
+
+
+def tool(name, **arguments):
+    return asyncio.run(TOOLS[name].call(arguments, Observer())).extra
 
 
 def on_terminal(*arguments, expect=0):
@@ -148,7 +155,9 @@ def test_a_cascade_skips_a_stopped_repeat_and_a_watch_ends_when_the_run_is_kille
         workspace_with("a1")
         watching = start("watch")
         assert watching.stdout.readline().startswith("Watching run")
-        assert api.stop("last", agent="a#2").extra == {"stopped": 0, "cancelled": 1}
+        (activity,) = tool("watch")["activity"].values()
+        assert activity["doing"] == "$ touch a$BAKEOFF_REPEAT; sleep 300"
+        assert tool("stop", id="last", agent="a#2") == {"stopped": 0, "cancelled": 1}
         assert api.stop("last", agent="a#1").extra == {"stopped": 1, "cancelled": 0}
         workspace_with("b")
     finally:
