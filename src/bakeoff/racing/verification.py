@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from bakeoff.config import SETTINGS_NAME
 from bakeoff.core.agent import AgentSpec
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.details import Judgement, Placing, RunDetails, RunRef
 from bakeoff.core.errors import BakeoffError
 from bakeoff.core.observer import Observer
@@ -220,4 +221,5 @@ def _no_winner_error(
         hints += [f"have the agents try again with `bakeoff revise --run {run_id}`"]
     if is_race and has_choice:
         hints += [f"pick one yourself with `bakeoff apply --run {run_id} --agent NAME`"]
-    return BakeoffError(f"nobody won: {decision.reason}", ", or ".join(hints))
+    error = BakeoffError(f"nobody won: {decision.reason}", ", or ".join(hints))
+    return error.shown_by(AgentNames.of_race(earlier.records).in_text)

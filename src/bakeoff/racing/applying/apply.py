@@ -84,7 +84,9 @@ def _chosen(earlier: EarlierRun, names: AgentNames, agent: str | None, pick: str
         if details.winner:
             return details.winner
         if details.verified_by:
-            raise BakeoffError(f"nobody won the run {run_id}: {details.reason}", pick)
+            raise BakeoffError(f"nobody won the run {run_id}: {details.reason}", pick).shown_by(
+                names.in_text
+            )
         hint = f"run `bakeoff verify --run {run_id}`, or {pick}"
         raise BakeoffError(f"the run {run_id} has no winner yet", hint)
     if found := names.find(agent):
