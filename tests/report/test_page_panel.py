@@ -1,14 +1,18 @@
 """The addresses of trials in report.html, and what the page remembers and shows on a phone."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 from support.answers import SOLVE, suite
 from support.browser import opened
 from support.command import bakeoff
+from support.files import write
 from support.offline import offline
 from support.results import results
 
 from bakeoff.report import write_report
+from bakeoff.storage.ledger.detail import write_detail
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)
@@ -90,3 +94,17 @@ def test_a_phone_shows_the_cost_and_cues_the_rest_and_the_theme_needs_no_storage
         page.click("#theme")
         page.reload()
         expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+
+
+@offline
+def test_the_arguments_of_a_tool_call_keep_their_line_breaks(tmp_path):
+    (record,) = results("a", "0")
+    arguments = json.dumps({"timeout": 5, "cmd": 'echo "a"\nls', "content": "x\ny"})
+    calls = [{"id": "1", "name": "exec_command", "arguments": arguments}]
+    event = {"type": "replied", "text": "", "calls": calls}
+    write(tmp_path / record.dir, {"events.jsonl": json.dumps(event)})
+    write_detail(tmp_path, record)
+    write_report(tmp_path, [record], [])
+    with opened(tmp_path / "report.html") as page:
+        page.goto(f"{page.url}#trial={record.dir}&tab=transcript")
+        assert page.inner_text(".reply pre") == 'echo "a"\nls\n\ntimeout: 5\ncontent:\nx\ny'

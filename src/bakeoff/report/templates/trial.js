@@ -48,7 +48,7 @@ function checksView({ id, verdict, message, hint, exit_status, refused_hosts }) 
       note(verdict.total ? `${verdict.passed} of ${verdict.total} checks passed.${cut}` : "There are no named checks."),
       verdict.total && el("div", { class: "card" }, verdict.checks.map(check)),
     ]),
-    message && !(inRace && exit_status === "Submitted") && block(ending, hinted(message, hint), "prose"),
+    message && !(inRace && exit_status === "Submitted") && reply(ending, hinted(message, hint)),
     refused_hosts.length && block("Hosts that the sandbox refused", refused_hosts.join("\n")),
     verdict.log && block("The verifier's output", verdict.log, "output", !verdict.total),
   ];
@@ -59,15 +59,27 @@ function diffView({ id, diff }) {
   return [files.size ? drawPatches([{ files }]) : note("There is no change to show.")];
 }
 
+/** Return a tool call's JSON arguments with their real line breaks: the command first, then each other one by name. */
+function readableArguments(text) {
+  const parsed = parseJson(text);
+  if (parsed?.constructor !== Object) return text;
+  const commands = [];
+  const others = [];
+  for (const [name, value] of Object.entries(parsed)) {
+    if (typeof value !== "string") others.push(`${name}: ${JSON.stringify(value)}`);
+    else if (name === "command" || name === "cmd") commands.push(value);
+    else others.push(`${name}:${value.includes("\n") ? "\n" : " "}${value}`);
+  }
+  return [commands.join("\n"), others.join("\n")].filter(Boolean).join("\n\n") || text;
+}
+
 function transcriptView({ events }) {
   let step = 0;
   let lastReply = "";
   const called = new Set();
   const call = ({ id, name, arguments: text }) => {
     called.add(id);
-    const { command, ...rest } = parseJson(text) ?? {};
-    const simple = typeof command === "string" && !Object.keys(rest).length;
-    return block(`Step ${step} · ${name}`, simple ? command : text, "reply");
+    return block(`Step ${step} · ${name}`, readableArguments(text), "reply");
   };
   const views = {
     started: (e) => {
