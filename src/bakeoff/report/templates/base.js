@@ -28,12 +28,13 @@ function savedTheme() {
   }
 }
 
+/** Save the theme for other tabs, and in the window's name, which survives a reload without storage. */
 function saveTheme(theme) {
+  window.name = `${THEME_KEY}=${theme}`;
   try {
     localStorage.setItem(THEME_KEY, theme);
   } catch {
-    // The browser refuses storage, but a window's name also survives a reload.
-    window.name = `${THEME_KEY}=${theme}`;
+    // The browser refuses storage.
   }
 }
 
