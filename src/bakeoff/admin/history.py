@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,13 @@ class Found:
     judges: frozenset[str] = frozenset()
     """The ids of a verification's own trials."""
 
-    def named(self, agent: str | None) -> list[TrialRecord]:
-        """Return an agent's trials. If it raced and had another job, return only the race's."""
+    def named(self, agent: str | None, *, all_levels: bool = False) -> list[TrialRecord]:
+        """Return an agent's trials. If it raced and had another job, return only the race's.
+
+        With `all_levels`, and always in a benchmark, a name stands for all its reasoning levels.
+        """
         is_race = self.run.command != "bench"
+        with_name = partial(_with_name, all_levels=all_levels or not is_race)
         racers = [
             record
             for record in self.records
@@ -50,22 +55,11 @@ class Found:
         ]
         name, _, repeat = (agent or "").rpartition("#")
         for among in (racers, self.records):
-            if records := self._with_name(agent or "", among) or [
-                record for record in self._with_name(name, among) if str(record.repeat) == repeat
+            if records := with_name(agent or "", among) or [
+                record for record in with_name(name, among) if str(record.repeat) == repeat
             ]:
                 break
         return records
-
-    def _with_name(self, typed: str, among: list[TrialRecord]) -> list[TrialRecord]:
-        """Return the trials of the agent with this shown name or key, or else of all its levels.
-
-        In a benchmark a name always stands for all levels, as it does for `report`.
-        """
-        all_levels = [record for record in among if record.agent.name == typed]
-        key = AgentNames.of(among).find(typed)
-        if not key or (all_levels and self.run.command == "bench"):
-            return all_levels
-        return [record for record in among if record.agent.key == key]
 
     def one(self) -> TrialRecord:
         """Return the winner's trial or the only trial. Raise `UsageError` if there is neither."""
@@ -231,6 +225,7 @@ def locate(
     commands: Sequence[str] = (),
     *,
     agent: str | None = None,
+    all_levels: bool = False,
     bench_root: Path | None = None,
 ) -> Found:
     """Find the run or trial for an id, a prefix or "last", searching every root."""
@@ -246,7 +241,7 @@ def locate(
         matches = sorted(matches, key=lambda found: found.run.started)[-1:]
     ids = [found.records[0].id if found.is_trial else found.run.id for found in matches]
     check_unique(ids, typed, " or ".join(commands) or "run or trial")
-    return of_agent(matches[0], agent) if agent else matches[0]
+    return of_agent(matches[0], agent, all_levels=all_levels) if agent else matches[0]
 
 
 def _matches(root: Path, typed: str, commands: Sequence[str]) -> list[Found]:
@@ -313,9 +308,18 @@ def _check_out(found: Found, folder: Path) -> None:
     store.extract(tree, folder)
 
 
-def of_agent(found: Found, agent: str) -> Found:
+def _with_name(typed: str, among: list[TrialRecord], *, all_levels: bool) -> list[TrialRecord]:
+    """Return the trials of the agent with this shown name or key, or else of all its levels."""
+    every_level = [record for record in among if record.agent.name == typed]
+    key = AgentNames.of(among).find(typed)
+    if not key or (every_level and all_levels):
+        return every_level
+    return [record for record in among if record.agent.key == key]
+
+
+def of_agent(found: Found, agent: str, *, all_levels: bool = False) -> Found:
     """Return only one agent's trials. Raise `UsageError` if the run has no such agent."""
-    if not (records := found.named(agent)):
+    if not (records := found.named(agent, all_levels=all_levels)):
         hint = did_you_mean(agent, {record.agent.name for record in found.records})
         raise UsageError(f'the run {found.run.id} has no agent "{agent}"', hint)
     return replace(found, records=records, is_trial=len(records) == 1)

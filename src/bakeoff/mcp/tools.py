@@ -174,8 +174,9 @@ async def _list(request: _ListArguments, _options: Options, _observer: Observer)
 
 
 async def _show(request: _ShowArguments, _options: Options, _observer: Observer) -> Result:
+    all_levels = not (request.diff or request.transcript)
     found = await asyncio.to_thread(
-        history.locate, Path.cwd(), request.id or "last", agent=request.agent
+        history.locate, Path.cwd(), request.id or "last", agent=request.agent, all_levels=all_levels
     )
     return await asyncio.to_thread(
         history.show, found, diff=request.diff, transcript=request.transcript

@@ -71,7 +71,11 @@ def show(request: ShowRequest, output: Output) -> None:
 
     diff, transcript, checkout = request.diff, request.transcript, request.checkout
     found = history.locate(
-        Path.cwd(), request.id, agent=request.agent, bench_root=request.bench_root
+        Path.cwd(),
+        request.id,
+        agent=request.agent,
+        all_levels=not (diff or transcript or checkout),
+        bench_root=request.bench_root,
     )
     result = history.show(found, diff=diff, transcript=transcript)
     if checkout:
