@@ -1,6 +1,7 @@
 """A race's page in Chromium. Each test has one race, and checks many things on it."""
 
 import asyncio
+import re
 import shlex
 import subprocess
 import sys
@@ -96,7 +97,9 @@ def check_file_list(page):
     rows = page.locator("#files tbody tr")
     expect(rows.first).to_contain_text("greetingchanged by 4 of 4")
     assert rows.first.locator("td").all_inner_texts() == ["+1 -1 A"] * 3 + ["+1 -1"]
-    assert rows.count() == 13
+    assert rows.count() == 12
+    moved = rows.filter(has_text="sub/notes").get_by_role("button")
+    expect(moved).to_have_text("renamed from sub/notes")
     expect(rows.filter(has_text="b_huge")).to_contain_text("+90,000")
 
 
@@ -166,8 +169,57 @@ def check_panels(page):
         page.keyboard.press("Escape")
         page.get_by_role("button", name=f"Transcript of {name}").click()
         expect(page.get_by_role("tabpanel")).to_contain_text(text)
+        if name == "judge (judge)":
+            shown = page.get_by_role("tabpanel").inner_text()
+            (alias,) = re.findall(r"(candidate-\d+) is best", shown)
+            assert re.search(rf'"ranking": \["{alias}"', shown)
     page.keyboard.press("Escape")
     expect(dialog).to_be_hidden()
+
+
+@offline
+def test_small_differences_between_patches_can_be_seen():
+    script = "echo true > run.sh; chmod +x old"
+    agents = {
+        "plain": f"{FIX}; {script}; seq 2000 > long; echo b >> sub/notes",
+        "other": f"{FIX}; {script}; chmod +x run.sh; seq 2000 | sed '9d; s/^1500$/x/' > long;"
+        r"sed -i 's/$/\r/' sub/notes; printf 'b\r\n' >> sub/notes",
+        "breaks": "rm greeting",
+    }
+    files = {"old": "old\n", "test_it.py": "def test_kept():\n    open('greeting').close()\n"}
+    files["test_it.py"] += "def test_other():\n    pass\n"
+    check = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q test_it.py"
+    make_repository(agents, {"tests": check}, files=files)
+    race = api.race(spec="change.md")
+    warning = "is not eligible: it "
+    assert f"breaks {warning}" in bakeoff("apply", "--run", race.id, "--agent", "breaks").stderr
+    with opened(page_of(race.id)) as page:
+        expect(page.locator("#applied")).to_contain_text(f"It {warning}")
+        broken = page.locator("#tests tbody tr", has_text="test_kept")
+        for label in ("plain: passed", "other: passed", "breaks: failed"):
+            expect(broken.get_by_label(label)).to_be_visible()
+
+        page.get_by_label("Left candidate").select_option(label="other (eligible)")
+        page.get_by_label("Right candidate").select_option(label="plain (winner)")
+        page.get_by_role("link", name="Files").click()
+        page.reload()
+        expect(page.locator("#comparison option:checked")).to_have_text(
+            ["other (eligible)", "plain (winner)"]
+        )
+        expect(page.locator("#files tr", has_text="run.sh").locator(".twin")).to_have_count(0)
+        assert "the same in both" not in fold(page, "run.sh").inner_text()
+        expect(fold(page, "run.sh")).to_contain_text("executable")
+        expect(fold(page, "old")).to_contain_text("the same in both")
+        notes = fold(page, "sub/notes")
+        expect(notes.locator("summary")).to_contain_text("LF to CRLF")
+        expect(notes.locator(".crlf.differs")).to_have_text(["+notes", "+b"])
+
+        for text in ("+9", "+x"):
+            page.get_by_role("button", name="Next difference").click()
+            expect(page.locator(".current")).to_have_text(text)
+            expect(page.locator(".current")).to_be_in_viewport()
+        expect(fold(page, "long").locator(".differs")).to_have_text(["+x", "+9", "+1500"])
+        expect(fold(page, "long").locator("summary")).to_be_in_viewport()
 
 
 @offline

@@ -15,7 +15,7 @@ from bakeoff.core.records import RunRecord
 from bakeoff.report import summarise
 from bakeoff.report.advice import percent
 from bakeoff.report.chart import cost_chart
-from bakeoff.report.tables import leaderboard
+from bakeoff.report.tables import leaderboard, pairs
 
 
 def figures(records):
@@ -231,6 +231,16 @@ def test_scripted_and_unfinished_runs_say_so():
 
 def test_a_rate_is_never_rounded_to_0_or_100_percent():
     assert [percent(r) for r in (0, 1e-4, 0.5, 0.9999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
+
+
+def test_the_notes_describe_the_line_and_the_test_that_are_shown():
+    summary = summarise(results("best", "11 11 11", 1) + results("dear", "00 00 00", 5))
+    assert not cost_chart(summary.agents).has_line
+    assert summary.pairs[0].p_value == 0.25
+    assert "sign test" in pairs(summary, 9).note
+    summary = summarise(results("best", "1 1", 5) + results("cheap", "1 0", 1))
+    assert cost_chart(summary.agents).has_line
+    assert "sign test" not in pairs(summary, 9).note
 
 
 def test_the_frontier_leaves_out_an_agent_that_costs_more_for_no_more():

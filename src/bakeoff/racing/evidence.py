@@ -9,7 +9,7 @@ from bakeoff.core.checks import is_static_check, without_static_checks
 from bakeoff.core.details import CheckFailure, Judgement
 from bakeoff.core.outcomes import Verdict
 from bakeoff.core.task import Task
-from bakeoff.core.testrun import TestId, TestRun
+from bakeoff.core.testrun import TestId, TestOutcome, TestRun
 from bakeoff.core.waiting import gather_by_key
 from bakeoff.engine.check_runner import CheckRunner
 from bakeoff.racing.checks import CandidateCheck, check_base
@@ -41,6 +41,8 @@ class RaceEvidence:
     """The test writers' tests that no candidate passes."""
     verdicts: Mapping[str, Mapping[str, Verdict]] = field(default_factory=dict)
     """The checks' verdicts with their logs, by candidate and then by check."""
+    passes: Mapping[str, Mapping[str, set[str]]] = field(default_factory=dict)
+    """The tests that the runners list as passed, by candidate and then by check."""
 
     @property
     def counted_checks(self) -> list[str]:
@@ -148,6 +150,7 @@ async def collect_evidence(
         sorted(flaky | _flaky_names(runner, commands)),
         tester.unmet,
         {name: dict(_verdicts(results)) for name, results in checks.items()},
+        {name: _passes(results) for name, results in checks.items()},
     )
 
 
@@ -242,6 +245,16 @@ def _flaky_names(runner: CheckRunner, commands: Mapping[str, str]) -> set[str]:
         for name, command in commands.items()
         for test in runner.flaky(command) & runner.ever_failed(command)
     }
+
+
+def _passes(checks: Mapping[str, CandidateCheck]) -> dict[str, set[str]]:
+    """Return each check's passed tests. The starting tree's version of a test has the last word."""
+    passes = {}
+    for name, check in checks.items():
+        tests = (*check.result.tests, *(check.restored.tests if check.restored else ()))
+        outcomes = {str(test.id): test.outcome for test in tests}
+        passes[name] = {test for test, outcome in outcomes.items() if outcome is TestOutcome.PASSED}
+    return passes
 
 
 def _verdicts(checks: Mapping[str, CandidateCheck]) -> Iterator[tuple[str, Verdict]]:

@@ -3,6 +3,7 @@
 import asyncio
 from pathlib import Path
 
+from bakeoff.core.details import RunDetails
 from bakeoff.core.records import RunRecord
 from bakeoff.engine.project import Project
 from bakeoff.racing.evidence import RaceEvidence
@@ -20,11 +21,15 @@ async def write_race_page(
 ) -> None:
     races = project.ledger.runs("run")
     verdicts, tests = (evidence.verdicts, evidence.tests) if evidence else ({}, ())
+    passes = evidence.passes if evidence else {}
+    verifying = (each for each in project.ledger.runs("verify") if each.id == result.id)
+    aliases = next((RunDetails.of(each).aliases for each in verifying), {})
 
     def write() -> None:
         generated = _generated_paths(project.repository, result)
         originals = _originals(project.store, result)
-        write_page(run, result, PageFacts(races, generated, originals, verdicts, tests))
+        facts = PageFacts(races, generated, originals, verdicts, tests, passes, aliases)
+        write_page(run, result, facts)
 
     await asyncio.to_thread(write)
 

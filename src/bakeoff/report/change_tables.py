@@ -8,6 +8,7 @@ from bakeoff.core.text import dollars, duration
 from bakeoff.report.advice import percent
 from bakeoff.report.changes import Difference, SpendChange
 from bakeoff.report.comparison import Comparison
+from bakeoff.report.pairs import Pair
 from bakeoff.report.table import ReportTable, gap_cell, p_cell
 
 
@@ -20,6 +21,16 @@ def comparison_tables(comparison: Comparison, limit: int | None = None) -> list[
         _flipped_tasks(found, names, limit),
     ]
     return [table for table in shown if table.rows]
+
+
+def floor_note(pairs: Sequence[Pair]) -> str:
+    """Return the sentence that a table needs if one of its p-values may not be the t test's own."""
+    if all(pair.test != "paired t" for pair in pairs):
+        return ""
+    return (
+        " The t test's p is raised to the sign test's least p-value,"
+        " or with unequal repeats to a shuffle test's, where that is larger."
+    )
 
 
 def solve_rate_table(title: str, changes: Sequence[Difference], names: AgentNames) -> ReportTable:
@@ -39,7 +50,7 @@ def solve_rate_table(title: str, changes: Sequence[Difference], names: AgentName
     note = (
         f"Points ± standard error, on shared tasks. p: {tests}, Holm-adjusted within this table. "
         "A limit in points holds with 95% confidence."
-    )
+    ) + floor_note([change.pair for change in changes])
     header = ("Agent", "Base", "New", "Gap", "Tasks", "p", "Finding")
     return ReportTable(title, note, header, rows, (0, 6))
 

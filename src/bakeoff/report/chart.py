@@ -32,6 +32,11 @@ class Chart(NamedTuple):
     def frontier(self) -> list[Point]:
         return sorted((point for point in self.points if point.frontier), key=lambda point: point.x)
 
+    @property
+    def has_line(self) -> bool:
+        """Whether the frontier has two different points to join."""
+        return len({point.x for point in self.frontier}) > 1
+
 
 def cost_chart(agents: Sequence[Standing]) -> Chart | None:
     """Return the chart, or None if there are too few agents or no spend to plot.

@@ -1,6 +1,6 @@
 """The grid of checks and deciding tests by candidate, on the race's page."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from bakeoff.core.outcomes import Verdict
@@ -11,6 +11,8 @@ _MAX_TESTS = 200
 _MAX_MESSAGE = 4000
 Verdicts = Mapping[str, Mapping[str, Verdict]]
 """Each check's verdict, by candidate and then by check."""
+Passes = Mapping[str, Mapping[str, Collection[str]]]
+"""The tests that are known to have passed, by candidate and then by check."""
 
 
 class Cell(NamedTuple):
@@ -67,7 +69,7 @@ def _output(verdict: Verdict | None) -> str:
 
 
 def deciding_rows(
-    report: VerificationReport, tests: Sequence[CountedTest]
+    report: VerificationReport, tests: Sequence[CountedTest], passes: Passes
 ) -> tuple[list[Row], int]:
     """Return the tests that some candidate fails or fixes, and how many more did not fit.
 
@@ -79,7 +81,7 @@ def deciding_rows(
         if (test.failed or test.fails_on_base)
         and (test.author or test.name not in report.base_checks)
     ]
-    rows += _other_failures(report, {row.name for row in rows})
+    rows += _other_failures(report, {row.name for row in rows}, passes)
     rows.sort(key=lambda row: len({cell.mark for cell in row.cells.values()}) < 2)
     return rows[:_MAX_TESTS], max(0, len(rows) - _MAX_TESTS)
 
@@ -91,7 +93,7 @@ def _counted_row(test: CountedTest) -> Row:
     return Row(test.name, origin, dict.fromkeys(test.passed, _PASSED) | failed)
 
 
-def _other_failures(report: VerificationReport, listed: set[str]) -> Iterator[Row]:
+def _other_failures(report: VerificationReport, listed: set[str], passes: Passes) -> Iterator[Row]:
     """Yield the rest of what fails in the checks, such as the tests that a candidate broke."""
     found: dict[tuple[str, str], dict[str, Cell]] = {}
     for name, placing in report.placings.items():
@@ -100,9 +102,11 @@ def _other_failures(report: VerificationReport, listed: set[str]) -> Iterator[Ro
                 cells = found.setdefault((failure.check, failure.test), {})
                 cells[name] = _failed(failure.message)
     for (check, test), cells in found.items():
-        # Only failures are recorded, and a rival may not even have the test.
+        # Some runners list only failures, and a rival may not even have the test.
         rivals = (name for name, placing in report.placings.items() if placing.checks.get(check))
-        yield Row(test, f"in the check {check}", dict.fromkeys(rivals, _NO_FAILURE) | cells)
+        passed = (name for name, by_check in passes.items() if test in by_check.get(check, ()))
+        others = dict.fromkeys(rivals, _NO_FAILURE) | dict.fromkeys(passed, _PASSED)
+        yield Row(test, f"in the check {check}", others | cells)
 
 
 def _failed(message: str) -> Cell:

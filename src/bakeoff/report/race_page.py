@@ -13,7 +13,7 @@ from bakeoff.core.outcomes import Status
 from bakeoff.core.records import TEST_WRITING, RunRecord, TrialRecord
 from bakeoff.report.page_patch import page_patch
 from bakeoff.report.race import EVIDENCE_MEANINGS, candidates_table, status_of
-from bakeoff.report.race_grid import Verdicts, check_rows, deciding_rows
+from bakeoff.report.race_grid import Passes, Verdicts, check_rows, deciding_rows
 from bakeoff.report.race_history import page_path, rounds_of, update_history
 from bakeoff.report.race_result import RaceResult, Submission
 from bakeoff.report.templating import render
@@ -33,6 +33,9 @@ class PageFacts:
     """The changed files' text in the starting tree, where it is known."""
     verdicts: Verdicts = field(default_factory=dict)
     tests: Sequence[CountedTest] = ()
+    passes: Passes = field(default_factory=dict)
+    aliases: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each judge, the candidates' names by the aliases that it saw."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def write_page(run: RunRecord, result: RaceResult, facts: PageFacts) -> None:
     candidates = {card.submission.record.id for card in cards}
     others = [record for record in result.records if record.id not in candidates]
     other_names = AgentNames.of(others)
-    tests, more_tests = deciding_rows(report, facts.tests) if report else ([], 0)
+    tests, more_tests = deciding_rows(report, facts.tests, facts.passes) if report else ([], 0)
     page = render(
         "race.html",
         scripts=["race.js"],
@@ -85,6 +88,7 @@ def write_page(run: RunRecord, result: RaceResult, facts: PageFacts) -> None:
         check_rows=check_rows(report, facts.verdicts) if report else [],
         test_rows=tests,
         more_tests=more_tests,
+        aliases=facts.aliases,
         others=[
             (record, other_names(record.agent.key), _role(record), folder_of(record))
             for record in others
@@ -134,5 +138,6 @@ def _script_data(card: _Card, facts: PageFacts) -> dict[str, Any]:
         "key": submission.name,
         "trial": submission.record.id,
         "status": card.status,
+        "problem": card.problem,
         **page_patch(patch, facts.generated, facts.originals),
     }

@@ -12,7 +12,7 @@ from bakeoff.report import breakdown_tables, stats
 from bakeoff.report.advice import interval_text, percent, range_text
 from bakeoff.report.backtest.advice import p_text
 from bakeoff.report.backtest.scores import Backtest
-from bakeoff.report.change_tables import solve_rate_table, spend_table
+from bakeoff.report.change_tables import floor_note, solve_rate_table, spend_table
 from bakeoff.report.standings import Spend, Standing
 from bakeoff.report.summary import Summary
 from bakeoff.report.table import ReportTable, gap_cell, p_cell, stderr_cell
@@ -96,8 +96,11 @@ def failures(summary: Summary) -> ReportTable:
             percent(agent.solve_rate_with_errors),
         ]
 
-    note = "Only the candidate's failures lower a solve rate. 'With errors' counts the others too."
-    header = (*_OWNERS.values(), "With errors")
+    note = (
+        "Only the candidate's failures lower a solve rate. "
+        "'Solved of all' is the solve rate with the others counted as unsolved."
+    )
+    header = (*_OWNERS.values(), "Solved of all")
     return _by_agent(summary.names, "Failures by owner", note, header, summary.agents, cells)
 
 
@@ -134,6 +137,7 @@ def pairs(summary: Summary, limit: int) -> ReportTable:
         for pair in shown[:limit]
     ]
     note = f"Points ± standard error, on shared tasks. p: {tests}, Holm-adjusted."
+    note += floor_note(shown)
     if len(shown) > limit:
         note += f" The JSON report has {len(shown) - limit:,} more."
     return ReportTable("Pairs", note, ("Pair", "Gap", "Tasks", "p", "Finding"), rows, (0, 4))

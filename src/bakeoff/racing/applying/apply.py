@@ -35,6 +35,9 @@ async def apply_patch(project: Project, request: ApplyRequest) -> ApplyResult:
     if output.problem or not output.candidate:
         hint = f"its unfinished work is in {output.path}" if output.text else pick
         raise BakeoffError(f"there is nothing to apply: {names(name)} {output.problem}", hint)
+    for placing in details.candidates:
+        if placing.agent == name and placing.problem:
+            observer.warning(f"{names(name)} is not eligible: it {names.in_text(placing.problem)}")
     for caution in (details.cautions or ()) if name == details.winner else ():
         observer.warning(names.in_text(caution))
     if name == details.winner and details.evidence == "none":

@@ -29,7 +29,7 @@ function parsePatch(patch, extras = []) {
     const file = parseSection(section.replace(/\n$/, "").split("\n"), extras[index] ?? {});
     // A file that becomes a link, or the reverse, has two sections.
     const first = files.get(file.path);
-    if (first) Object.assign(file, { tags: ["type changed"], removed: first.removed, rows: [...first.rows, ...file.rows] });
+    if (first) Object.assign(file, { tags: ["type changed"], removed: first.removed, header: [...first.header, ...file.header], rows: [...first.rows, ...file.rows] });
     files.set(file.path, file);
   });
   markRenames([...files.values()]);
@@ -38,7 +38,7 @@ function parsePatch(patch, extras = []) {
 
 function parseSection(lines, { colours = {}, ...known }) {
   const hasHeader = lines[0].startsWith("diff --git ");
-  const file = { path: hasHeader ? pathInHeader(lines[0]) : "diff.patch", tags: [], rows: [], added: 0, removed: 0 };
+  const file = { path: hasHeader ? pathInHeader(lines[0]) : "diff.patch", tags: [], header: [], rows: [], added: 0, removed: 0 };
   let [inBody, before, after] = [!hasHeader, 1, 1];
   for (const [index, line] of lines.entries()) {
     const hunk = line.match(/^@@ -(\d+)(,0)?\S* \+(\d+)/);
@@ -47,7 +47,7 @@ function parseSection(lines, { colours = {}, ...known }) {
       file.rows.push({ kind: "hunk", text: line, place: before - 0.75 });
     } else if (inBody) {
       const kind = { "+": "add", "-": "del", " ": "same" }[line[0]] ?? "hunk";
-      const row = { kind, text: line.replace(/\r$/, ""), colours: colours[index], place: before - 0.5 };
+      const row = { kind, text: line.replace(/\r$/, ""), crlf: kind !== "hunk" && line.endsWith("\r"), colours: colours[index], place: before - 0.5 };
       if (kind === "del" || kind === "same") row.place = row.before = before++;
       if (kind === "add" || kind === "same") row.after = after++;
       file.added += kind === "add";
@@ -58,17 +58,31 @@ function parseSection(lines, { colours = {}, ...known }) {
       break;
     } else readHeader(file, line);
   }
+  tagLineEndings(file);
   const start = file.rows.slice(0, 6).map((row) => row.text).join("\n");
   file.generated = GENERATED_NAME.test(file.path) || /@generated|generated .*DO NOT EDIT/i.test(start) || file.rows.some((row) => row.text.length > 2000);
   return { ...file, ...known, generated: file.generated || known.generated };
 }
 
+const modeTag = (mode) => (mode === "100755" ? "now executable" : "no longer executable");
+
 function readHeader(file, line) {
   const [, state, mode] = line.match(/^(new file|deleted file|new) mode (\d+)/) ?? [];
-  if (state === "new") file.tags.push(mode === "100755" ? "now executable" : "no longer executable");
+  if (state === "new") file.tags.push(modeTag(mode));
   else if (state) file.tags.push(state.split(" ")[0]);
   if (mode === "120000") file.tags.push("link");
+  if (state === "new file" && mode === "100755") file.tags.push("executable");
+  if (state) file.mode = mode;
+  if (state || line.startsWith("index ")) file.header.push(line);
   if (line.startsWith("index ")) file.blobs = line.split(" ")[1].split("..");
+}
+
+/** Tag a file whose added lines end otherwise than the lines that it had. */
+function tagLineEndings(file) {
+  const endings = (rows) => [...new Set(rows.map(({ crlf }) => (crlf ? "CRLF" : "LF")))].sort().join(" and ");
+  const ended = file.rows.filter((row, i) => !file.rows[i + 1]?.text.startsWith("\\"));
+  const [before, after] = [endings(ended.filter((row) => row.before)), endings(ended.filter((row) => row.after))];
+  if (after && after !== (before || "LF")) file.tags.push(before ? `${before} to ${after}` : after);
 }
 
 /** Mark each deleted file whose exact contents are in a new file. Bakeoff's patches record no renames. */
@@ -78,10 +92,12 @@ function markRenames(files) {
   const deleted = new Map(tagged("deleted").map((file) => [file.blobs[0], file]));
   for (const file of tagged("new")) {
     const old = deleted.get(file.blobs[1]);
-    if (!old) continue;
+    if (!old || old.tags.includes("link") !== file.tags.includes("link")) continue;
     deleted.delete(file.blobs[1]);
-    [file.tags[0], old.tags[0]] = [`renamed from ${old.path}`, `renamed to ${file.path}`];
-    file.renamed = old.renamed = true;
+    const modeChange = file.mode === old.mode ? [] : [modeTag(file.mode)];
+    const unchanged = { renamed: true, rows: [], added: 0, removed: 0, cut: false };
+    Object.assign(file, unchanged, { tags: [`renamed from ${old.path}`, ...modeChange] });
+    Object.assign(old, unchanged, { tags: [`renamed to ${file.path}`], movedTo: file.path });
   }
 }
 
@@ -109,52 +125,79 @@ function codeOf({ text, colours = [] }) {
   return [...pieces, shown.slice(at)];
 }
 
-/** Return the grid row of each line of each side, so that the same starting line is at the same height. */
-function lineUp(sides) {
-  const heights = new Map();
-  const offsets = sides.map((rows) => {
-    const seen = new Map();
-    return rows.map(({ place }) => {
-      const offset = seen.get(place) ?? 0;
-      seen.set(place, offset + 1);
-      heights.set(place, Math.max(heights.get(place) ?? 0, offset + 1));
-      return offset;
-    });
-  });
-  const tops = new Map();
-  let height = 0;
-  for (const place of [...heights.keys()].sort((a, b) => a - b)) {
-    tops.set(place, height);
-    height += heights.get(place);
+const sameRow = (a, b) => a.text === b.text && a.crlf === b.crlf;
+const isChange = (row) => !!row && (row.kind === "add" || row.kind === "del" || row.text.startsWith("\\"));
+
+/** Return the indexes [i, j] of a longest common subsequence of two lists of rows. */
+function commonRows(left, right) {
+  const lengths = Array.from({ length: left.length + 1 }, () => new Uint16Array(right.length + 1));
+  for (let i = left.length - 1; i >= 0; i--) {
+    for (let j = right.length - 1; j >= 0; j--) {
+      lengths[i][j] = sameRow(left[i], right[j]) ? lengths[i + 1][j + 1] + 1 : Math.max(lengths[i + 1][j], lengths[i][j + 1]);
+    }
   }
-  return { height, tops: sides.map((rows, side) => rows.map((row, i) => tops.get(row.place) + offsets[side][i])) };
+  const common = [];
+  for (let i = 0, j = 0; i < left.length && j < right.length; ) {
+    if (sameRow(left[i], right[j])) common.push([i++, j++]);
+    else if (lengths[i + 1][j] >= lengths[i][j + 1]) i++;
+    else j++;
+  }
+  return common;
+}
+
+/** Return the rows in pairs to draw at one height: by their starting line, and then by their text. */
+function lineUp(leftRows, rightRows = []) {
+  const sides = [leftRows, rightRows].map((rows) => Map.groupBy(rows, ({ place }) => place));
+  const pairs = [];
+  for (const place of [...new Set(sides.flatMap((side) => [...side.keys()]))].sort((a, b) => a - b)) {
+    const [left, right] = sides.map((side) => side.get(place) ?? []);
+    let [i, j] = [0, 0];
+    for (const [nextI, nextJ] of [...commonRows(left, right), [left.length, right.length]]) {
+      while (i < nextI || j < nextJ) pairs.push([i < nextI ? left[i++] : null, j < nextJ ? right[j++] : null]);
+      if (i < left.length) pairs.push([left[i++], right[j++]]);
+    }
+  }
+  return pairs;
 }
 
 function fileBody(sides) {
   const shown = sides.map(({ file }) => file?.rows.slice(0, MAX_FILE_LINES) ?? []);
-  const { height, tops } = lineUp(shown);
+  const pairs = lineUp(...shown);
+  const height = pairs.length;
+  const bothChange = sides.length > 1 && sides.every(({ file }) => file);
+  const differs = pairs.map(([a, b]) => bothChange && (isChange(a) || isChange(b)) && !(a && b && sameRow(a, b)));
   const column = ({ name, file }, side) => {
-    const line = (row, i) =>
-      el("div", { class: `line ${row.kind}`, style: `grid-row: ${tops[side][i] + 2}`, "data-before": row.before, "data-after": row.after },
-        el("code", {}, codeOf(row)));
+    const line = (pair, i) => {
+      const row = pair[side];
+      if (!row) return null;
+      const classes = ["line", row.kind, row.crlf && "crlf", differs[i] && "differs"].filter(Boolean).join(" ");
+      const startsDifference = differs[i] && !differs[i - 1] && pair.find(Boolean) === row;
+      return el("div", {
+        class: classes, style: `grid-row: ${i + 2}`, title: differs[i] ? "The two patches differ here" : null,
+        "data-before": row.before, "data-after": row.after, "data-difference": startsDifference ? i : null,
+      }, el("code", {}, codeOf(row)));
+    };
     const cut = file && (file.cut || file.rows.length > MAX_FILE_LINES);
-    const remark = !file ? "Does not change this file." : cut ? "The rest of this file is in diff.patch." : !file.rows.length && "There are no lines to show.";
+    const remark = !file ? "Does not change this file." : cut ? "The rest of this file is in diff.patch." : file.renamed ? "It was moved, and its contents are unchanged." : !file.rows.length && "There are no lines to show.";
     return el("div", { class: "side", style: `grid-row: span ${height + 2}` },
       name && el("div", { class: "side-name" }, el("b", {}, visible(name)), " ", file && fileFacts(file)),
-      shown[side].map(line),
+      pairs.map(line),
       remark && el("p", { class: "note", style: `grid-row: ${shown[side].length ? height + 2 : `2 / span ${height + 1}`}` }, remark));
   };
   return el("div", { class: `sides${sides.length > 1 ? " two" : ""}` }, sides.map(column));
 }
 
 /** Return whether two patches make the same change to a file. */
-const sameChange = (a, b) => !!(a?.blobs && b?.blobs) && `${a.blobs} ${a.tags}` === `${b.blobs} ${b.tags}`;
+function sameChange(a, b) {
+  const isKnown = (file) => !!file && (!!file.blobs || (!file.rows.length && file.tags.join() === modeTag(file.mode)));
+  return isKnown(a) && isKnown(b) && `${a.header} ${a.tags}` === `${b.header} ${b.tags}`;
+}
 
 const changersOf = (path, patches) => patches.filter(({ files }) => files.has(path)).length;
 
-/** Return the paths that any of the patches changes, with the most shared first. */
+/** Return the paths that any of the patches changes, with the most shared first. A rename counts as its new path. */
 function changedPaths(patches) {
-  const paths = [...new Set(patches.flatMap(({ files }) => [...files.keys()]))];
+  const paths = [...new Set(patches.flatMap(({ files }) => [...files.keys()].filter((path) => !files.get(path).movedTo)))];
   return paths.sort((a, b) => changersOf(b, patches) - changersOf(a, patches) || compareText(a, b));
 }
 
@@ -166,7 +209,7 @@ function drawPatches(patches) {
     const changed = sides.filter(({ file }) => file);
     const same = sameChange(sides[0].file, sides[1]?.file);
     const facts = ({ name, file }) => el("span", {}, name && el("span", { class: "dim" }, `${visible(name)} `), fileFacts(file));
-    const details = el("details", { class: "card diff-file", "data-path": path },
+    const details = el("details", { class: "card diff-file", "data-path": path, "data-same": same ? "" : null },
       el("summary", {}, el("span", { class: "path" }, visible(path)),
         same ? facts({ ...sides[0], name: "the same in both" }) : changed.map(facts)));
     const draw = () => details.open && details.children.length === 1 && details.append(fileBody(sides));

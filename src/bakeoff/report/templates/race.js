@@ -17,7 +17,8 @@ function describeTrials() {
     raceTrials.set(trial, { result: status, evidence: evidenceIn(card), files });
   }
   for (const card of document.querySelectorAll(".other")) {
-    raceTrials.set(card.dataset.trial, { result: card.dataset.role, evidence: evidenceIn(card) });
+    const aliases = card.querySelector(".aliases")?.textContent;
+    raceTrials.set(card.dataset.trial, { result: card.dataset.role, evidence: evidenceIn(card), aliases });
   }
 }
 
@@ -48,8 +49,9 @@ function showHistory() {
   const link = ({ id, number }) => el("a", { href: `../${encodeURIComponent(id)}/report.html` }, `Round ${number}`);
   for (const round of rounds.filter(({ applied }) => applied)) {
     const isHere = round.id === thisRun;
-    $("#applied").append(el("p", {}, !isHere && [link(round), ": "], appliedText(round.applied)));
     const candidate = candidates.find(({ trial }) => trial === round.applied.trial);
+    const problem = candidate?.problem && plain(` It is not eligible: it ${candidate.problem}.`);
+    $("#applied").append(el("p", { class: problem ? "ineligible" : null }, !isHere && [link(round), ": "], appliedText(round.applied), problem));
     candidate?.card.querySelector(".tag").after(" ", el("span", { class: "tag good" }, "applied"));
   }
   if (rounds.length < 2) return;
@@ -77,31 +79,64 @@ function toggleOutcome(mark) {
   mark.setAttribute("aria-expanded", "true");
 }
 
+function openFold(fold) {
+  fold.open = true;
+  fold.ontoggle();
+}
+
+/** Go to the difference after `last`, or else the first, and return it. A file with no marked rows counts as one. */
+function goToNextDifference(body, last) {
+  const folds = [...body.querySelectorAll(".diff-file:not([data-same])")];
+  const stopsIn = (fold) => {
+    openFold(fold);
+    const rows = [...fold.querySelectorAll("[data-difference]")].sort((a, b) => a.dataset.difference - b.dataset.difference);
+    return rows.length ? rows : [fold];
+  };
+  const at = folds.findIndex((fold) => fold.contains(last));
+  const stops = at < 0 ? [] : stopsIn(folds[at]);
+  const next = stops[stops.indexOf(last) + 1] ?? stopsIn(folds[(at + 1) % folds.length])[0];
+  body.querySelector(".current")?.classList.remove("current");
+  next.classList.add("current");
+  next.scrollIntoView({ block: next.matches(".line") ? "center" : "start" });
+  return next;
+}
+
 /** Add the comparison. Return a function that shows one candidate's change to one file in it. */
 function addComparison() {
   const body = el("div");
-  const chooser = (label, first) => {
+  // The pair is kept in the query, because the links to sections and the trial panel replace the fragment.
+  const address = new URLSearchParams(location.search);
+  const chooser = (label, field, first) => {
     const options = withPatches.map(({ name, status }, index) => el("option", { value: String(index) }, `${plain(name)} (${status})`));
-    const select = el("select", { class: "control", "aria-label": label, onchange: () => draw() }, options, first > 0 && el("option", { value: "none" }, "nothing"));
-    select.selectedIndex = first;
+    const select = el("select", { class: "control", "aria-label": label, onchange: () => choose() }, options, first > 0 && el("option", { value: "none" }, "nothing"));
+    const wanted = address.get(field);
+    const index = wanted === "" && first > 0 ? withPatches.length : withPatches.findIndex(({ key }) => key === wanted);
+    select.selectedIndex = index < 0 ? first : index;
     return select;
   };
-  const selects = [chooser("Left candidate", 0), chooser("Right candidate", 1)];
+  const selects = [chooser("Left candidate", "left", 0), chooser("Right candidate", "right", 1)];
+  let difference = null;
+  const next = el("button", { class: "button", onclick: () => (difference = goToNextDifference(body, difference)) }, "Next difference");
   const chosen = () => [...new Set(selects.map(({ value }) => withPatches[value]).filter(Boolean))];
   const draw = () => {
     const commands = selects.map(({ value }) => el("div", {}, withPatches[value]?.card.querySelector('[data-command="Apply"]')?.cloneNode(true)));
     body.replaceChildren(el("div", { class: "pair commands" }, commands), drawPatches(chosen()));
+    next.disabled = chosen().length < 2 || !body.querySelector(".diff-file:not([data-same])");
   };
-  $("#comparison").append(el("div", { class: "pair choosers" }, selects), body);
+  const choose = () => {
+    const [left, right] = selects.map(({ value }) => withPatches[value]?.key ?? "");
+    history.replaceState(null, "", `?${new URLSearchParams({ left, right })}#comparison`);
+    draw();
+  };
+  $("#comparison").append(el("div", { class: "pair choosers" }, el("div", {}, selects[0]), el("div", {}, selects[1], next)), body);
   draw();
   return (candidate, path) => {
     if (!chosen().includes(candidate)) {
       selects[1].value = withPatches.indexOf(candidate);
-      draw();
+      choose();
     }
-    const fold = [...body.querySelectorAll(".diff-file")].find(({ dataset }) => dataset.path === path);
-    fold.open = true;
-    fold.ontoggle();
+    const fold = [...body.querySelectorAll(".diff-file")].find(({ dataset }) => dataset.path === (candidate.files.get(path).movedTo ?? path));
+    openFold(fold);
     fold.scrollIntoView();
     fold.firstChild.focus({ preventScroll: true });
   };

@@ -142,7 +142,8 @@ function newPane(dir) {
 function drawPane(pane) {
   const { dir, node, detail, status } = pane;
   const trial = trialSource.find(dir);
-  const content = detail ? [facts(detail), ...VIEWS[shownTab](detail, dir)] : [note(status)];
+  const aliases = shownTab === "transcript" && raceTrials.get(detail?.id)?.aliases;
+  const content = detail ? [facts(detail), aliases && note(aliases), ...VIEWS[shownTab](detail, dir)] : [note(status)];
   node.replaceChildren(el("h3", {}, plain(trial?.label ?? trial?.title)), ...content.filter(Boolean));
 }
 
