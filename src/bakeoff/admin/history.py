@@ -2,6 +2,7 @@
 
 import base64
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,8 +20,8 @@ from bakeoff.core.events import Event
 from bakeoff.core.outcomes import Status, Verdict
 from bakeoff.core.records import TEST_WRITING, RunRecord, TrialRecord
 from bakeoff.core.result import Artifact, Result
-from bakeoff.core.text import dollars
-from bakeoff.core.usage import UNKNOWN_USAGE
+from bakeoff.core.text import spending
+from bakeoff.core.usage import UNKNOWN_USAGE, Usage
 from bakeoff.storage import Store
 from bakeoff.storage.ledger import Ledger, TrialFolder
 from bakeoff.storage.ledger.ledger import check_unique, find_matches
@@ -40,6 +41,8 @@ class Found:
     is_trial: bool
     judges: frozenset[str] = frozenset()
     """The ids of a verification's own trials."""
+    agent: str | None = None
+    """The name that chose these trials from the run's, if one did."""
 
     def named(self, agent: str | None, *, all_levels: bool = False) -> list[TrialRecord]:
         """Return an agent's trials. If it raced and had another job, return only the race's.
@@ -65,6 +68,13 @@ class Found:
         """Return the winner's trial or the only trial. Raise `UsageError` if there is neither."""
         if len(chosen := self.named(RunDetails.of(self.run).winner) or self.records) == 1:
             return chosen[0]
+        if self.agent:
+            names = {AgentNames.of(self.records).of_trial(record) for record in self.records}
+            hint = f"give a trial's id from `bakeoff show {self.run.id}`"
+            if len(names) == len(self.records):
+                hint = f"choose one, as in --agent {shlex.quote(min(names))}, or {hint}"
+            message = f"{self.agent} has {len(self.records)} trials in the run {self.run.id}"
+            raise UsageError(message, hint)
         raise UsageError(
             f"the run {self.run.id} has {len(self.records)} trials",
             f"add --agent NAME, or give a trial's id from `bakeoff show {self.run.id}`",
@@ -86,13 +96,22 @@ class Found:
         return self.folder(record).patch(record, Store(self.root / "store"))
 
     def in_live_run(self) -> "Found":
-        """Return a trial with the run that has it now, which need not be the first to have it."""
-        if self.is_trial and self.run.status != "running":
-            with Ledger(self.root, read_only=True) as ledger:
-                for run in (run for run in ledger.runs() if run.status == "running"):
-                    if any(each.id == self.records[0].id for each in ledger.records(run.id)):
-                        return replace(self, run=run)
+        """Return the run that is working on these trials now, which need not be their first.
+
+        For a trial, return the trial with that run. If no run has them, nothing changes.
+        """
+        if self.run.status == "running":
+            return self
+        ids = {record.id for record in self.records}
+        for live in _live_runs(self.root):
+            is_only_read = self.is_trial and live.run.command == "verify" and not ids & live.judges
+            if not is_only_read and any(record.id in ids for record in live.records):
+                return replace(self, run=live.run) if self.is_trial else live
         return self
+
+    def is_live(self) -> bool:
+        """Return whether a run is working on these trials now."""
+        return self.in_live_run().run.status == "running"
 
 
 @dataclass(frozen=True)
@@ -107,10 +126,12 @@ class RunOverview:
     cost_estimated: bool = False
     names: AgentNames = field(default_factory=AgentNames, compare=False)
     """The shown names of its candidates."""
+    spent: Usage = UNKNOWN_USAGE
+    """The spend as people see it: a lower bound if some of it is unknown."""
 
     @property
     def cost_text(self) -> str:
-        return dollars(self.cost_usd, self.cost_estimated)
+        return spending(self.spent)
 
     def to_json(self) -> dict[str, Any]:
         run = self.record
@@ -244,15 +265,34 @@ def locate(
     return of_agent(matches[0], agent, all_levels=all_levels) if agent else matches[0]
 
 
+def locate_live(cwd: Path, typed: str, bench_root: Path | None = None) -> Found:
+    """Find a run as `locate` does, but prefer one that is running."""
+    found = locate(cwd, typed, bench_root=bench_root)
+    if typed != "last":
+        return found.in_live_run()
+    live = [each for root in roots(cwd, bench_root) for each in _live_runs(root)]
+    return max(live, key=lambda each: each.run.started, default=found)
+
+
+def _live_runs(root: Path) -> list[Found]:
+    """Return the runs that are working on trials, oldest first."""
+    with Ledger(root, read_only=True) as ledger:
+        runs = [run for run in ledger.runs() if run.status == "running"]
+        return [_found_run(ledger, root, run) for run in runs if run.command != "tasks mine"]
+
+
+def _found_run(ledger: Ledger, root: Path, run: RunRecord) -> Found:
+    judges = ledger.records(run.id) if run.command == "verify" else []
+    records = [*ledger.records(_source_run_id(run)), *judges]
+    return Found(root, run, records, is_trial=False, judges=frozenset(each.id for each in judges))
+
+
 def _matches(root: Path, typed: str, commands: Sequence[str]) -> list[Found]:
     matches = []
     with Ledger(root, read_only=True) as ledger:
         for item in find_matches(ledger, typed, *commands):
             if isinstance(item, RunRecord):
-                judges = ledger.records(item.id) if item.command == "verify" else []
-                records = [*ledger.records(_source_run_id(item)), *judges]
-                judge_ids = frozenset(record.id for record in judges)
-                matches.append(Found(root, item, records, is_trial=False, judges=judge_ids))
+                matches.append(_found_run(ledger, root, item))
             else:
                 matches.append(Found(root, ledger.first_run_of(item.id), [item], is_trial=True))
     return matches
@@ -320,9 +360,12 @@ def _with_name(typed: str, among: list[TrialRecord], *, all_levels: bool) -> lis
 def of_agent(found: Found, agent: str, *, all_levels: bool = False) -> Found:
     """Return only one agent's trials. Raise `UsageError` if the run has no such agent."""
     if not (records := found.named(agent, all_levels=all_levels)):
-        hint = did_you_mean(agent, {record.agent.name for record in found.records})
+        known = {record.agent.name for record in found.records}
+        if agent[-1].isdigit():  # a mistyped repeat must not lead to all the repeats
+            known.update(map(AgentNames.of(found.records).of_trial, found.records))
+        hint = did_you_mean(agent, known)
         raise UsageError(f'the run {found.run.id} has no agent "{agent}"', hint)
-    return replace(found, records=records, is_trial=len(records) == 1)
+    return replace(found, records=records, is_trial=len(records) == 1, agent=agent)
 
 
 def _describe(ledger: Ledger, run: RunRecord) -> RunOverview:
@@ -333,7 +376,24 @@ def _describe(ledger: Ledger, run: RunRecord) -> RunOverview:
         records = ledger.records(_source_run_id(run))
         racers = [record for record in records if record.task != TEST_WRITING]
         names = AgentNames.of_race(records_by_name(racers))
-    return RunOverview(run, details, trials, spent.cost_usd, ledger.root, spent.is_estimated, names)
+    shown = spent
+    if not run.ended and any(map(_is_unmetered, ledger.records(run.id))):
+        shown += UNKNOWN_USAGE
+    return RunOverview(
+        run, details, trials, spent.cost_usd, ledger.root, spent.is_estimated, names, shown
+    )
+
+
+def usage_so_far(record: TrialRecord) -> Usage:
+    """Return a trial's usage, which is unknown while its agent makes its own model calls."""
+    return record.usage + UNKNOWN_USAGE if _is_unmetered(record) else record.usage
+
+
+def _is_unmetered(record: TrialRecord) -> bool:
+    """Return whether an unfinished agent spends out of sight. That is recorded when it ends."""
+    agent = record.agent
+    has_own_calls = agent.is_plugin or (agent.kind == "command" and not agent.model)
+    return record.status is Status.GENERATING and has_own_calls
 
 
 def _timestamp(seconds: float) -> str:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from bakeoff.admin.history import Found, ShowResult, locate, of_agent, show
+from bakeoff.admin.history import Found, ShowResult, locate_live, of_agent, show
 from bakeoff.admin.requests import StopRequest, WatchRequest
 from bakeoff.core.activity import Activity
 from bakeoff.core.codec import decode
@@ -16,6 +16,7 @@ from bakeoff.core.events import Event
 from bakeoff.core.outcomes import ExitStatus, Status, gave_up
 from bakeoff.core.records import STAGES, RunRecord, TrialRecord
 from bakeoff.core.result import Result
+from bakeoff.core.resuming import restart_clause
 from bakeoff.storage.ledger import Ledger
 from bakeoff.storage.ledger.requests import Requests, RunEnded
 
@@ -64,7 +65,7 @@ class StopResult(Result):
 
 def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
     """Follow a run until it ends or is killed, or else one agent until it has no trial left."""
-    found = locate(cwd, request.id, bench_root=request.bench_root).in_live_run()
+    found = locate_live(cwd, request.id, request.bench_root)
     is_one_agent = bool(request.agent) or found.is_trial
     was_running = found.run.status == "running"
     deadline = time.monotonic() + (request.seconds or float("inf"))
@@ -99,7 +100,7 @@ def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
             break
         time.sleep(pause)
     shown = show(watched, transcript=watched.is_trial)
-    error = _killed(found.run)
+    error = _killed(found.run, found.records)
     return WatchResult(
         "watch",
         "aborted" if error else "succeeded",
@@ -117,9 +118,9 @@ def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
 
 def stop(cwd: Path, request: StopRequest) -> StopResult:
     """Stop one agent's running and queued trials, and return once their work is stored."""
-    found = locate(cwd, request.id, bench_root=request.bench_root).in_live_run()
+    found = locate_live(cwd, request.id, request.bench_root)
     run = found.run
-    if killed := _killed(run):
+    if killed := _killed(run, found.records):
         raise UsageError(f"{killed.message}, so there is nothing to stop", killed.hint)
     if run.status != "running":
         message = f"the run {run.id} has already ended, so there is nothing to stop"
@@ -191,10 +192,10 @@ def _has_work_left(record: TrialRecord) -> bool:
     return not (record.exit_status is ExitStatus.SUBMITTED or gave_up(record.exit_status))
 
 
-def _killed(run: RunRecord) -> BakeoffError | None:
+def _killed(run: RunRecord, records: Sequence[TrialRecord] = ()) -> BakeoffError | None:
     """Return an error that says so if the run's process died before it could record an ending."""
     if run.status != "aborted" or run.ended:
         return None
-    hint = f"nothing is lost: `bakeoff {run.command} --resume {run.id}` resumes it"
+    hint = f"`bakeoff {run.command} --resume {run.id}` resumes it{restart_clause(records)}"
     can_resume = run.command in ("run", "bench", "verify", "spec", "message", "reduce")
     return BakeoffError(f"the run {run.id} was killed", hint if can_resume else "")

@@ -14,6 +14,7 @@ from bakeoff.cli.progress import Progress
 from bakeoff.core.errors import as_bakeoff_error
 from bakeoff.core.observer import Observer
 from bakeoff.core.result import Result
+from bakeoff.core.resuming import restart_clause
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -101,6 +102,6 @@ def _resume_hint(command: str, last: Result | None) -> str:
     if last is None or command == "demo":
         return ""
     if last.command in ("bench", "backtest", "tasks mine"):
-        return "nothing is lost: the same command resumes from here"
+        return f"the same command resumes from here{restart_clause(last.records)}"
     command = command if last.command == "run" else last.command  # `auto` resumes its race
-    return f"nothing is lost: `bakeoff {command} --resume {last.id}` resumes from here"
+    return f"`bakeoff {command} --resume {last.id}` resumes from here{restart_clause(last.records)}"

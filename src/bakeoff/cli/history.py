@@ -8,7 +8,7 @@ from datetime import datetime
 from rich.console import Console
 from rich.text import Text
 
-from bakeoff.admin.history import Found, ListResult, RunOverview, ShowResult
+from bakeoff.admin.history import Found, ListResult, RunOverview, ShowResult, usage_so_far
 from bakeoff.cli.evidence import print_disputes, print_failures
 from bakeoff.cli.output import labelled, near, print_whole, print_wrapped, write
 from bakeoff.cli.progress import trial_ending, trial_label
@@ -28,9 +28,9 @@ from bakeoff.core.events import (
     Verified,
 )
 from bakeoff.core.outcomes import Status
-from bakeoff.core.records import TrialRecord
-from bakeoff.core.text import cost_text, count, duration, format_paths, one_line, printable
-from bakeoff.storage.ledger import TrialFolder
+from bakeoff.core.records import STAGES, TrialRecord
+from bakeoff.core.resuming import hint_of, starts_over
+from bakeoff.core.text import count, duration, format_paths, one_line, printable, spending
 
 _MAX_CHECKS = 20
 _CONTROL_CODES = re.compile(rb"[\x07\x08\x0e\x0f\x1b]|\xc2[\x80-\x9f]")
@@ -52,7 +52,7 @@ def print_runs(console: Console, result: ListResult) -> None:
 
 def print_found(console: Console, found: Found, result: ShowResult) -> None:
     if found.is_trial:
-        _print_trial(console, found.records[0], found.folder(found.records[0]))
+        _print_trial(console, found.records[0], found)
     else:
         _print_run(console, found, result)
     names = {placing.agent for placing in result.placings}
@@ -71,8 +71,9 @@ def print_diff(console: Console, found: Found, patch: bytes) -> None:
     """
     record = found.one()
     if record.status is Status.GENERATING:
-        if found.in_live_run().run.status != "running":
-            note = "was killed before its work was saved; resuming the run recovers it"
+        if not found.is_live():
+            resumed = "starts it over" if starts_over(record) else "continues from its files"
+            note = f"was killed before its work was saved; resuming the run {resumed}"
         else:
             note = "is still at work" + ("" if patch else ", and has changed nothing yet")
         write(sys.stderr, labelled("note", f"{trial_label(record)} {note}") + "\n")
@@ -155,14 +156,14 @@ def _print_run(console: Console, found: Found, result: ShowResult) -> None:
         },
     )
     problems = {each.trial: each.problem for each in result.placings if each.checks}
-    names = AgentNames.of(found.records)
+    names, is_live = AgentNames.of(found.records), found.is_live()
     rows = [
         (
             record.id,
             trial_label(record, names),
-            problems.get(record.id) or trial_ending(record),
+            problems.get(record.id) or _ending(record, is_live),
             record.steps,
-            cost_text(record.usage),
+            spending(usage_so_far(record)),
             duration(record.seconds),
         )
         for record in found.records
@@ -177,10 +178,11 @@ def _print_run(console: Console, found: Found, result: ShowResult) -> None:
             )
 
 
-def _print_trial(console: Console, record: TrialRecord, folder: TrialFolder) -> None:
-    verdict, usage = folder.verdict(), record.usage
+def _print_trial(console: Console, record: TrialRecord, found: Found) -> None:
+    folder = found.folder(record)
+    verdict, usage = folder.verdict(), usage_so_far(record)
     known = usage.prompt_tokens is not None and usage.completion_tokens is not None
-    console.print(Text(f"{trial_label(record)}: {trial_ending(record)}", "bold"))
+    console.print(Text(f"{trial_label(record)}: {_ending(record, found.is_live())}", "bold"))
     _print_facts(
         console,
         {
@@ -188,12 +190,12 @@ def _print_trial(console: Console, record: TrialRecord, folder: TrialFolder) -> 
             "Model": record.agent.model,
             "Ended": record.exit_status,
             "Message": record.message,
-            "Hint": record.hint,
+            "Hint": hint_of(record),
             "Work": f"{count(record.steps, 'step')} in {duration(record.seconds)}",
             "Tokens": f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out"
             if known
             else "unknown",
-            "Cost": cost_text(usage),
+            "Cost": spending(usage),
             "Sandbox": record.sandbox,
             "Refused": ", ".join(record.refused_hosts),
             "Left out": format_paths(record.left_out),
@@ -211,6 +213,12 @@ def _print_trial(console: Console, record: TrialRecord, folder: TrialFolder) -> 
     elif verdict.log and not verdict.passed:
         console.print(Text("\n" + printable(verdict.log[-2000:]).rstrip(), "dim"))
     print_whole(console, "\nFiles: ", near(folder.path))
+
+
+def _ending(record: TrialRecord, is_live: bool) -> str:
+    """Return how a trial ended. It was killed if it is mid-way and no run is working on it."""
+    is_killed = not is_live and record.status in STAGES - {Status.PENDING}
+    return "killed" if is_killed else trial_ending(record)
 
 
 def _print_facts(console: Console, facts: dict[str, object]) -> None:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from bakeoff.cli.output import console
 from bakeoff.cli.panel import draw_rows, draw_totals, live_display, rows_that_fit
-from bakeoff.cli.progress import Progress, trial_label
+from bakeoff.cli.progress import Progress
 from bakeoff.core.activity import Look
 from bakeoff.core.events import Event, Spending
 from bakeoff.core.records import TrialRecord
@@ -61,7 +61,7 @@ class LiveProgress(Progress):
         running = list(self._running.values())
         activities = self._look([record.id for record in running[: rows_that_fit(self._console)]])
         return Group(
-            draw_rows(self._console, running, activities, trial_label),
+            draw_rows(self._console, running, activities, self.label),
             draw_totals(self._console, self.done, self.total, self._facts()),
         )
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Self
 
 from bakeoff.cli.output import labelled, write
-from bakeoff.core.agent_names import AgentNames, shown_name
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.events import Event, Noted
 from bakeoff.core.observer import Observer
 from bakeoff.core.outcomes import ExitStatus, Status
 from bakeoff.core.records import TEST_WRITING, TrialRecord
 from bakeoff.core.result import Result
-from bakeoff.core.text import cost_text, count, duration, one_line, printable, refusal
+from bakeoff.core.text import count, duration, one_line, printable, refusal, spending
 
 
 class Progress(Observer):
@@ -28,6 +28,7 @@ class Progress(Observer):
         self.total = 0
         self.done = 0
         self._quiet = quiet
+        self._names = AgentNames()
         self._printed: set[str] = set()
         self._runs: dict[str | None, Result] = {}
 
@@ -89,6 +90,12 @@ class Progress(Observer):
 
     ended = began
 
+    def enrolled(self, records: Sequence[TrialRecord]) -> None:
+        self._names = AgentNames.of(records)
+
+    def label(self, record: TrialRecord) -> str:
+        return trial_label(record, self._names)
+
     def planned(self, missing: int, finished: int) -> None:
         self.total, self.done = missing, 0
         earlier = f", {finished:,} done earlier" if finished else ""
@@ -105,7 +112,7 @@ class Progress(Observer):
     def finished(self, record: TrialRecord) -> None:
         self.done += 1
         place = f"[{self.done:{len(str(self.total))}}/{self.total}]"
-        self._say_unless_quiet(f"{place} {trial_label(record)}: {trial_summary(record)}")
+        self._say_unless_quiet(f"{place} {self.label(record)}: {trial_summary(record)}")
 
     def _say_unless_quiet(self, line: str) -> None:
         if not self._quiet:
@@ -119,18 +126,16 @@ class Progress(Observer):
 
 def trial_label(record: TrialRecord, names: AgentNames | None = None) -> str:
     """Return a short name for a trial. In a race all share one task, so the agent is enough."""
-    agent = names(record.agent.key) if names else shown_name(record.agent)
+    agent = (names or AgentNames()).of_trial(record)
     if record.dir.startswith("runs/"):
         name = one_line(agent, 60)
-        name += f".{record.repeat}" if record.repeat > 1 else ""
         return f"{name} (tests)" if record.task == TEST_WRITING else name
-    repeat = f" #{record.repeat}" if record.repeat > 1 else ""
-    return one_line(f"{record.task} {agent}{repeat}", 100)
+    return one_line(f"{record.task} {agent}", 100)
 
 
 def trial_summary(record: TrialRecord) -> str:
     """Return how a trial ended, with its cost and time."""
-    cost = cost_text(record.usage) if record.usage.priced_usd else ""
+    cost = spending(record.usage) if record.usage.priced_usd else ""
     return ", ".join(filter(None, (trial_ending(record), cost, duration(record.seconds))))
 
 

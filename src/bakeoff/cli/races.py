@@ -10,6 +10,7 @@ from bakeoff.cli.output import near, print_whole, print_wrapped
 from bakeoff.cli.tables import print_report_table
 from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.details import AppliedPatch
+from bakeoff.core.resuming import hint_of
 from bakeoff.core.text import count, format_paths, one_line, printable
 from bakeoff.report.race import candidates_table
 from bakeoff.report.race_result import ApplyResult, AutoResult, RaceResult, UndoResult
@@ -65,7 +66,7 @@ def _print_problems(console: Console, result: RaceResult) -> None:
     """Print what went wrong for each candidate, without repeating the command's own error."""
     error_hint = result.error.hint if result.error else ""
     for submission in result.ranked:
-        problem, hint = result.problem_of(submission), submission.record.hint
+        problem, hint = result.problem_of(submission), hint_of(submission.record)
         if problem and not result.error:
             print_wrapped(console, "", f"{result.names(submission.name)} {problem}")
         if problem and hint not in error_hint:

@@ -17,7 +17,7 @@ from bakeoff.core.activity import Activity
 from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.events import Event, Replied
 from bakeoff.core.records import STAGES, TrialRecord
-from bakeoff.core.text import cost_text, count, spending
+from bakeoff.core.text import count, spending
 from bakeoff.core.usage import Usage
 
 
@@ -85,7 +85,10 @@ class WatchView(Watcher):
         return trial_label(record, self._names)
 
     def _say(self, line: str) -> None:
-        self._console.print(Text(line), soft_wrap=True)
+        if self._console.is_terminal:
+            print_wrapped(self._console, "", line, "none")
+        else:
+            self._console.print(Text(line), soft_wrap=True)
 
 
 def print_watched(console: Console, result: WatchResult) -> None:
@@ -102,7 +105,7 @@ def print_watched(console: Console, result: WatchResult) -> None:
 def print_stopped(console: Console, result: StopResult) -> None:
     names = AgentNames.of(result.records)
     for record in result.stopped:
-        work = f"{count(record.steps, 'step')}, cost {cost_text(record.usage)}"
+        work = f"{count(record.steps, 'step')}, cost {spending(record.usage)}"
         print_wrapped(console, "", f"{trial_label(record, names)}: {trial_ending(record)} ({work})")
         if record.candidate:
             print_whole(console, "  Its work so far: ", f"bakeoff show {record.id} --diff")

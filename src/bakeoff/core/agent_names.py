@@ -32,11 +32,15 @@ class AgentNames:
             taken.add(self._shown[key])
         levels = Counter(names.values())
         self._shared = {name for name in levels if levels[name] > 1}
+        self._repeated: set[str] = set()
 
     @classmethod
     def of(cls, records: "Iterable[TrialRecord]") -> "AgentNames":
         """Return the names for the keys of these trials' agents."""
-        return cls(record.agent for record in records)
+        records = list(records)
+        names = cls(record.agent for record in records)
+        names._repeated = {record.agent.key for record in records if record.repeat > 1}
+        return names
 
     @classmethod
     def of_race(cls, records: "Mapping[str, TrialRecord]") -> "AgentNames":
@@ -44,8 +48,15 @@ class AgentNames:
         by_key, names = cls.of(records.values()), cls()
         for name, record in records.items():
             key = record.agent.key
-            names._shown[name] = name.replace(key, by_key(key), 1)
+            stem = key if name.startswith(key) else record.agent.name
+            names._shown[name] = name.replace(stem, by_key(key), 1)
         return names
+
+    def of_trial(self, record: "TrialRecord") -> str:
+        """Return the name that chooses this repeat of an agent after `--agent`, such as "x#2"."""
+        key = record.agent.key
+        name = self._shown.get(key) or shown_name(record.agent)
+        return f"{name}#{record.repeat}" if record.repeat > 1 or key in self._repeated else name
 
     def __call__(self, stored: str) -> str:
         """Return the shown name for a key or a candidate's name. An unknown one is left alone."""
@@ -63,7 +74,7 @@ class AgentNames:
         """
 
         def shorten(match: re.Match[str]) -> str:
-            shown = self(match[0])
+            shown = self(match[0]) if _SUFFIX in match[0] else match[0]  # it may be a plain word
             is_argument = re.search(r"--(exclude-)?agent \S*$", text[: match.start()])
             return match[0] if is_argument and shown in self._shared else shown
 

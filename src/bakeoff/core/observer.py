@@ -28,6 +28,9 @@ class Observer:
     def began(self, result: Result) -> None:
         """Called once a run has been recorded in the ledger and has an id."""
 
+    def enrolled(self, records: Sequence[TrialRecord]) -> None:
+        """Called before `planned`, with all the trials that the run has so far."""
+
     def planned(self, missing: int, finished: int) -> None:
         """Called before a batch of trials starts, with how many are to run and already done."""
 

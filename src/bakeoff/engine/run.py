@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.errors import BakeoffError, as_bakeoff_error
 from bakeoff.core.events import STOPPED
 from bakeoff.core.observer import Observer
@@ -84,6 +85,7 @@ class Run:
             trial for trial in trials if is_missing(records[trial.id], trial, regrade=regrade)
         ]
         self.control.expect(missing)
+        self._observer.enrolled(list(records.values()))
         self._observer.planned(len(missing), len(trials) - len(missing))
         return [records[trial.id] for trial in trials], missing
 
@@ -126,7 +128,9 @@ def unfinished_error(records: Collection[TrialRecord]) -> BakeoffError | None:
     if not errors:
         reason = first.message if first.exit_status is ExitStatus.INTERRUPTED else STOPPED.message
         if first.was_stopped:
-            reason = f"{first.agent.name} was {reason}"
+            names = AgentNames.of(records)
+            stopped = sorted({names(each.agent.key) for each in unfinished if each.was_stopped})
+            reason = f"{', '.join(stopped)} {'was' if len(stopped) == 1 else 'were'} {reason}"
         return BakeoffError(
             f"{reason}; {count(len(unfinished), 'trial')} did not finish",
             "run the same command to resume",

@@ -22,6 +22,7 @@ from bakeoff.core.events import (
     Released,
     Reserving,
     Running,
+    Started,
     Verified,
     Verifying,
 )
@@ -238,6 +239,14 @@ class TrialQueue:
         finally:
             self._deadlines.pop(trial.id, None)
 
+    def _announce_restart(self, writer: TrialWriter, attempt: int) -> None:
+        """Tell the user if an agent's earlier work is not continued, and keep its saved patch."""
+        news = f"{writer.record.agent.name} starts over in the trial {writer.record.id}"
+        if kept := writer.folder.set_patch_aside(attempt):
+            self._observer.warning(f"{news}; its earlier patch is kept as {kept}")
+        elif writer.record.status is Status.GENERATING:
+            self._observer.notice(f"{news}; it was killed before its work was saved")
+
     async def _emit(self, trial: Trial, writer: TrialWriter, event: Event) -> bool:
         """Record one event of a trial. Return whether the budget allows more model calls."""
         if isinstance(event, _AFTER_START):
@@ -252,6 +261,8 @@ class TrialQueue:
         if isinstance(event, Calling):
             return not self._meter.is_over_budget
         event = self._ending(trial, event) if isinstance(event, Ended) else event
+        if isinstance(event, Started) and event.restarted:
+            self._announce_restart(writer, event.attempt)
         writer.write(event)
         match event:
             case Frozen() | Verifying():

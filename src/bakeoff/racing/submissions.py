@@ -10,6 +10,7 @@ from bakeoff.core.files import write_atomic
 from bakeoff.core.outcomes import ExitStatus, Status
 from bakeoff.core.records import RunStatus, TrialRecord
 from bakeoff.core.result import Artifact
+from bakeoff.core.resuming import hint_of, restart_clause
 from bakeoff.core.text import one_line
 from bakeoff.engine.project import Project
 from bakeoff.engine.run import Run, unfinished_error
@@ -75,15 +76,16 @@ async def finish_run(project: Project, run: Run, *, stopped_early: bool = False)
     submissions, _ = await read_race(project, records)
     succeeded = any(submission.candidate or not submission.problem for submission in submissions)
     unfinished = [record for record in records if record.status is not Status.COMPLETED]
-    resume = f"`bakeoff {command} --resume {run.id}` resumes the agents that did not finish"
+    again = f"`bakeoff {command} --resume {run.id}`"
+    resume = f"{again} resumes the agents that did not finish{restart_clause(records)}"
     status: RunStatus = "succeeded"
     error = None
     if not succeeded:
         errored = [record for record in unfinished if record.status is not Status.INTERRUPTED]
         status, first = "errored" if errored else "failed", (errored or records)[0]
-        hint = first.verdict.hint or first.hint or f"`bakeoff show {first.id}` has the details"
+        hint = first.verdict.hint or hint_of(first) or f"`bakeoff show {first.id}` has the details"
         if unfinished:
-            hint = f"{hint}; then {resume}" if errored else resume
+            hint = resume if not errored else hint if again in hint else f"{hint}; then {resume}"
         detail = "\n".join(f"{submission.name} {submission.problem}" for submission in submissions)
         names = AgentNames.of_race({each.name: each.record for each in submissions})
         error = BakeoffError("no agent succeeded", hint, detail).shown_by(names.in_text)

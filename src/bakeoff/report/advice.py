@@ -1,7 +1,7 @@
 """Turn a benchmark's statistics into advice, and into warnings about unfair comparisons."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
 from math import ceil, floor
 
@@ -12,7 +12,7 @@ from bakeoff.core.text import count, dollars, duration, format_paths
 from bakeoff.report.agent_changes import changed_settings
 from bakeoff.report.lineups import Lineup
 from bakeoff.report.pairs import Pair
-from bakeoff.report.standings import Standing, cost_or_inf
+from bakeoff.report.standings import Standing
 
 
 def percent(rate: float | None) -> str:
@@ -103,33 +103,49 @@ def _choose(contenders: Sequence[Standing], pairs: Sequence[Pair]) -> Iterator[s
         return
     among = f" between {join_names(keys)}" if len(unbeaten) < len(contenders) else ""
     cheapest, merit = _cheapest(unbeaten)
-    yield f"No proven difference{among}; {merit}."
+    yield f"No proven difference{among}{merit and '; '}{merit}."
     if cheapest.solve_rate != leader.solve_rate:  # an unproven gap may still be real
         rates = f"{percent(leader.solve_rate)} against {percent(cheapest.solve_rate)}"
         yield f"{leader.key} leads {cheapest.key} so far, {rates}: take it if solving matters most."
     if worse := [agent.key for agent in contenders if agent.key not in keys]:
         yield f"{join_names(worse)} solved fewer tasks than another agent, by more than chance."
     for pair in pairs:
-        if [pair.a, pair.b] == keys[:2] and pair.more and not pair.variant:
+        if pair.a == leader.key and pair.b in keys and pair.more and not pair.variant:
             yield f"{pair.a} against {pair.b}: {pair.finding}."
+            break
 
 
 def _cheapest(agents: Sequence[Standing]) -> tuple[Standing, str]:
     """Return the agent with the lowest cost per solve, and a phrase that says so.
 
-    If the costs do not tell the agents apart, the time per solve decides.
+    If the costs look the same, the time per solve decides. If the times do too, the phrase is "".
     """
-    priced = [agent for agent in agents if agent.per_solve.cost_usd is not None]
-    if len({agent.per_solve.cost_usd for agent in priced}) > 1:
-        best = min(priced, key=lambda agent: cost_or_inf(agent.per_solve.cost_usd))
+    costs = [(agent, usd) for agent in agents if (usd := agent.per_solve.cost_usd) is not None]
+    if lowest := _lowest(costs, dollars):
         unpriced = any(agent.solve_rate and agent.per_solve.cost_usd is None for agent in agents)
         known = " of those with a known cost" if unpriced else ""
-        cost = dollars(best.per_solve.cost_usd, best.cost_estimated)
-        return best, f"{best.key} is cheapest per solve{known} ({cost})"
+        cost = dollars(lowest[0].per_solve.cost_usd, any(each.cost_estimated for each in lowest))
+        return lowest[0], f"{_subject(lowest)} cheapest per solve{known} ({cost})"
     if sum(bool(agent.solve_rate) for agent in agents) == 1:
         return agents[0], f"only {agents[0].key} solved any task"
-    best = min(agents, key=lambda agent: cost_or_inf(agent.per_solve.seconds))
-    return best, f"{best.key} is fastest per solve ({duration(best.per_solve.seconds or 0)})"
+    times = [(agent, time) for agent in agents if (time := agent.per_solve.seconds) is not None]
+    if lowest := _lowest(times, duration):
+        took = duration(lowest[0].per_solve.seconds or 0)
+        return lowest[0], f"{_subject(lowest)} fastest per solve ({took})"
+    return agents[0], ""
+
+
+def _lowest(
+    figures: Sequence[tuple[Standing, float]], shown: Callable[[float], str]
+) -> list[Standing]:
+    """Return the agents whose figure is the lowest as it is shown, or none if all look the same."""
+    least = shown(min((figure for _, figure in figures), default=0))
+    lowest = [agent for agent, figure in figures if shown(figure) == least]
+    return lowest if len(lowest) < len(figures) else []
+
+
+def _subject(agents: Sequence[Standing]) -> str:
+    return f"{join_names([agent.key for agent in agents])} {'is' if len(agents) == 1 else 'are'}"
 
 
 def comparison_warnings(

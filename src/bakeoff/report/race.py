@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from bakeoff.core.details import Evidence, Placing
-from bakeoff.core.text import cost_text, count, duration
+from bakeoff.core.text import count, duration, spending
 from bakeoff.core.usage import Usage
 from bakeoff.report.race_result import RaceResult, Submission
 from bakeoff.report.table import ReportTable
@@ -37,10 +37,10 @@ def candidates_table(result: RaceResult) -> ReportTable:
         columns["Lines"] = [
             f"+{size.added} -{size.removed}" if size.files else "" for size in sizes
         ]
-    columns["Cost"] = [cost_text(submission.record.usage) for submission in ranked]
+    columns["Cost"] = [spending(submission.record.usage) for submission in ranked]
     columns["Time"] = [duration(submission.record.seconds) for submission in ranked]
     total = sum((record.usage for record in result.records), Usage())
-    note = f"Cost of {count(len(result.records), 'trial')}: {cost_text(total)}."
+    note = f"Cost of {count(len(result.records), 'trial')}: {spending(total)}."
     if any(cell.endswith("*") for cell in columns.get("Checks", ())):
         note += " * Passes only with its own edits to the tests."
     return ReportTable(

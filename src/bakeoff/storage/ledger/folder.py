@@ -82,6 +82,12 @@ class TrialFolder:
             return store.path(frozen.diff).read_bytes()
         return diff(store, store.candidate(record.candidate))
 
+    def set_patch_aside(self, attempt: int) -> Path | None:
+        """Rename the saved patch before an attempt starts over. Return its path, if it had one."""
+        if not self._read("diff.patch"):
+            return None
+        return (self.path / "diff.patch").rename(self.path / f"diff.before-{attempt}.patch")
+
     def prepare(self, record: TrialRecord, task: Task) -> None:
         """Create the folder, and write the files that describe the task."""
         self.open_transcript()
