@@ -32,9 +32,11 @@ def test_a_candidate_is_shown_without_none_and_answers_to_both_names():
     applied = bakeoff("apply", "--run", run, "--agent", "m-none", "--json").json["applied"]
     assert applied["agent"] == "m-none"
     bakeoff("undo")
-    for typed in ("m", "m-none"):
+    for typed, expected in {"m": {*trials.values()}, "m-none": {trials["m-none"]}}.items():
         shown = bakeoff("show", run, "--agent", typed, "--json").json
-        assert [trial["id"] for trial in shown["trials"]] == [trials["m-none"]]
+        assert {trial["id"] for trial in shown["trials"]} == expected
+        diff = bakeoff("show", run, "--agent", typed, "--diff", "--json").json
+        assert [trial["id"] for trial in diff["trials"]] == [trials["m-none"]]
     verified = on_terminal("verify", "--run", run)
     assert "Winner: m" in verified and "m-none" not in verified
     assert "m-none" not in on_terminal("show", run) + on_terminal("list")
