@@ -19,11 +19,11 @@ WORKLOADS = {
 
 
 def short(args):
-    return _against_peers("short", args, 0.2)
+    return _against_peers("short", args, 0.12)
 
 
 def long(args):
-    return _against_peers("long", args, 0.25)
+    return _against_peers("long", args, 0.18)
 
 
 def wide(args):
@@ -93,6 +93,14 @@ def gateway(args):
         yield _target_row(name, added["median_ms"], 5, " ms")
 
 
+def race(args):
+    from benchmarks import race
+
+    found = race.measure(args.runs, tiny=args.tiny)
+    yield "a race of 3 agents: runs of the whole suite", f"{found.pop('ratio'):g}"
+    yield from ((f"race: {name}", f"{value:g}") for name, value in found.items())
+
+
 def mining(args):
     from benchmarks import mining
 
@@ -115,7 +123,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(short, long, wide, crowd, startup, costs, rerun),
-        *(repository, mining, gateway, report),
+        *(repository, race, mining, gateway, report),
     )
 }
 
