@@ -51,7 +51,8 @@ def test_the_benchmark_guide_scores_three_agents_and_backtests_them(monkeypatch)
     root = make_project(commits=1)
     printed = follow("benchmark-guide.md", root, monkeypatch, Model())
     assert (root / ".bakeoff/bench/metrics.csv").read_text().count(",passed,") == 3
-    assert "[profiles.lineup]" in printed
+    assert "Selected by cascade" in printed
+    assert len(list(root.parent.glob("my-tasks/*/instruction.md"))) == 2
 
 
 @offline
