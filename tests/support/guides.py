@@ -26,7 +26,8 @@ FUNCTIONS = [
 ]  # fmt: skip
 RULE = "Check each function on two inputs before you finish."
 START = {
-    "pytest.ini": "[pytest]\n",
+    # Loading the plug-ins of Bakeoff's own environment would slow every run of these tests.
+    "pytest.ini": "[pytest]\naddopts = --disable-plugin-autoload\n",
     ".gitignore": "__pycache__\n",
     "textkit.py": '"""Helpers for text."""\n',
     "test_import.py": "import textkit\n\n\ndef test_import():\n    assert textkit.__doc__\n",
