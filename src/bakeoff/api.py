@@ -13,7 +13,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack
 
-from bakeoff.admin import history, running
+from bakeoff.admin import history, lookup, running
 from bakeoff.admin.requests import StopRequest, WatchRequest
 from bakeoff.benchmark import run as benchmarks
 from bakeoff.benchmark.backtest.run import backtest as backtest_command
@@ -180,9 +180,9 @@ def load(
         if id is not None:
             raise UsageError("an id goes with one root and no other argument", "leave those out")
         return view(paths, filters, by, None if out is None else Path(out))
-    (folder,) = history.roots(Path.cwd(), paths[0])
+    (folder,) = lookup.roots(Path.cwd(), paths[0])
     if id is not None:
-        return history.show(history.locate(Path.cwd(), id, bench_root=folder))
+        return history.show(lookup.locate(Path.cwd(), id, bench_root=folder))
     return read_report(folder)
 
 

@@ -12,7 +12,7 @@ from support.results import agent, results
 from support.terminal import Terminal
 
 import bakeoff as api
-from bakeoff.admin.history import Found, of_agent
+from bakeoff.admin.lookup import Found, of_agent
 from bakeoff.core.agent_names import AgentNames, records_by_name
 from bakeoff.core.events import STOPPED_BY_USER
 from bakeoff.core.records import RunRecord

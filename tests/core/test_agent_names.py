@@ -4,7 +4,7 @@ from itertools import combinations
 
 from support.results import results
 
-from bakeoff.admin.history import Found, of_agent
+from bakeoff.admin.lookup import Found, of_agent
 from bakeoff.core.agent import AgentSpec
 from bakeoff.core.agent_names import AgentNames, records_by_name
 from bakeoff.core.records import RunRecord

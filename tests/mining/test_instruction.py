@@ -7,7 +7,8 @@ import pytest
 from support.heard import Heard
 from support.mining import FAIR, LONG, History, project, scores
 
-from bakeoff.admin.history import list_runs, locate, show
+from bakeoff.admin.history import list_runs, show
+from bakeoff.admin.lookup import locate
 from bakeoff.admin.prune import prune
 from bakeoff.core.errors import UsageError
 from bakeoff.scripted import Reply, ScriptedServer, Tokens

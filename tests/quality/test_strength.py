@@ -118,11 +118,11 @@ async def test_one_expected_value_is_weak_and_two_are_not(tmp_path):
     one = await check(tmp_path / "1", python(BUGGY, FIXED, "assert add(2, 3) == 5"))
     assert one.reason == "the tests accept `return 5` as the whole body of `add` in calc.py"
     two = await check(tmp_path / "2", python(BUGGY, FIXED, "assert add(2, 3) == 5 < add(3, 3)"))
-    assert (two.status, two.variants) == ("strong", 1)
+    assert (two.status, two.mutants) == ("strong", 1)
 
 
 @pytest.mark.parametrize("is_listed", [True, False])
-async def test_a_variant_that_only_an_old_test_rejects_is_rejected(tmp_path, is_listed):
+async def test_a_mutant_that_only_an_old_test_rejects_is_rejected(tmp_path, is_listed):
     lists = {"fail_to_pass": ["test_new"], "pass_to_pass": ["test_old"]}
     files = {
         "workspace/test_old.py": "from calc import add\ndef test_old(): assert add(1, 0) == 1\n",
@@ -158,7 +158,7 @@ async def test_an_untested_refactoring_beside_the_fix_is_no_weakness(tmp_path):
     assert (await check(tmp_path, python(before, after, checks))).status == "strong"
 
 
-async def test_a_variant_that_hangs_is_rejected(tmp_path):
+async def test_a_mutant_that_hangs_is_rejected(tmp_path):
     after = "def step(n):\n    return n // 2\n"
     files = python("", after, "n = 8\nassert step(2) != 7\nwhile n > 1: n = step(n)")
     assert (await check(tmp_path, files, timeout_seconds=1)).status == "strong"
@@ -167,7 +167,7 @@ async def test_a_variant_that_hangs_is_rejected(tmp_path):
 async def test_a_solution_that_is_too_small_to_weaken_is_undone_whole(tmp_path):
     files = python("LIMIT = 1\n", "LIMIT = 2\n", "assert LIMIT == 2")
     found = await check(tmp_path, files)
-    assert (found.status, found.variants) == ("strong", 1)
+    assert (found.status, found.mutants) == ("strong", 1)
 
 
 async def test_a_solution_with_no_main_function_has_its_largest_made_trivial(tmp_path):

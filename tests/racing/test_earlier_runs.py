@@ -7,7 +7,7 @@ import pytest
 from support.files import contents, git, write
 from support.races import AGENTS, FIX, judge_preferring, make_repository, raced
 
-from bakeoff.admin import history
+from bakeoff.admin import history, lookup
 from bakeoff.admin.prune import prune
 from bakeoff.core.details import RunRef
 from bakeoff.core.errors import UsageError
@@ -28,11 +28,11 @@ async def pruned(**which):
 async def test_last_after_auto_shows_the_candidates_and_the_winners_patch():
     make_repository(JUDGED, verify=["judge"], run=[*AGENTS, "judge"])
     result = await raced()
-    shown = history.show(history.locate(HERE, "last"), diff=True)
+    shown = history.show(lookup.locate(HERE, "last"), diff=True)
     assert shown.extra["run"]["command"] == "verify" and "+hello" in shown.extra["diff"]
     assert [row["id"] for row in shown.trials] == [row["id"] for row in result.trials]
     assert shown.artifacts == [result.artifacts[0]]
-    assert history.locate(HERE, "last", agent="judge").one().task == "run"
+    assert lookup.locate(HERE, "last", agent="judge").one().task == "run"
     with pytest.raises(UsageError, match="is a verify, not a run"):
         await apply(ApplyRequest(run=shown.id), Options(), Observer())
 
@@ -43,7 +43,7 @@ async def test_a_pruned_race_can_be_shown_verified_and_applied_and_another_run(w
     repository = make_repository(JUDGED, verify=["judge"], files={"large": "x" * 100_000})
     await raced()
     assert await pruned(**which) >= 100_000
-    assert "+hello" in history.show(history.locate(HERE, "last"), diff=True).extra["diff"]
+    assert "+hello" in history.show(lookup.locate(HERE, "last"), diff=True).extra["diff"]
     write(repository, {"large": "only the history has it now"})
     assert (await verify(RunRef("run"), Options(), Observer())).extra["winner"] == "right"
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bakeoff.admin.history import locate, roots
+from bakeoff.admin.lookup import locate, roots
 from bakeoff.config import load_settings
 from bakeoff.core.candidate import Digest
 from bakeoff.core.details import RunDetails

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from bakeoff.admin.history import Found, ShowResult, locate_live, of_agent, show
+from bakeoff.admin.history import ShowResult, show
+from bakeoff.admin.lookup import Found, locate_live, of_agent
 from bakeoff.admin.requests import StopRequest, WatchRequest
 from bakeoff.core.activity import Activity
 from bakeoff.core.codec import decode

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bakeoff.admin.history import locate
+from bakeoff.admin.lookup import locate
 from bakeoff.admin.requests import ShellRequest
 from bakeoff.config import load_settings, split_values
 from bakeoff.core.candidate import Candidate

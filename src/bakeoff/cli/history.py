@@ -8,7 +8,8 @@ from datetime import datetime
 from rich.console import Console
 from rich.text import Text
 
-from bakeoff.admin.history import Found, ListResult, RunOverview, ShowResult, usage_so_far
+from bakeoff.admin.history import ListResult, RunOverview, ShowResult, usage_so_far
+from bakeoff.admin.lookup import Found
 from bakeoff.cli.evidence import print_disputes, print_failures
 from bakeoff.cli.output import labelled, near, print_whole, print_wrapped, write
 from bakeoff.cli.progress import trial_ending, trial_label

@@ -7,7 +7,7 @@ from typing import Self
 from rich.console import Console, Group
 from rich.text import Text
 
-from bakeoff.admin.history import Found
+from bakeoff.admin.lookup import Found
 from bakeoff.admin.running import StopResult, Watcher, WatchResult
 from bakeoff.cli.history import print_transcript
 from bakeoff.cli.output import print_whole, print_wrapped

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from bakeoff.admin import history, running
+from bakeoff.admin import history, lookup, running
 from bakeoff.admin.requests import ListRequest, ShowRequest, StopRequest, WatchRequest
 from bakeoff.benchmark.backtest.run import backtest
 from bakeoff.benchmark.compare import compare
@@ -176,7 +176,7 @@ async def _list(request: _ListArguments, _options: Options, _observer: Observer)
 async def _show(request: _ShowArguments, _options: Options, _observer: Observer) -> Result:
     all_levels = not (request.diff or request.transcript)
     found = await asyncio.to_thread(
-        history.locate, Path.cwd(), request.id or "last", agent=request.agent, all_levels=all_levels
+        lookup.locate, Path.cwd(), request.id or "last", agent=request.agent, all_levels=all_levels
     )
     return await asyncio.to_thread(
         history.show, found, diff=request.diff, transcript=request.transcript

@@ -9,11 +9,11 @@ from typing import NamedTuple, Self
 from bakeoff.core.candidate import Candidate, Entry, Tree
 from bakeoff.core.task import Task, Verifier
 from bakeoff.mining.recipe import Recipe
-from bakeoff.quality.source_lines import is_code
 from bakeoff.storage import Store, matches
 from bakeoff.storage.folders import parents
 from bakeoff.storage.globs import escape
 from bakeoff.workspaces.ecosystems import ecosystems
+from bakeoff.workspaces.ecosystems.languages import is_code
 from bakeoff.workspaces.ecosystems.mixed_files import store_text
 
 _FIXTURE_FOLDER = re.compile(

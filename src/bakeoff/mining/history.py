@@ -15,15 +15,12 @@ from bakeoff.mining.change import Change
 from bakeoff.mining.journal import Dropped
 from bakeoff.mining.recipe import Recipe
 from bakeoff.mining.references import remote_names
+from bakeoff.quality.files import NOT_PRODUCT
 from bakeoff.storage import ask_git, matches, run_git
 
 MAX_SOURCE_FILES = 50
 MAX_BRANCH_COMMITS = 30
 _PAGE = 200
-_NOT_SOURCE = (
-    *("docs", "doc", ".*", "**/*.md", "**/*.rst", "**/*.lock", "**/*-lock.*"),
-    *("**/CHANGELOG*", "**/CHANGES*", "**/NEWS*", "AUTHORS*", "LICEN[CS]E*"),
-)
 _MERGE_LINE = re.compile(r"Merged? (pull request|(remote-tracking )?branch|tag|PR|in) .*")
 _MERGE_FROM_MAIN = re.compile(r"Merge .*\b(branch|from) '?(\S+/)?(main|master|dev|develop)('|$)")
 _PULL_REQUEST = re.compile(r"Merge pull request #\d+ from ([^/\s]+)/(\S+)")
@@ -69,7 +66,7 @@ def require_tests_and_source(change: Change) -> None:
     """Raise `Dropped` unless a change has both. Its paths alone do not always show that."""
     if not change.tests.paths:
         raise Dropped("no_tests")
-    if all(matches(path, _NOT_SOURCE) for path in change.source.paths):
+    if all(matches(path, NOT_PRODUCT) for path in change.source.paths):
         raise Dropped("no_source")
 
 
@@ -138,7 +135,7 @@ class HistoryWalker:
         source = [
             path
             for path in commit.paths
-            if not (recipe.is_verifier_file(path) or matches(path, _NOT_SOURCE))
+            if not (recipe.is_verifier_file(path) or matches(path, NOT_PRODUCT))
         ]
         if not commit.parents:
             return "no_parent", ""

@@ -2,7 +2,7 @@
 
 import re
 
-from bakeoff.quality.source_lines import text_of
+from bakeoff.quality.files import text_of
 from bakeoff.quality.task_text import TaskText, holds
 
 _KEY = re.compile(r"(?:\[.*dependencies\.)?([\w-]+)")

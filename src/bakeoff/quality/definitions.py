@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bakeoff.core.text import one_line
 from bakeoff.quality.source_lines import Line
 from bakeoff.workspaces.ecosystems import ecosystems
+from bakeoff.workspaces.ecosystems.languages import language_of
 
 _MODIFIERS = (
     r"(?:(?:export|default|declare|pub(?:\(\w+\))?|public|protected|private|static|final|async"
@@ -69,13 +70,15 @@ def definitions(path: str, lines: Sequence[Line]) -> list[Definition]:
     text = "\n".join(line.text for line in lines)
     results = (ecosystem.definitions(path, text) for ecosystem in ecosystems())
     parsed = next((result for result in results if result is not None), None)
+    language = language_of(path)
+    has_docstrings = language is not None and language.syntax.has_docstrings
     found = []
     for index, name, owners in _scan(lines, is_parsed=parsed is not None):
         if parsed is None:
             signature = _signature(lines[index : index + 30])
         elif not (signature := parsed.get(".".join((*owners, name)), "")):
             continue
-        summary = _summary(lines, index, is_below=path.endswith((".py", ".pyi")))
+        summary = _summary(lines, index, is_below=has_docstrings)
         owner = next(reversed(owners), "")
         found.append(Definition(name, owner, one_line(signature, 400), summary, lines[index]))
     return found

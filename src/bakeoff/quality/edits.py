@@ -5,13 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from bakeoff.core.candidate import Entry
-from bakeoff.core.files import MB
-from bakeoff.storage import Store
-from bakeoff.workspaces.ecosystems import ecosystems
 from bakeoff.workspaces.ecosystems.syntax import Function, Source, Syntax
 
 _CLOSING = re.compile(r"(?:[\s)\]},;]|end\b)*")
@@ -117,21 +112,6 @@ def lines_of(source: Source) -> list[Line]:
         Line(*line.span(2), len(line[1]), source.code[slice(*line.span(2))], line[2])
         for line in re.finditer(r"^([ \t]*)(\S(?:.*\S)?)", source.bare, re.MULTILINE)
     ]
-
-
-def syntax_of(path: str) -> Syntax | None:
-    """Return the syntax of a file's language, if an ecosystem knows it."""
-    suffix = PurePosixPath(path).suffix
-    known = (ecosystem.syntax for ecosystem in ecosystems())
-    return next((syntax for syntax in known if syntax and suffix in syntax.lexers), None)
-
-
-def read_text(store: Store, entry: Entry | None) -> str:
-    """Return a file's text with plain line ends, or "" if it is absent, large or not a file."""
-    if not (entry and entry.type == "file" and entry.size <= MB and store.has(entry.sha256)):
-        return ""
-    text = store.get(entry.sha256).decode("utf-8-sig", "surrogateescape")
-    return re.sub(r"\r\n?", "\n", text)
 
 
 def _body_key(source: Source, function: Function) -> str:

@@ -2,34 +2,14 @@
 
 import re
 from collections import Counter
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from bakeoff.core.candidate import Candidate
 from bakeoff.quality.findings import is_mined
 from bakeoff.storage import Store, ask_git, diff
 from bakeoff.tasks import LoadedTask
+from bakeoff.workspaces.ecosystems.languages import language_of
 
-_SUFFIXES = {
-    "python": ".py .pyi .pyx",
-    "javascript": ".js .jsx .mjs .cjs",
-    "typescript": ".ts .tsx .mts .cts",
-    "go": ".go",
-    "rust": ".rs",
-    "java": ".java",
-    "kotlin": ".kt .kts",
-    "scala": ".scala",
-    "ruby": ".rb",
-    "php": ".php",
-    "csharp": ".cs",
-    "fsharp": ".fs",
-    "c": ".c .h",
-    "cpp": ".cc .cpp .cxx .hh .hpp",
-    "swift": ".swift",
-    "elixir": ".ex .exs",
-    "dart": ".dart",
-    "shell": ".sh .bash",
-}
-_LANGUAGES = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _SIZES = (("small", 10), ("medium", 100))
 """The most changed lines of each size but `large`."""
 
@@ -50,14 +30,15 @@ def patch_facts(store: Store, reference: Candidate) -> dict[str, object]:
 
     If it changes code, other files such as documentation and lock files are not counted.
     """
-    code = [path for path in reference.paths if _language(path)]
+    code = [path for path in reference.paths if language_of(path)]
     lines = {path: _changed_lines(store, reference, path) for path in code or reference.paths}
     if not lines:
         return {}
     languages: Counter[str] = Counter()
     folders: Counter[str] = Counter()
     for path, number in sorted(lines.items()):
-        languages[_language(path) or "other"] += number
+        language = language_of(path)
+        languages[language.name if language else "other"] += number
         folders[path.partition("/")[0] if "/" in path else "."] += number
     total = sum(lines.values())
     return {
@@ -80,10 +61,6 @@ def commit_facts(repository: Path, commit: str) -> dict[str, object]:
 def date_facts(day: str) -> dict[str, object]:
     """Return the keys for a day that is written as 2026-07-08."""
     return {"date": day, "month": day[:7], "year": day[:4]}
-
-
-def _language(path: str) -> str | None:
-    return _LANGUAGES.get(PurePosixPath(path).suffix.lower())
 
 
 def _changed_lines(store: Store, reference: Candidate, path: str) -> int:

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bakeoff.quality.source_lines import ChangedFile, Line, block_at, is_code
+from bakeoff.quality.source_lines import ChangedFile, Line, block_at
+from bakeoff.workspaces.ecosystems.languages import is_code
 
 _FUNCTION = re.compile(r"(?:[@\w()]+ +)*?(?:def|func|fn|fun|void|function|int) +(\w+)")
 _TITLED = re.compile(r"(?:t\.|Deno\.)?(?:it|test|specify|scenario|TEST_CASE)\b(?:\.\w+)* *[( ]")

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from bakeoff.quality.definitions import Definition, definitions
-from bakeoff.quality.source_lines import ChangedFile, is_code
+from bakeoff.quality.source_lines import ChangedFile
 from bakeoff.quality.task_text import TaskText, holds
+from bakeoff.workspaces.ecosystems.languages import is_code
 
 IMPORT = re.compile(
     r"(from|import|use|mod|require(_relative)?|# *include)\b|.*(\brequire\(|\bimport\(|\bfrom \"\")"

@@ -10,8 +10,9 @@ from pathlib import PurePosixPath
 
 from bakeoff.quality.literals import EXPECTS_ERROR, FLAG
 from bakeoff.quality.names import IMPORT
-from bakeoff.quality.source_lines import ChangedFile, Line, is_code
+from bakeoff.quality.source_lines import ChangedFile, Line
 from bakeoff.quality.task_text import TaskText
+from bakeoff.workspaces.ecosystems.languages import is_code
 
 _OTHER_PROGRAM = re.compile(r"\b(git|pytest|pip|uv|npm|npx|cargo|curl|docker|make|add_argument)\b")
 _START = re.compile(r"\b(run\w*|invoke|spawn\w*|exec\w*|main|cli|Command|Popen|check_\w+|args?)\(")

@@ -4,21 +4,11 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING
 
-from bakeoff.core.candidate import Entry
-from bakeoff.core.files import MB
-from bakeoff.storage import Store
+from bakeoff.workspaces.ecosystems.languages import is_code, language_of
+from bakeoff.workspaces.ecosystems.lexing import joined
 
-if TYPE_CHECKING:
-    from pygments.lexer import Lexer
-
-_CODE_FILE = re.compile(
-    r"\.(pyi?|[cm]?[jt]sx?|go|rs|java|kt|scala|groovy|rb|rake|[ch](pp)?|cc|hh|cs|php|swift)$"
-)
 _QUOTED = re.compile(r"""[A-Za-z]{0,2}#*("{3}|'{3}|["'`/])(.*)\1#*[a-z]{0,3}""", re.DOTALL)
-_PYTHON_DEFINITION = re.compile(r"(?<=\n\n)(?=def |class |@)")
 _CLOSING = re.compile(r"[)\]}]|end\b|where\b|\{$")
 
 
@@ -68,18 +58,6 @@ class ChangedFile:
         return [line for line in self.before if line.is_new]
 
 
-def is_code(path: str) -> bool:
-    return bool(_CODE_FILE.search(path))
-
-
-def text_of(store: Store, entry: Entry | None) -> str:
-    """Return a file's text, or "" if it is missing, binary or very large."""
-    if not (entry and entry.type == "file" and entry.size <= MB):
-        return ""
-    data = store.get(entry.sha256)
-    return "" if b"\0" in data else re.sub(r"\r\n?", "\n", data.decode("utf-8-sig", "replace"))
-
-
 def compare(path: str, old: str, new: str) -> ChangedFile:
     """Read two versions of a file. A line whose spacing or quotes alone differ is not new."""
     before, after = read_lines(path, old), read_lines(path, new)
@@ -97,13 +75,17 @@ def compare(path: str, old: str, new: str) -> ChangedFile:
 def read_lines(path: str, text: str) -> list[Line]:
     """Split a file into lines. In a data file, the strings are the quoted parts or whole lines."""
     lines = [Line(line) for line in text.split("\n")] if text else []
-    if not (lines and is_code(path)):
+    language = language_of(path)
+    if not (lines and language and is_code(path)):
         for line in lines:
             quoted = re.findall(r'"((?:[^"\\]|\\.)+)"', line.text)
             line.strings = quoted or [line.text.strip()] * bool(line.text.strip())
         return lines
     number = 0
-    for kind, part in _parts(path.rpartition(".")[2], text):
+    pieces = language.syntax.pieces(path, text)
+    for kind, part in joined(
+        ("string" if kind == "interpolated" else kind, part) for kind, part in pieces
+    ):
         if kind == "string":
             quoted_part = _QUOTED.fullmatch(part)
             lines[number].strings.append(quoted_part[2] if quoted_part else part)
@@ -152,52 +134,3 @@ def _link_parents(lines: Sequence[Line]) -> None:
         line.parent = open_lines[-1][1] if open_lines else None
         if not closes:
             open_lines.append((indent, line))
-
-
-def _parts(suffix: str, text: str) -> Iterator[tuple[str, str]]:
-    """Yield the runs of "code", "string" and "comment" that make up a source file.
-
-    Python's lexer is slow, so it gets one definition at a time: most are the same in every version.
-    """
-    waiting = ""
-    for chunk in _PYTHON_DEFINITION.split(text) if suffix in ("py", "pyi") else [text]:
-        parts = _lex(suffix, waiting + chunk)
-        is_inside_string = parts[-1][0] == "string"
-        waiting = waiting + chunk if is_inside_string else ""
-        yield from () if is_inside_string else parts
-    yield from _lex(suffix, waiting) if waiting else ()
-
-
-@lru_cache(maxsize=1024)
-def _lex_cached(suffix: str, text: str) -> list[tuple[str, str]]:
-    return list(_runs(suffix, text))
-
-
-def _lex(suffix: str, text: str) -> list[tuple[str, str]]:
-    return _lex_cached(suffix, text) if len(text) < 10_000 else list(_runs(suffix, text))
-
-
-@cache
-def _lexer(suffix: str) -> "Lexer":
-    from pygments.lexers import get_lexer_for_filename
-
-    suffix = re.sub(r"^[cm]?([jt]s)x?$", r"\1", suffix)
-    return get_lexer_for_filename(f"file.{suffix}", stripnl=False)
-
-
-def _runs(suffix: str, text: str) -> Iterator[tuple[str, str]]:
-    from pygments.token import Comment, String
-
-    current, run, depth = "code", list[str](), 0
-    for token, part in _lexer(suffix).get_tokens(text):
-        if token in String.Interpol:  # code inside a string stays part of the string
-            depth = max(0, depth + part.count("{") - part.count("}"))
-        if token in String.Doc or (token in Comment and "Preproc" not in str(token)):
-            kind = "comment"
-        else:
-            kind = "string" if depth or (token in String and token not in String.Symbol) else "code"
-        if kind != current:
-            yield current, "".join(run)
-            current, run = kind, []
-        run.append(part)
-    yield current, "".join(run)

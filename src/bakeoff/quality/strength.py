@@ -12,7 +12,7 @@ from bakeoff.core.outcomes import Owner, Stop
 from bakeoff.core.task import Task
 from bakeoff.core.testrun import TestId
 from bakeoff.core.text import count, one_line
-from bakeoff.quality.variants import Variants, Weakened
+from bakeoff.quality.mutants import Mutant, Mutants
 from bakeoff.verify import examine
 from bakeoff.verify.expected import Baseline
 from bakeoff.verify.grading import grade
@@ -32,12 +32,12 @@ done
 
 @dataclass(frozen=True)
 class Strength:
-    """What a task's tests made of weakened variants of its reference solution."""
+    """What a task's tests made of mutants of its reference solution."""
 
     status: Literal["strong", "weak", "unchecked"]
-    """They are "strong" if they rejected the variants that were tried, which proves no more."""
+    """They are "strong" if they rejected the mutants that were tried, which proves no more."""
     reason: str = ""
-    variants: int = 0
+    mutants: int = 0
     """How many were tried."""
 
     @property
@@ -55,7 +55,7 @@ async def check_strength(
     passes_alone: bool | None = None,
     all_tests: Collection[TestId] = (),
 ) -> Strength:
-    """Run the task's verifier on weakened variants of `reference`, until it accepts one.
+    """Run the task's verifier on mutants of `reference`, until it accepts one.
 
     `to_fix` is the tests that fail without the solution and pass with it, which are run first.
     `passes_alone` says whether the reference passes them without the others; None finds that out.
@@ -66,12 +66,12 @@ async def check_strength(
         lacking = "reference solution" if task.verifier else "verifier"
         return Strength("unchecked", f"the task has no {lacking}")
     if task.verifier.service and task.verifier.service.external:
-        return Strength("unchecked", "its service is external, so no variant would be run")
+        return Strength("unchecked", "its service is external, so no mutant would be run")
     try:
-        source = await asyncio.to_thread(Variants, factory.store, task, reference, to_fix)
+        source = await asyncio.to_thread(Mutants, factory.store, task, reference, to_fix)
         if not source.files:
             return Strength("unchecked", "the solution changes no source in a known language")
-        if not (variants := await asyncio.to_thread(source.choose)):
+        if not (mutants := await asyncio.to_thread(source.choose)):
             reason = "the solution has no function to make trivial and no large part to undo"
             return Strength("unchecked", reason)
         judge = _Judge(factory, task, reference, to_fix, seconds, all_tests)
@@ -79,29 +79,29 @@ async def check_strength(
             passes_alone = await judge.passes_deciding(reference)
         if not passes_alone:
             judge.to_fix = ()
-        return await _try_variants(judge, source, variants)
+        return await _try_mutants(judge, source, mutants)
     except (BakeoffError, Stop) as error:
-        return Strength("unchecked", f"a variant could not be run: {one_line(error.message, 200)}")
+        return Strength("unchecked", f"a mutant could not be run: {one_line(error.message, 200)}")
 
 
-async def _try_variants(judge: "_Judge", source: Variants, chosen: Sequence[Weakened]) -> Strength:
+async def _try_mutants(judge: "_Judge", source: Mutants, chosen: Sequence[Mutant]) -> Strength:
     waiting, guesses_left = list(chosen), _MAX_FURTHER_GUESSES
     seen: list[Mapping[str, str]] = []
     rejected = 0
     while waiting:
-        if (variant := waiting.pop(0)).files in seen:
+        if (mutant := waiting.pop(0)).files in seen:
             continue
-        seen.append(variant.files)
-        if not await judge.accepts(variant.files):
+        seen.append(mutant.files)
+        if not await judge.accepts(mutant.files):
             rejected += 1
-            guess = source.next_guess(variant, judge.messages) if guesses_left else None
+            guess = source.next_guess(mutant, judge.messages) if guesses_left else None
             if guess and guess.files not in seen:
                 waiting.insert(0, guess)
                 guesses_left -= 1
-        elif variant.unless and await judge.accepts(variant.unless):
-            waiting = [each for each in waiting if each.unless != variant.unless]
+        elif mutant.unless and await judge.accepts(mutant.unless):
+            waiting = [each for each in waiting if each.unless != mutant.unless]
         else:
-            return Strength("weak", f"the tests accept {variant.description}", len(seen))
+            return Strength("weak", f"the tests accept {mutant.description}", len(seen))
     tried = len(seen)
     if not rejected:
         return Strength("unchecked", "the tests do not depend on the functions tried", tried)
@@ -110,7 +110,7 @@ async def _try_variants(judge: "_Judge", source: Variants, chosen: Sequence[Weak
 
 @dataclass
 class _Judge:
-    """Runs a task's verifier on variants of its reference solution."""
+    """Runs a task's verifier on mutants of its reference solution."""
 
     factory: WorkspaceFactory
     task: Task

@@ -10,13 +10,11 @@ from typing import Self
 from bakeoff.core.candidate import Candidate, Tree
 from bakeoff.core.task import Task
 from bakeoff.quality.failing_code import FailingCode, failing_code
-from bakeoff.quality.source_lines import ChangedFile, Line, compare, is_code, text_of
+from bakeoff.quality.files import NOT_PRODUCT, text_of
+from bakeoff.quality.source_lines import ChangedFile, Line, compare
 from bakeoff.storage import Store, matches
+from bakeoff.workspaces.ecosystems.languages import is_code
 
-_NOT_SOLUTION = (
-    *("docs", "doc", ".*", "**/*.md", "**/*.rst", "**/*.adoc", "**/*.rdoc", "**/*.lock"),
-    *("**/*-lock.*", "**/go.sum", "**/*.min.js", "**/CHANGE*", "**/NEWS*", "**/README*"),
-)
 _ADDITIONS = re.compile(
     r"^The tests use these new names and signatures:$"
     r"|^(In `.*`|The tests expect these .*):\n\n(- .*\n?)+",
@@ -49,7 +47,7 @@ class TaskText:
             return [
                 compare(path, text_of(store, base.get(path)), text_of(store, entry))
                 for path, entry in sorted(files.items())
-                if entry.type == "file" and (path in used or not matches(path, _NOT_SOLUTION))
+                if entry.type == "file" and (path in used or not matches(path, NOT_PRODUCT))
             ]
 
         # The verifier overwrites the solution's copy of a hidden file, except for the source

@@ -7,9 +7,10 @@ from pathlib import PurePosixPath
 
 from bakeoff.quality.literals import DESCRIPTION, ExpectedText
 from bakeoff.quality.names import IMPORT, NeededName
-from bakeoff.quality.source_lines import ChangedFile, Line, is_code
+from bakeoff.quality.source_lines import ChangedFile, Line
 from bakeoff.quality.task_text import TaskText
 from bakeoff.quality.wording import content_words, quote
+from bakeoff.workspaces.ecosystems.languages import is_code
 
 _BRANCH = re.compile(r"\b(if|elif|elsif|unless|case|when|catch|except)\b| \? |\|\||\?\?")
 _COMPARISON = re.compile(r"\b(func \(.*\) Less|def __lt__|int compareTo|fn cmp)\(|def <=>")

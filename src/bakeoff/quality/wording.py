@@ -7,8 +7,9 @@ from bakeoff.core.text import count, format_paths, one_line
 from bakeoff.quality.definitions import definitions
 from bakeoff.quality.literals import ExpectedText, expected_errors
 from bakeoff.quality.names import IMPORT, NeededName
-from bakeoff.quality.source_lines import block_at, is_code
+from bakeoff.quality.source_lines import block_at
 from bakeoff.quality.task_text import TaskText, holds, stems
+from bakeoff.workspaces.ecosystems.languages import is_code
 
 # Words that any commit message or test title may have, and that describe no behaviour.
 _FILLER = stems("""

@@ -20,8 +20,9 @@ from support.races import make_repository, raced
 from support.users import as_ordinary_user
 
 import bakeoff
-from bakeoff.admin import history
+from bakeoff.admin import history, lookup
 from bakeoff.admin import prune as pruning
+from bakeoff.admin.check_out import check_out
 from bakeoff.admin.prune import prune
 from bakeoff.benchmark.report import report
 from bakeoff.core.errors import BakeoffError, UsageError, as_bakeoff_error
@@ -157,7 +158,7 @@ def test_every_command_names_a_damaged_ledger_and_none_replaces_it(server, damag
     before = contents(ROOT)
     commands = [
         lambda: history.list_runs(Path.cwd()),
-        lambda: history.locate(Path.cwd(), "last"),
+        lambda: lookup.locate(Path.cwd(), "last"),
         report,
         bakeoff.load,
     ]
@@ -176,7 +177,7 @@ def test_list_names_a_damaged_root_and_lists_the_others(server):
     listed = history.list_runs(Path.cwd()).extra
     assert column(listed["runs"], "root") == [str(Path(".bakeoff/other").absolute())] * 2
     assert column(listed["damaged"], "root") == [str(ROOT.absolute())]
-    assert history.locate(Path.cwd(), listed["runs"][0]["id"]).root.name == "other"
+    assert lookup.locate(Path.cwd(), listed["runs"][0]["id"]).root.name == "other"
 
 
 def test_an_error_of_sqlite_is_not_called_a_bug():
@@ -231,7 +232,7 @@ def test_trials_that_an_older_ledger_lacks_are_read_from_their_folders_and_not_p
 
 
 def test_a_task_named_verify_is_shown(server):
-    found = history.locate(Path.cwd(), "last", agent="m")
+    found = lookup.locate(Path.cwd(), "last", agent="m")
     assert [record.task for record in found.records] == ["greet", "verify"]
 
 
@@ -290,7 +291,7 @@ async def test_a_race_that_starts_in_mid_sweep_waits_and_can_be_applied(monkeypa
         assert sweeping.wait(60)
         await raced(Waiter())
     assert pruned.result().extra["stored_bytes"] > 0
-    history.check_out(history.locate(Path.cwd(), "last", agent="right"), Path(".bakeoff/out"))
+    check_out(lookup.locate(Path.cwd(), "last", agent="right"), Path(".bakeoff/out"))
     assert (await apply(ApplyRequest(agent="right"), Options(), Observer())).exit_status == 0
 
 

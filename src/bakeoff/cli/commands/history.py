@@ -37,14 +37,14 @@ def list_(
       bakeoff list
       bakeoff list --run last
     """
-    from bakeoff.admin import history
+    from bakeoff.admin import history, lookup
     from bakeoff.cli.history import print_found, print_runs
 
     flags = {"bench": bench, "run": run, "spec": spec, "message": message, "reduce": reduce}
     flags |= {"verify": verify, "interactive": interactive}
     commands = [command for command, wanted in flags.items() if wanted]
     if run_id:
-        found = history.locate(Path.cwd(), run_id, commands, bench_root=request.bench_root)
+        found = lookup.locate(Path.cwd(), run_id, commands, bench_root=request.bench_root)
         shown = replace(history.show(found), command="list")
         if not output.json:
             print_found(console(), found, shown)
@@ -65,12 +65,13 @@ def show(request: ShowRequest, output: Output) -> None:
       bakeoff show last --agent claude --diff
       bakeoff show 3fa9 --checkout /tmp/candidate
     """
-    from bakeoff.admin import history
+    from bakeoff.admin import history, lookup
+    from bakeoff.admin.check_out import check_out
     from bakeoff.cli import history as view
     from bakeoff.core.result import Artifact
 
     diff, transcript, checkout = request.diff, request.transcript, request.checkout
-    found = history.locate(
+    found = lookup.locate(
         Path.cwd(),
         request.id,
         agent=request.agent,
@@ -79,7 +80,7 @@ def show(request: ShowRequest, output: Output) -> None:
     )
     result = history.show(found, diff=diff, transcript=transcript)
     if checkout:
-        history.check_out(found, checkout)
+        check_out(found, checkout)
         result = replace(result, artifacts=[*result.artifacts, Artifact("checkout", checkout)])
     if output.json:
         leave(result, output)

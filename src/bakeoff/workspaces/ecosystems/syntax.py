@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from bakeoff.workspaces.ecosystems.lexing import Piece, lex
+
 Span = tuple[int, int]
 """The offsets at which a piece of text starts and ends."""
 
@@ -41,8 +43,12 @@ class Source:
 class Syntax:
     """How a language writes functions. The defaults suit one that has braces."""
 
-    lexers: Mapping[str, str] = {}
-    """The name of the Pygments lexer for each file suffix."""
+    languages: Mapping[str, str] = {}
+    """The language of each file suffix, by its name in Pygments."""
+    unparsed: tuple[str, ...] = ()
+    """Those of the suffixes in whose files no functions are looked for."""
+    has_docstrings = False
+    """Whether a definition's documentation stands below its header, and not above."""
     headers: tuple[str, ...] = ()
     """Regular expressions for a function's header up to the `(` of its parameters. Each has the
     group `name`, and may have `result` and `method`."""
@@ -59,21 +65,21 @@ class Syntax:
         found = sorted(self.find_functions(bare), key=lambda function: function.start)
         return Source(text, code, bare, tuple(found))
 
+    def pieces(self, path: str, text: str) -> Iterable[Piece]:
+        """Split a file into its code, strings and comments."""
+        return lex(self.languages[PurePosixPath(path).suffix.lower()], text)
+
     def without_comments(self, path: str, text: str) -> tuple[str, str]:
         """Return the `code` and the `bare` text of a `Source`."""
-        from pygments.lexers import get_lexer_by_name  # slow to import
-        from pygments.token import Comment, String
-
         comments: list[Span] = []
         strings: list[Span] = []
-        lexer = get_lexer_by_name(self.lexers[PurePosixPath(path).suffix])
-        for start, kind, token in lexer.get_tokens_unprocessed(text + "\n"):
-            end = min(start + len(token), len(text))
-            if kind in String.Doc or (kind in Comment and kind not in Comment.Preproc):
+        end = 0
+        for kind, piece in self.pieces(path, text):
+            start, end = end, min(end + len(piece), len(text))
+            if kind == "comment":
                 comments.append((start, end))
-            elif kind in String and kind not in String.Symbol:
-                joins = strings and strings[-1][1] == start
-                strings.append((strings.pop()[0] if joins else start, end))
+            elif kind == "string":
+                strings.append((start, end))
         code = blanked(text, comments)
         return code, emptied(code, strings)
 

@@ -1,10 +1,17 @@
 """How C and C++ write functions."""
 
+from collections.abc import Iterable
+
+from bakeoff.workspaces.ecosystems.lexing import Piece, lex
 from bakeoff.workspaces.ecosystems.syntax import Syntax
 
 
 class CSyntax(Syntax):
-    lexers = {".c": "c"} | dict.fromkeys((".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp"), "cpp")
+    languages = {
+        ".c": "c",
+        ".h": "c",
+        **dict.fromkeys((".cc", ".cpp", ".cxx", ".hh", ".hpp"), "cpp"),
+    }
     headers = (
         r"(?<![\w:#])(?!(?:else|return|new|define|explicit)\b)"
         r"(?P<result>[\w:]+(?:<[^(){};=]*>)?[\s*&]+)(?P<method>(?:\w+::)+)?"
@@ -20,3 +27,6 @@ class CSyntax(Syntax):
         r".*(::|<).*": ("{}",),
         ".*": ("0", "1", "-1"),
     }
+
+    def pieces(self, path: str, text: str) -> Iterable[Piece]:
+        return lex("c" if path.endswith(".c") else "cpp", text)  # a `.h` may hold either

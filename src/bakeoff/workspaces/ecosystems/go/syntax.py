@@ -7,7 +7,7 @@ from bakeoff.workspaces.ecosystems.syntax import Function, Source, Syntax
 
 
 class GoSyntax(Syntax):
-    lexers = {".go": "go"}
+    languages = {".go": "go"}
     headers = (r"^func\s*(?P<method>\([^)]*\))?\s*(?P<name>\w+)(?:\[[^(\n]*\])?\(",)
     header_end = r"(?P<result>(?:(?:interface|struct)\{\}|[^{\n])*)\{"
     constants = {

@@ -4,7 +4,7 @@ from bakeoff.workspaces.ecosystems.syntax import Syntax
 
 
 class JavaSyntax(Syntax):
-    lexers = {".java": "java"}
+    languages = {".java": "java"}
     headers = (
         r"(?<![\w.@])(?!(?:new|else|return|record|public|protected|private)\b)"
         r"(?P<result>[\w.]+(?:<[^(){};=]*>)?(?:\[\])*)\s+(?P<method>)"

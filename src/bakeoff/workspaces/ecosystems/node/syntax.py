@@ -9,7 +9,7 @@ _GENERICS = r"\s*(?:<[^()\n]*>)?\s*"
 
 
 class JavaScriptSyntax(Syntax):
-    lexers = {
+    languages = {
         **dict.fromkeys((".js", ".mjs", ".cjs", ".jsx"), "javascript"),
         **dict.fromkeys((".ts", ".mts", ".cts", ".tsx"), "typescript"),
     }

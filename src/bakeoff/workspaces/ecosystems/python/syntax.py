@@ -3,13 +3,20 @@
 import ast
 import re
 import warnings
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate
 
+from bakeoff.workspaces.ecosystems.lexing import Piece, lex
 from bakeoff.workspaces.ecosystems.syntax import Function, Source, Span, Syntax, blanked, emptied
+
+_DEFINITION = re.compile(r"(?<=\n\n)(?=def |class |@)")
 
 
 class PythonSyntax(Syntax):
-    lexers = {".py": "python"}
+    languages = dict.fromkeys((".py", ".pyi", ".pyx"), "python")
+    unparsed = (".pyi", ".pyx")
+    has_docstrings = True
     constants = {
         "None": ("",),
         "bool": ("True", "False"),
@@ -47,6 +54,16 @@ class PythonSyntax(Syntax):
         functions.sort(key=lambda function: function.start)
         return Source(text, code, emptied(code, strings), tuple(functions))
 
+    def pieces(self, path: str, text: str) -> Iterator[Piece]:
+        """The lexer is slow, so it gets one definition at a time: most are in every version."""
+        waiting = ""
+        for chunk in _DEFINITION.split(text):
+            pieces = _lex(waiting + chunk)
+            is_inside_string = pieces[-1][0] in ("string", "interpolated")
+            waiting = waiting + chunk if is_inside_string else ""
+            yield from () if is_inside_string else pieces
+        yield from _lex(waiting) if waiting else ()
+
     def without_comments(self, path: str, text: str) -> tuple[str, str]:
         source = self.read(path, text)
         return source.code, source.bare
@@ -78,6 +95,15 @@ class _Offsets:
     def _offset(self, line: int, column: int) -> int:
         before = self._lines[line - 1].encode()[:column]
         return self._starts[line - 1] + len(before.decode(errors="ignore"))
+
+
+def _lex(text: str) -> list[Piece]:
+    return _lex_cached(text) if len(text) < 10_000 else lex("python", text)
+
+
+@lru_cache(maxsize=1024)
+def _lex_cached(text: str) -> list[Piece]:
+    return lex("python", text)
 
 
 def _is_string(node: ast.AST) -> bool:

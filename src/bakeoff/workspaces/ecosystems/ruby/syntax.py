@@ -12,7 +12,8 @@ _HEADER = (
 
 
 class RubySyntax(Syntax):
-    lexers = {".rb": "ruby"}
+    languages = {".rb": "ruby", ".rake": "ruby"}
+    unparsed = (".rake",)
 
     def find_functions(self, bare: str) -> Iterator[Function]:
         """A method ends on its own line, or at the next `end` that is indented as it is."""

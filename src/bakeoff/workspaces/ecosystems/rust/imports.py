@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bakeoff.workspaces.ecosystems.rust.items import Item, blanked, find_tests, read_items
+from bakeoff.workspaces.ecosystems.rust.items import Item, find_tests, read_items
+from bakeoff.workspaces.ecosystems.rust.lexing import masked
 
 _USE = re.compile(r"(?:pub\b\s*(?:\([^)]*\)\s*)?)?use\b(.*)")
 # A name without a path before it, or just `super::`. A variable is followed by none of these marks.
@@ -65,7 +66,7 @@ def with_imports(text: str, other: str) -> str:
     own = list(_imports(items))
     present = {(each.path, each.name) for each in own}
     wanted = [each for each in imports_for_tests(other) if (each.path, each.name) not in present]
-    source = blanked("\n".join(text[item.start : item.end] for item in items if not item.is_test))
+    source = masked("\n".join(text[item.start : item.end] for item in items if not item.is_test))
     bound = {each.name for each in own} | _defined(items)
     taken = (bound | set(_NAME.findall(source))) - {"*", "_"}
     # Such a file may export the name from a module of its own choice.
@@ -106,7 +107,7 @@ def _defined(items: tuple[Item, ...]) -> set[str]:
 def _names_in_tests(text: str, items: tuple[Item, ...]) -> set[str]:
     """Return the names that a file's tests use, and neither define nor import from elsewhere."""
     tests = list(find_tests(items))
-    code = blanked("\n".join(text[item.start : item.end] for item in tests))
+    code = masked("\n".join(text[item.start : item.end] for item in tests))
     own = {each.name for test in tests for each in _own(test)} | set(_DEFINED.findall(code))
     from_super = re.findall(r"\w+", " ".join(_FROM_SUPER.findall(code)))
     return (set(_NAME.findall(code)) - own) | set(from_super)

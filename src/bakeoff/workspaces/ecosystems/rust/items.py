@@ -4,11 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-_LITERAL_OR_COMMENT = re.compile(
-    r'//[^\n]*|/\*|\b[bc]?r(#*)".*?"\1|"(?:[^"\\]|\\.)*"|\'(?:[^\'\\\n]|\\.[^\'\n]{0,8})\'',
-    re.DOTALL,
-)
-_COMMENT_MARK = re.compile(r"/\*|\*/")
+from bakeoff.workspaces.ecosystems.rust.lexing import masked
+
 _BRACKET = re.compile(r"[()\[\]{}]")
 _ITEM_MARK = re.compile(r"[;(\[{]")
 _ATTRIBUTE = re.compile(r"\s*#\s*(!?)\s*\[")
@@ -67,7 +64,7 @@ class _Parser:
     """Finds items by their brackets, in a copy of the text without comments and literals."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._code = text, blanked(text)
+        self._text, self._code = text, masked(text)
         self._closing: dict[int, int] = {}
         opened = []
         for bracket in _BRACKET.finditer(self._code):
@@ -137,7 +134,7 @@ class _Parser:
 
 def is_only_for_tests(text: str) -> bool:
     """Return whether a file starts with `#![cfg(test)]`."""
-    return "#![cfg(test)]" in text and bool(_ONLY_FOR_TESTS.match(blanked(text)))
+    return "#![cfg(test)]" in text and bool(_ONLY_FOR_TESTS.match(masked(text)))
 
 
 def _marks_test(attribute: str) -> bool:
@@ -153,23 +150,3 @@ def _marks_test(attribute: str) -> bool:
 
 def _reduce_all(conditions: re.Match[str]) -> str:
     return "test" if "test" in conditions[1].split(",") else "other"
-
-
-def blanked(text: str) -> str:
-    """Return the text with spaces in place of comments, and `_` in place of literals."""
-    parts, at = [], 0
-    while found := _LITERAL_OR_COMMENT.search(text, at):
-        end = _comment_end(text, found.start()) if found[0] == "/*" else found.end()
-        filler = " " if found[0].startswith("/") else "_"
-        parts += [text[at : found.start()], filler * (end - found.start())]
-        at = end
-    return "".join([*parts, text[at:]])
-
-
-def _comment_end(text: str, start: int) -> int:
-    depth = 0  # block comments nest
-    for mark in _COMMENT_MARK.finditer(text, start):
-        depth += 1 if mark[0] == "/*" else -1
-        if not depth:
-            return mark.end()
-    return len(text)

@@ -1,14 +1,17 @@
 """How Rust writes functions."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
+from bakeoff.workspaces.ecosystems.lexing import Piece
+from bakeoff.workspaces.ecosystems.rust.lexing import lex_rust
 from bakeoff.workspaces.ecosystems.rust.unit_tests import RustSource
 from bakeoff.workspaces.ecosystems.syntax import Function, Source, Syntax, blanked
 
 
 class RustSyntax(Syntax):
-    lexers = {".rs": "rust"}
+    languages = {".rs": "rust"}
     headers = (r"\bfn\s+(?P<name>\w+)\s*(?:<(?:[^<>{;]|->|<(?:[^<>]|<[^<>]*>)*>)*>)?\s*\(",)
     header_end = r"\s*(?:->(?P<result>(?:\[[^\]]*\]|[^{;\[])*?))?(?:\bwhere\b[^{;]*)?\{"
     parameter_name = r"(\w+)\s*(?::|$)"
@@ -25,6 +28,9 @@ class RustSyntax(Syntax):
         ),
         ".*": ("Default::default()",),
     }
+
+    def pieces(self, path: str, text: str) -> Iterable[Piece]:
+        return lex_rust(text)
 
     def read(self, path: str, text: str) -> Source:
         code, bare = self.without_comments(path, text)

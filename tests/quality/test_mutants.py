@@ -4,9 +4,9 @@ import pytest
 
 from bakeoff.core.candidate import Candidate
 from bakeoff.core.task import Task, Verifier
-from bakeoff.quality.edits import syntax_of
-from bakeoff.quality.variants import Variants
+from bakeoff.quality.mutants import Mutants
 from bakeoff.storage import Store
+from bakeoff.workspaces.ecosystems.languages import syntax_of
 
 ADD = "def add(a, b):\n    return a + b\n"
 
@@ -20,7 +20,7 @@ def choose(tmp_path):
         base = store.put_tree({path: old})
         verifier = Verifier("", "exit", store.put_tree({f"tests/{path}": hidden}))
         task = Task("t", "1", "", base, verifier=verifier)
-        return Variants(store, task, Candidate(base, {path: new})).choose()
+        return Mutants(store, task, Candidate(base, {path: new})).choose()
 
     return choose
 
@@ -83,11 +83,11 @@ def test_the_first_guess_comes_from_the_tests(choose, tests, value):
 
 
 def test_two_expected_values_leave_only_the_argument(choose):
-    (variant,) = choose("", ADD, "assert add(1, 0) == 1\nassert add(2, 0) == 2")
-    assert variant.description == "`return a` as the whole body of `add` in a.py"
+    (mutant,) = choose("", ADD, "assert add(1, 0) == 1\nassert add(2, 0) == 2")
+    assert mutant.description == "`return a` as the whole body of `add` in a.py"
 
 
-def test_a_file_saved_on_windows_gives_the_same_variants(choose):
+def test_a_file_saved_on_windows_gives_the_same_mutants(choose):
     tests = "assert add(1, 2) == 3\n"
     saved = ("\ufeff" + text.replace("\n", "\r\n") for text in (ADD, tests))
     assert [each.files for each in choose("", *saved)] == [{"a.py": ADD.replace("a + b", "3")}]
@@ -103,8 +103,8 @@ def test_a_file_saved_on_windows_gives_the_same_variants(choose):
     ],
 )
 def test_a_solution_that_is_rightly_a_constant_is_only_undone_whole(choose, after):
-    (variant,) = choose("", after, "assert f(*args) == 2")
-    assert variant.files == variant.unless == {"a.py": ""}  # so it can never flag the task
+    (mutant,) = choose("", after, "assert f(*args) == 2")
+    assert mutant.files == mutant.unless == {"a.py": ""}  # so it can never flag the task
 
 
 OTHER = "def g(xs):\n    if xs:\n        n = len(xs)\n        return n * 2\n    return h(xs)\n"
@@ -124,9 +124,9 @@ OTHER = "def g(xs):\n    if xs:\n        n = len(xs)\n        return n * 2\n    
 )
 def test_prose_and_refactoring_are_never_undone(choose, beside):
     before = ADD.replace("+", "-") + OTHER
-    variants = choose(before, ADD + beside, "assert add(1, 2) == 3")
-    assert variants
-    assert not [each.description for each in variants if "undone" in each.description]
+    mutants = choose(before, ADD + beside, "assert add(1, 2) == 3")
+    assert mutants
+    assert not [each.description for each in mutants if "undone" in each.description]
 
 
 def test_a_function_for_each_platform_is_made_trivial_for_all(choose):

@@ -6,36 +6,33 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, zip_longest
 
-from bakeoff.core.candidate import Candidate
+from bakeoff.core.candidate import Candidate, Entry
 from bakeoff.core.task import Task
 from bakeoff.core.testrun import TestId
 from bakeoff.core.text import count, format_paths, one_line
-from bakeoff.quality.edits import EditedFile, new_lines, read_text, syntax_of
+from bakeoff.quality.edits import EditedFile, new_lines
 from bakeoff.quality.expectations import expected_values, wanted_values
+from bakeoff.quality.files import NOT_BUILT, NOT_PRODUCT, SUPPORTING_FOLDERS, text_of
 from bakeoff.quality.trivial import is_established, trivial_results
 from bakeoff.quality.undoing import Part, parts_of
 from bakeoff.storage import Store, matches
 from bakeoff.workspaces.ecosystems import ecosystems
+from bakeoff.workspaces.ecosystems.languages import syntax_of
 from bakeoff.workspaces.ecosystems.syntax import Function, Span
 
 MAX_FUNCTIONS = 3
 MAX_TRIVIAL = 6
-"""The most variants in which a function is made trivial."""
+"""The most mutants in which a function is made trivial."""
 MAX_UNDONE = 3
-"""The most variants in which parts of the solution are undone."""
+"""The most mutants in which parts of the solution are undone."""
 _MAX_FILES = 50
 _LARGE_LINES = 4
-_NOT_PRODUCT = tuple(
-    f"**/{name}"
-    for name in ("doc", "docs", "example", "examples", "benches", "benchmarks", "test[-_]*/**")
-)
-_PROSE = ("**/*.md", "**/*.rst", "**/*.txt", *_NOT_PRODUCT)
 _Place = tuple[EditedFile, Function]
 
 
 @dataclass(frozen=True)
-class Weakened:
-    """A variant of the reference solution that good tests would reject."""
+class Mutant:
+    """A weakened copy of the reference solution, which good tests would reject."""
 
     description: str
     """What it is, in words that continue "the tests accept"."""
@@ -43,14 +40,14 @@ class Weakened:
     """The text of each file that differs from the reference solution's."""
     unless: Mapping[str, str]
     """Files that leave out the change in question. If the tests accept these too, that change is
-    beside the fix or reaches the tests through a build, and the variant shows nothing.
+    beside the fix or reaches the tests through a build, and the mutant shows nothing.
     It is empty if neither can be."""
     guess: tuple[_Place, str] | None = None
     """The function that is made trivial, and what it returns."""
 
 
-class Variants:
-    """The weakened variants of one task's reference solution."""
+class Mutants:
+    """The mutants of one task's reference solution."""
 
     def __init__(
         self, store: Store, task: Task, reference: Candidate, to_fix: Collection[TestId] = ()
@@ -70,27 +67,27 @@ class Variants:
         ]
         self._size = sum(map(len, self._added.values()))
 
-    def choose(self) -> list[Weakened]:
-        """Return the variants in the order in which to try them. It is the same every time."""
+    def choose(self) -> list[Mutant]:
+        """Return the mutants in the order in which to try them. It is the same every time."""
         by_function = [self._trivial(*target) for target in self._targets()]
         in_turn = (each for row in zip_longest(*by_function) for each in row if each)
         return [*islice(in_turn, MAX_TRIVIAL), *self._undone()] or self._fallback()
 
-    def _fallback(self) -> list[Weakened]:
-        """Return variants for a solution that has no main function and no large part to undo.
+    def _fallback(self) -> list[Mutant]:
+        """Return mutants for a solution that has no main function and no large part to undo.
 
         Its most changed function is made trivial. A very small solution can only be undone whole.
         """
         for file, function in sorted(self._changed, key=lambda each: -self._lines_in(*each)):
-            if self._lines_in(file, function) and (variants := self._trivial(file, function)):
-                return variants
+            if self._lines_in(file, function) and (mutants := self._trivial(file, function)):
+                return mutants
         if self._size >= _LARGE_LINES:
             return []
         undone = {file.path: file.old.text for file in self.files}
-        return [Weakened("the source as it was", undone, unless=undone)]
+        return [Mutant("the source as it was", undone, unless=undone)]
 
-    def next_guess(self, rejected: Weakened, messages: Iterable[str]) -> Weakened | None:
-        """Return a variant that returns what the failed tests wanted, if that is one literal.
+    def next_guess(self, rejected: Mutant, messages: Iterable[str]) -> Mutant | None:
+        """Return a mutant that returns what the failed tests wanted, if that is one literal.
 
         It finds a value that a test holds in a variable or a table, far from the call.
         """
@@ -105,13 +102,17 @@ class Variants:
         value = file.syntax.as_result(function, wanted[0])
         return self._returning(file, function, value) if value else None
 
+    def _text(self, entry: Entry | None) -> str:
+        """Return a file's text in a form that can be written back, whatever its encoding."""
+        return text_of(self._store, entry, "surrogateescape")
+
     def _edited_files(self) -> Iterator[EditedFile]:
         for path, entry in sorted(self._reference.changed.items()):
             syntax = syntax_of(path)
-            if not syntax or matches(path, (*self._tests, *_NOT_PRODUCT)):
+            if not syntax or matches(path, (*self._tests, *NOT_PRODUCT, *SUPPORTING_FOLDERS)):
                 continue
-            if text := read_text(self._store, entry):
-                old = syntax.read(path, read_text(self._store, self._base.get(path)))
+            if text := self._text(entry):
+                old = syntax.read(path, self._text(self._base.get(path)))
                 yield EditedFile(path, syntax, old, syntax.read(path, text))
 
     @cached_property
@@ -121,14 +122,14 @@ class Variants:
         passages = [_changed_passages("", old, new) for old, new in inline]
         for path, entry in sorted(self._hidden.items()):
             if not path.startswith("workspace/") and (syntax_of(path) or path.endswith(".sh")):
-                old, new = (read_text(self._store, each) for each in (self._base.get(path), entry))
+                old, new = (self._text(each) for each in (self._base.get(path), entry))
                 passages.append(_changed_passages(path, old, new))
         if text := "\n".join(passages).strip():
             return text
         named = {test.file for test in self._to_fix} & self._base.keys()
         paths = named or (path for path in self._base if matches(path, self._tests))
         readable = islice(filter(syntax_of, sorted(paths)), _MAX_FILES)
-        texts = [read_text(self._store, self._base[path]) for path in readable]
+        texts = [self._text(self._base[path]) for path in readable]
         return "\n".join([*texts, *(new for _, new in inline)])
 
     @cached_property
@@ -156,17 +157,17 @@ class Variants:
                 targets.append(each)
         return targets[:MAX_FUNCTIONS]
 
-    def _trivial(self, file: EditedFile, function: Function) -> list[Weakened]:
-        """Return variants in which one function returns a constant, its argument or nothing."""
+    def _trivial(self, file: EditedFile, function: Function) -> list[Mutant]:
+        """Return mutants in which one function returns a constant, its argument or nothing."""
         values = trivial_results(file, function, self._test_text, is_named=self._is_named(function))
         return [self._returning(file, function, value) for value in values]
 
-    def _returning(self, file: EditedFile, function: Function, value: str) -> Weakened:
+    def _returning(self, file: EditedFile, function: Function, value: str) -> Mutant:
         # A function may be written once for each platform, and the tests run only one of those.
         copies = [each for each in self._changed if _is_copy(each[1], function)]
         is_helper = not (file.before(function) or self._is_named(function))
         what = f"`return {one_line(value, 60)}` as the whole body" if value else "an empty body"
-        return Weakened(
+        return Mutant(
             f"{what} of `{function.name}` in {file.path}",
             _edited(
                 (own, copy.body, own.syntax.returning(own.new, copy, value)) for own, copy in copies
@@ -191,15 +192,15 @@ class Variants:
             or self._without_source()
         )
 
-    def _undone(self) -> Iterator[Weakened]:
-        """Yield variants that undo over half of the solution, and keep what the tests mention."""
+    def _undone(self) -> Iterator[Mutant]:
+        """Yield mutants that undo over half of the solution, and keep what the tests mention."""
         parts = [part for file in self.files for part in self._parts(file)]
         parts.sort(key=lambda part: -self._relevance(part))
         seen: list[list[Part]] = []
         total = sum(part.size for part in parts)
         # If the parts are the whole solution, one of them is needed for the tests to pass.
         firsts: list[Part | None] = [*parts] if total == self._size else [None, *parts]
-        # With many parts, keeping another one first gives nearly the same variant again.
+        # With many parts, keeping another one first gives nearly the same mutant again.
         for first in firsts[: MAX_UNDONE if len(parts) <= MAX_UNDONE + 1 else 1]:
             undone = [part for part in parts if part is not first]
             for part in list(undone):
@@ -234,7 +235,7 @@ class Variants:
         words = _words(part.file.new.code[slice(*part.span)])
         return self._is_named(part.function) + len(words & self._test_words) / max(len(words), 1)
 
-    def _without(self, parts: Sequence[Part], size: int) -> Weakened:
+    def _without(self, parts: Sequence[Part], size: int) -> Mutant:
         places = []
         for file in self.files:
             if own := sorted((p for p in parts if p.file is file), key=lambda part: part.span):
@@ -245,12 +246,12 @@ class Variants:
         share = f"{size} of its {count(self._size, 'new line')}"
         description = f"the solution with {share} undone: {'; '.join(places[:3])}"
         files = _edited((part.file, part.span, part.replacement) for part in parts)
-        return Weakened(description, files, self._without_source())
+        return Mutant(description, files, self._without_source())
 
     def _without_source(self) -> dict[str, str]:
         """Return the source as it was, or nothing if the solution has no other file to pass by."""
         others = set(self._reference.paths) - {file.path for file in self.files}
-        if self._reference.image or not all(matches(path, _PROSE) for path in others):
+        if self._reference.image or not all(matches(path, NOT_BUILT) for path in others):
             return {file.path: file.old.text for file in self.files}
         return {}
 
