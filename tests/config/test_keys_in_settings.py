@@ -9,7 +9,7 @@ from support.command import bakeoff
 from support.files import write
 from support.heard import Heard
 
-from bakeoff.chat.log import ChatLog, ModelChoice, chats_root
+from bakeoff.chat.log import ChatLog, ModelChoice
 from bakeoff.config import endpoint_for, load_keys, load_settings, user_settings_path
 from bakeoff.core.agent import AgentSpec, Endpoint
 from bakeoff.core.codec import decode, encode
@@ -19,6 +19,7 @@ from bakeoff.engine.options import Options
 from bakeoff.engine.project import Project
 from bakeoff.llm import ModelHub
 from bakeoff.scripted import Reply, ScriptedServer
+from bakeoff.storage.chat_copies import chats_root
 
 SECRET = "s3cr3tPassw0rdXYZ987abc"
 URL = "https://example.org/v1"

@@ -65,6 +65,21 @@ async def test_a_race_whose_starting_files_are_lost_keeps_its_winner():
     assert contents(repository)["greeting"] == (False, b"hello\n")
 
 
+@pytest.mark.slow
+async def test_verifying_a_race_whose_repository_has_moved_names_the_remedy(monkeypatch):
+    repository = make_repository({"right": FIX})
+    git(repository, "tag", "v1")  # or else the cached copy of the history would do
+    await raced()
+    moved = repository.rename(f"{repository}-moved")
+    monkeypatch.chdir(moved)
+    with pytest.raises(UsageError, match="has been moved or deleted") as refused:
+        await verify(RunRef("run"), Options(), Observer())
+    assert str(repository) in refused.value.message and "move the repository" in refused.value.hint
+
+    monkeypatch.chdir(moved.rename(repository))
+    assert (await verify(RunRef("run"), Options(), Observer())).extra["winner"] == "right"
+
+
 async def test_what_stops_auto_after_a_paid_stage_is_not_bad_usage():
     repository = make_repository({"drafter": "echo '# Taken'", "racer": FIX}, spec=["drafter"])
     git(repository, "branch", "taken/already")

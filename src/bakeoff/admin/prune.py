@@ -20,6 +20,7 @@ from bakeoff.core.task import Task
 from bakeoff.core.trial import scratch_name
 from bakeoff.engine.trust import trusted_policy
 from bakeoff.storage import Store, remove
+from bakeoff.storage.chat_copies import ChatCopies
 from bakeoff.storage.ledger import Ledger
 from bakeoff.storage.ledger.lock import exclusive_root_lock
 from bakeoff.storage.ledger.root import LEDGER, RESTORE_HINT, trial_folders
@@ -99,6 +100,7 @@ def prune(
                 scratch += prune_scratch(policy, store, keep=keep, others=stores, dry_run=dry_run)
     if not plans:
         scratch = prune_scratch(policy, None, others=stores, dry_run=dry_run)
+    stored += _prune_chat_copies(dry_run)
     return PruneResult(
         "prune",
         scratch_bytes=scratch,
@@ -107,6 +109,19 @@ def prune(
         dry_run=dry_run,
         busy=busy,
     )
+
+
+def _prune_chat_copies(dry_run: bool) -> int:
+    """Delete the copies of files that no saved chat's `/diff` needs, and return their size."""
+    copies = ChatCopies()
+    if not copies.store.root.is_dir():
+        return 0
+    with exclusive_root_lock(copies.store.root) as is_alone:
+        try:
+            needed = set(copies.needed_blobs())
+        except (BakeoffError, OSError):  # an unreadable chat may need any of them
+            return 0
+        return _delete_blobs(copies.store, needed, dry_run) if is_alone else 0
 
 
 def _in_use(root: Path, named: Collection[str], *, every_run: bool, images: bool) -> _InUse:

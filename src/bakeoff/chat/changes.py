@@ -8,13 +8,13 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from bakeoff.chat.log import chats_root
 from bakeoff.core.candidate import Candidate, Entry
 from bakeoff.core.errors import BakeoffError, UsageError
-from bakeoff.core.files import MB, in_home, write_atomic
+from bakeoff.core.files import MB, in_home
+from bakeoff.storage.chat_copies import ChatCopies
 from bakeoff.storage.git import indexed_paths, run_git, split_paths
+from bakeoff.storage.ledger.lock import RootLock
 from bakeoff.storage.patch import diff
-from bakeoff.storage.store import Store
 
 _MAX_FILES = 50_000
 _MAX_BYTES = 500 * MB
@@ -26,26 +26,29 @@ class ChatChanges:
     """The changes under `root` since a chat's first command. The methods block."""
 
     def __init__(self, chat_id: str, root: Path) -> None:
-        self._root = root
-        self._start = chats_root() / chat_id / "start"
-        """Holds the starting tree's digest, or nothing if it was not stored, and then `root`."""
-        self._store = Store(chats_root() / ".files")
+        self._id, self._root, self._copies = chat_id, root, ChatCopies()
+        self._store = self._copies.store
 
     def remember_start(self) -> None:
         """Store the files, unless that was tried before. A failure must not stop the command."""
-        if not self._start.exists():
+        if self._copies.start_of(self._id):
+            return
+        with RootLock(self._store.root):
             digest = ""
             with suppress(BakeoffError, OSError):
                 digest = self._store.put_tree(self._snapshot())
-            self._start.parent.mkdir(parents=True, exist_ok=True)
-            write_atomic(self._start, os.fsencode(f"{digest}\n{self._root}"))
+            self._copies.record_start(self._id, digest, self._root)
 
     def patch(self) -> str:
         """Return the changes as a patch. Raise `UsageError` if the start is unknown."""
+        with RootLock(self._store.root):
+            return self._patch()
+
+    def _patch(self) -> str:
         no_copy = UsageError("there is no copy of the files from the start of this chat", _USE_GIT)
-        if not self._start.exists():
+        if not (start := self._copies.start_of(self._id)):
             raise no_copy
-        base, _, root = os.fsdecode(self._start.read_bytes()).partition("\n")
+        base, root = start
         if root != str(self._root):
             raise UsageError(f"this chat began in {root}", "resume it there to see its changes")
         now = self._snapshot()

@@ -15,10 +15,11 @@ from bakeoff.core.agent import NO_REASONING, Actions
 from bakeoff.core.codec import check_format, decode, encode
 from bakeoff.core.errors import UsageError
 from bakeoff.core.events import Event, Prompted
-from bakeoff.core.files import user_folder, write_json
+from bakeoff.core.files import write_json
 from bakeoff.core.text import one_line
 from bakeoff.core.url_keys import hide_keys
 from bakeoff.core.version import FORMAT_VERSION
+from bakeoff.storage.chat_copies import chats_root
 from bakeoff.storage.ledger import TrialFolder
 from bakeoff.storage.ledger.folder import Syncer
 from bakeoff.storage.ledger.lock import is_alive, mark_alive
@@ -43,10 +44,6 @@ class ChatHeader:
     choice: ModelChoice
     title: str = ""
     updated: float = 0.0
-
-
-def chats_root() -> Path:
-    return user_folder("XDG_STATE_HOME", ".local/state") / "chats"
 
 
 def saved_chats(folder: Path | None = None) -> list[ChatHeader]:

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 from bakeoff.chat.connect import Connector
-from bakeoff.chat.log import ChatHeader, ChatLog, ModelChoice, chats_root, find_chat, saved_chats
+from bakeoff.chat.log import ChatHeader, ChatLog, ModelChoice, find_chat, saved_chats
 from bakeoff.chat.session import ChatSession
 from bakeoff.chat.slash import NAMES, SlashCommands, parse_slash_command, pick_chat
 from bakeoff.chat.ui import ChatUI, Interrupted
@@ -17,6 +17,7 @@ from bakeoff.engine.options import Options
 from bakeoff.engine.project import Project
 from bakeoff.engine.runtime import open_runtime
 from bakeoff.llm import ModelHub
+from bakeoff.storage.chat_copies import chats_root
 from bakeoff.storage.ledger import TrialFolder
 
 

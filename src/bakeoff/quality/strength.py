@@ -66,7 +66,9 @@ async def check_strength(
         lacking = "reference solution" if task.verifier else "verifier"
         return Strength("unchecked", f"the task has no {lacking}")
     if task.verifier.service and task.verifier.service.external:
-        return Strength("unchecked", "its service is external, so no mutant would be run")
+        return Strength(
+            "unchecked", "its service is external, so no weakened solution would be run"
+        )
     try:
         source = await asyncio.to_thread(Mutants, factory.store, task, reference, to_fix)
         if not source.files:
@@ -81,7 +83,9 @@ async def check_strength(
             judge.to_fix = ()
         return await _try_mutants(judge, source, mutants)
     except (BakeoffError, Stop) as error:
-        return Strength("unchecked", f"a mutant could not be run: {one_line(error.message, 200)}")
+        return Strength(
+            "unchecked", f"a weakened solution could not be run: {one_line(error.message, 200)}"
+        )
 
 
 async def _try_mutants(judge: "_Judge", source: Mutants, chosen: Sequence[Mutant]) -> Strength:

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from bakeoff.core.errors import UsageError
 from bakeoff.core.task import Checkout, History, Task
 from bakeoff.storage import Store, run_git
 from bakeoff.storage.checkout import CARRIED_SETTINGS
@@ -99,6 +100,7 @@ def _reachable_tags(history: History) -> str:
 
 def _pack(folder: Path, history: History, tags: str) -> None:
     """Pack the objects that the base commit and its tags reach, leaving the user's alone."""
+    _require_commit(history)
     query = ("rev-parse", "--path-format=absolute", "--git-common-dir")
     output = run_git(f"--git-dir={history.git_dir}", *query, user_config=True).stdout
     theirs, ours = Path(os.fsdecode(output.removesuffix(b"\n"))), _init(folder / "git", history)
@@ -111,6 +113,22 @@ def _pack(folder: Path, history: History, tags: str) -> None:
     tips = "".join(f"{name}\n" for name in (history.commit, *re.findall(r"(?m)^\w+", tags)))
     run_git(f"--git-dir={ours}", *arguments, ours / "objects/pack/pack", input=tips.encode())
     alternates.unlink()
+
+
+def _require_commit(history: History) -> None:
+    """Raise `UsageError` if the repository is not where it was, or has lost the base commit."""
+    if not os.path.exists(history.git_dir):
+        raise UsageError(
+            f"the task's git history was in {history.git_dir}, which has been moved or deleted",
+            "move the repository back, or run the agents again where it is now",
+        )
+    query = (f"--git-dir={history.git_dir}", "rev-parse", "--verify", "--quiet")
+    found = run_git(*query, f"{history.commit}^{{commit}}", user_config=True, check=False)
+    if found.returncode == 1:
+        raise UsageError(
+            f"the task starts from the commit {history.commit[:12]}, which {history.git_dir} lacks",
+            "fetch that commit, or run the agents again",
+        )
 
 
 def _link(source: str, target: str) -> None:

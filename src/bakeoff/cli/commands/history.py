@@ -119,6 +119,9 @@ def prune(
     race can still be shown and applied, but not checked out. To verify or resume it, its starting
     files are taken from the repository again.
 
+    The copies of files that a chat's /diff needs stay until you delete that chat's folder, in
+    $XDG_STATE_HOME/bakeoff/chats (by default under ~/.local/state).
+
     \b
     Examples:
       bakeoff prune

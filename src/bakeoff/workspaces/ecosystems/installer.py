@@ -83,6 +83,11 @@ class ManifestChanges:
         found = (path for path in self.paths if matches(path, anywhere))
         return sorted(path for path in found if not matches(path, _NOT_THE_PROJECT))
 
+    def manifests_beside(self, name: str, *globs: str) -> list[str]:
+        """Return the manifest beside each such changed file. A lock file alone installs nothing."""
+        places = (beside(path, name) for path in self.changed(*globs))
+        return [place for place in dict.fromkeys(places) if place in self.after]
+
     def differs(self, path: str, keys: Sequence[str]) -> bool:
         """Return whether one of a manifest's keys has changed, or the file is malformed."""
         try:

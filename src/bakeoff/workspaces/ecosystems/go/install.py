@@ -8,7 +8,6 @@ from bakeoff.workspaces.ecosystems.installer import (
     Installer,
     ManifestChanges,
     ask_tool,
-    beside,
 )
 
 
@@ -17,9 +16,7 @@ class GoInstaller(Installer):
     lock_files = ("go.mod", "go.sum")
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
-        for manifest in dict.fromkeys(
-            beside(path, "go.mod") for path in changes.changed("go.mod", "go.sum")
-        ):
+        for manifest in changes.manifests_beside("go.mod", "go.mod", "go.sum"):
             yield Install("go mod download", "go mod download", manifest)
 
     def default_registries(self) -> list[str]:

@@ -43,6 +43,9 @@ class NodeInstaller(Installer):
         edited = (path for path in changes.changed("package.json") if changes.differs(path, _KEYS))
         paths = [*edited, *changes.changed(*_MANAGERS)]
         for manifest in dict.fromkeys(_root_manifest(changes, path) for path in paths):
+            is_workspace = beside(manifest, "pnpm-workspace.yaml") in changes.after
+            if manifest not in changes.after and not is_workspace:
+                continue
             manager = _manager(changes, manifest)
             is_modern = "__metadata:" in changes.after.text(beside(manifest, "yarn.lock"))
             command = _MODERN_YARN if manager == "yarn" and is_modern else _COMMANDS[manager]

@@ -31,9 +31,7 @@ class PythonInstaller(Installer):
         edited = [
             path for path in changes.changed("pyproject.toml") if changes.differs(path, _KEYS)
         ]
-        locked = (
-            beside(lock, "pyproject.toml") for lock in changes.changed("uv.lock", "poetry.lock")
-        )
+        locked = changes.manifests_beside("pyproject.toml", "uv.lock", "poetry.lock")
         for manifest in dict.fromkeys([*edited, *locked]):
             yield from _from_pyproject(changes, manifest)
         for path in changes.changed("*requirements*.txt", "requirements/*.txt"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from bakeoff.core.files import MAX_SETTINGS_BYTES, in_home, read_untrusted
-from bakeoff.workspaces.ecosystems.installer import Install, Installer, ManifestChanges, beside
+from bakeoff.workspaces.ecosystems.installer import Install, Installer, ManifestChanges
 
 _KEYS = (
     *("dependencies", "dev-dependencies", "build-dependencies", "target", "features"),
@@ -22,7 +22,7 @@ class CargoInstaller(Installer):
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
         edited = (path for path in changes.changed("Cargo.toml") if changes.differs(path, _KEYS))
-        locked = (beside(path, "Cargo.toml") for path in changes.changed("Cargo.lock"))
+        locked = changes.manifests_beside("Cargo.toml", "Cargo.lock")
         for manifest in dict.fromkeys([*edited, *locked]):
             yield Install("cargo fetch", "cargo fetch", manifest)
 
