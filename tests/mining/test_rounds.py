@@ -2,6 +2,7 @@
 
 import pytest
 from support.files import write
+from support.heard import Heard
 from support.mining import FAIR, History, listed, reasons, scores
 from support.programs import need
 from support.tasks import backend_named
@@ -146,3 +147,12 @@ async def test_fixtures_outside_the_test_folder_are_hidden_with_the_tests():
     await history.mine(test_command="python -m pytest")
     assert (history.task() / "verifier/fixtures/one.env").exists()
     assert [path.name for path in (history.task() / "solution/fixtures").iterdir()] == ["loader.py"]
+
+
+async def test_mining_again_with_other_settings_says_that_old_tasks_keep_theirs():
+    history = History(START)
+    history.commit("Add one", ONE | {"tests/test_one.py": module(one="calc.one")})
+    for command, warned in (("python -m pytest", False), ("python -m pytest -x", True)):
+        heard = Heard()
+        await history.mine({}, heard, test_command=command)
+        assert ("mine into an empty folder" in heard.text) == warned

@@ -21,7 +21,7 @@ GUIDE = agent("guide", extends="plain", variant=Variant(prompt="Test first."))
     [
         (
             "1 M",
-            "use `bakeoff report 'my root' --agent guide-none,plain-none`: "
+            "use `bakeoff report 'my root' --agent guide-none,plain`: "
             "plain already has results on 1 of its 2 tasks",
         ),
         ("M M 1", "run plain on the same tasks"),

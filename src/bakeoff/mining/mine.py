@@ -10,6 +10,7 @@ from bakeoff.core.codec import encode
 from bakeoff.core.errors import BakeoffError, UsageError, as_bakeoff_error
 from bakeoff.core.observer import Observer
 from bakeoff.core.result import Artifact, Result
+from bakeoff.core.text import count
 from bakeoff.core.usage import Usage, spend_json
 from bakeoff.engine.options import Options
 from bakeoff.engine.project import Project
@@ -83,6 +84,7 @@ async def mine(request: MineRequest, options: Options, observer: Observer) -> Mi
                     await miner.rewrite_the_rest()
                 except ExceptionGroup as group:
                     raise as_bakeoff_error(group) from None
+                _warn_of_older_tasks(miner)
                 return _result(miner, model.error if model else None)
 
 
@@ -92,6 +94,19 @@ def _writer(project: Project) -> AgentSpec | None:
     if len(writers) > 1:
         raise UsageError("one model writes the instructions", "give one --model and --reasoning")
     return next(iter(writers), None)
+
+
+def _warn_of_older_tasks(miner: Miner) -> None:
+    """Warn if some of the suite's tasks were made with other settings than today's."""
+    entries = (miner.journal.entries[key] for key in miner.seen)
+    if older := [
+        each for each in entries if not each.reason and each.recipe != miner.recipe.digest
+    ]:
+        miner.project.observer.warning(
+            f"an earlier command made {count(len(older), 'task')} with another test command or "
+            "other [workspace] settings, and those are unchanged; to use today's, "
+            "mine into an empty folder"
+        )
 
 
 def _result(miner: Miner, error: BakeoffError | None) -> MineResult:

@@ -32,7 +32,8 @@ def resolve_suite(out: Path, repository: Path, observer: Observer) -> Path:
     if repository.is_relative_to(out) or project_file(out):
         hint = f"give the tasks a folder of their own, such as ../{repository.name}-tasks"
         raise UsageError(f"{out} is a task, or holds the repository", hint)
-    if out.is_relative_to(repository) and not out.is_relative_to(repository / ".bakeoff"):
+    # Most test runners skip folders whose names start with a dot.
+    if out.is_relative_to(repository) and not str(out.relative_to(repository)).startswith("."):
         observer.notice(f"{out} is in the repository, where your test runner may find its tests")
     return out
 

@@ -94,7 +94,7 @@ def _how_to_compare(variant: Standing, stored: StoredTrials) -> str:
     bases = [base for base in _bases(variant, named) if base.counts.keys() & variant.counts.keys()]
     if not bases:
         return f"run {name} on the same tasks"
-    keys = ",".join(agent.key for agent in (variant, *bases))
+    keys = ",".join([variant.key, *(base.key if named[1:] else base.spec.name for base in bases)])
     command = shlex.join(["bakeoff", "report", *stored.arguments, "--agent", keys])
     shared = sum(any(task in base.counts for base in bases) for task in variant.counts)
     tasks = count(len(variant.counts), "task")

@@ -143,7 +143,7 @@ def find_shared(
         if not found and required_by and not has_magic(pattern):
             raise UsageError(
                 f"{required_by}: the shared path {root / pattern} is missing, or denied",
-                "install it there, or take it out of share",
+                "install it there, or take it out of share and install it with setup",
             )
         for path in (path for match in found for path in _new_paths(root, match, start)):
             source = root.resolve() / path
