@@ -352,9 +352,8 @@ def test_the_guide_leads_from_a_repository_to_a_race_profile_and_back():
         return bakeoff(*arguments, cwd=history.root).stdout
 
     run("tasks", "mine", "--out", "../suite")
-    profile = re.search(
-        r"\[profiles.lineup]\n.*\n", run("bench", "../suite", "--agent", "left,right")
-    )
+    run("bench", "../suite", "--agent", "left,right")
+    profile = re.search(r"\[profiles.lineup]\n.*\n", run("report"))
     with (history.root / "bakeoff.toml").open("a") as file:
         file.write(profile[0])
     history.commit("Ask for three", {"tests/three.sh": "t three '[ -e src/three ]'"})

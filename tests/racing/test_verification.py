@@ -198,10 +198,13 @@ def test_the_page_shows_diffs_checks_and_reasons_side_by_side_as_text():
     make_repository({**agents, "judge": judge_preferring("why")}, verify=["judge"])
     report = bakeoff("auto", "--spec", "change.md", "--json").json["artifacts"][0]
     with opened(Path(report["path"])) as page:
-        first, second = page.locator("article").all()
-        assert first.bounding_box()["y"] == second.bounding_box()["y"]
-        for text in ("wordy winner", "tests: passed", "place 1 of 2", "+<img src=x"):
+        first, second = page.locator(".candidate").all()
+        for text in ("wordy winner", "tests: passed", "place 1 of 2"):
             assert text in first.inner_text()
+        left, right = page.locator("#comparison .add", has_text="hello").all()
+        assert left.bounding_box()["y"] == right.bounding_box()["y"]
+        assert "+<img src=x" in page.locator("#comparison").inner_text()
         assert page.locator("img").count() == 0
+        second.locator("summary").first.click()
         second.get_by_text("Transcript").click()
         page.locator("dialog").get_by_text("onerror").first.wait_for()
