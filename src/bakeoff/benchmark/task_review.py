@@ -12,7 +12,7 @@ from bakeoff.core.result import Result
 from bakeoff.core.task import Task
 from bakeoff.engine.run import Run
 from bakeoff.engine.runtime import Runtime
-from bakeoff.quality.model_call import ModelCall
+from bakeoff.quality.model_call import TaskModelCall
 from bakeoff.quality.review import Review, no_verdict, review_fairness
 
 _COMMAND = "tasks check"
@@ -32,7 +32,7 @@ class Reviewer:
     ) -> Review:
         if self.error:
             return no_verdict(self.error.message)
-        call = ModelCall(self.runtime, self.run, self.model)
+        call = TaskModelCall(self.runtime, self.run, self.model)
         try:
             return await review_fairness(call, task, reference, failing)
         except Stop as stop:

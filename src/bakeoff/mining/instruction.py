@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from bakeoff.mining.change import Change
-from bakeoff.quality.model_call import ModelCall
+from bakeoff.quality.model_call import TaskModelCall
 from bakeoff.storage import diff
 
 THIN_WORDS = 12
@@ -36,7 +36,7 @@ def compose_instruction(text: str, additions: str) -> str:
     return "\n\n".join(filter(None, (text.strip() or "Make the change.", additions))) + "\n"
 
 
-class Rewrite(ModelCall):
+class Rewrite(TaskModelCall):
     """A request to a model to rewrite an instruction."""
 
     async def ask(self, change: Change, text: str) -> tuple[str, str]:

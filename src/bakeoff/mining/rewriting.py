@@ -17,7 +17,7 @@ from bakeoff.mining.history import Commit
 from bakeoff.mining.instruction import Rewrite, compose_instruction
 from bakeoff.mining.journal import COMMAND, MiningJournal
 from bakeoff.quality.findings import NO_VERDICT, Finding
-from bakeoff.quality.model_call import ModelCall
+from bakeoff.quality.model_call import TaskModelCall
 from bakeoff.quality.review import Review, review_fairness
 
 
@@ -62,8 +62,8 @@ class Rewriter:
     async def review(
         self, commit: Commit, change: Change, instruction: Instruction, failing: Sequence[str]
     ) -> Instruction:
-        """Return an instruction with the behaviour that the model finds missing, or flagged."""
-        call = ModelCall(self.runtime, self._started_run(), self.writer)
+        """Have the model review an instruction, and return it with the additions and problems."""
+        call = TaskModelCall(self.runtime, self._started_run(), self.writer)
         task = replace(change.task(), instruction=instruction.text)
         try:
             review = await review_fairness(call, task, change.source, failing)

@@ -12,7 +12,7 @@ from bakeoff.workspaces.ecosystems.syntax import Function, Source, Syntax
 _CLOSING = re.compile(r"(?:[\s)\]},;]|end\b)*")
 
 
-class Line(NamedTuple):
+class CodeLine(NamedTuple):
     """A line of code, without its indentation. A string of several lines is part of one."""
 
     start: int
@@ -34,8 +34,8 @@ class Line(NamedTuple):
 class Hunk(NamedTuple):
     """Lines that the solution removes, and those that it puts in their place."""
 
-    old: list[Line]
-    new: list[Line]
+    old: list[CodeLine]
+    new: list[CodeLine]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class EditedFile:
     new: Source
 
     @cached_property
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[CodeLine]:
         return lines_of(self.new)
 
     @cached_property
@@ -94,10 +94,10 @@ class EditedFile:
         return around[-1] if around else None
 
 
-def new_lines(files: list[EditedFile]) -> dict[str, list[Line]]:
+def new_lines(files: list[EditedFile]) -> dict[str, list[CodeLine]]:
     """Return the lines of code that are added to each file, without those that only moved."""
     removed = Counter(line.key for file in files for hunk in file.hunks for line in hunk.old)
-    added: dict[str, list[Line]] = {file.path: [] for file in files}
+    added: dict[str, list[CodeLine]] = {file.path: [] for file in files}
     for file in files:
         for line in (line for hunk in file.hunks for line in hunk.new):
             removed[line.key] -= 1
@@ -106,10 +106,10 @@ def new_lines(files: list[EditedFile]) -> dict[str, list[Line]]:
     return added
 
 
-def lines_of(source: Source) -> list[Line]:
+def lines_of(source: Source) -> list[CodeLine]:
     """Return the lines that hold code."""
     return [
-        Line(*line.span(2), len(line[1]), source.code[slice(*line.span(2))], line[2])
+        CodeLine(*line.span(2), len(line[1]), source.code[slice(*line.span(2))], line[2])
         for line in re.finditer(r"^([ \t]*)(\S(?:.*\S)?)", source.bare, re.MULTILINE)
     ]
 

@@ -17,7 +17,7 @@ MAX_PART_CHARACTERS = 30_000
 
 
 @dataclass
-class ModelCall:
+class TaskModelCall:
     """The requests to a model about one task. `usage` is their sum, even if they fail."""
 
     runtime: Runtime

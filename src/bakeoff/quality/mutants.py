@@ -177,7 +177,7 @@ class Mutants:
         )
 
     def _without_change(self, copies: Sequence[_Place], function: Function) -> dict[str, str]:
-        """Return the files with the old `copies`, or with none given the function's old callers."""
+        """Return the files with `copies` as they were. If it is empty, restore the callers."""
         places = copies or [
             (file, caller)
             for file, caller in self._changed

@@ -10,7 +10,7 @@ from bakeoff.core.candidate import Candidate
 from bakeoff.core.task import Task
 from bakeoff.core.text import one_line
 from bakeoff.quality.fairness import Fairness
-from bakeoff.quality.model_call import MAX_PART_CHARACTERS, ModelCall
+from bakeoff.quality.model_call import MAX_PART_CHARACTERS, TaskModelCall
 from bakeoff.quality.task_text import TaskText
 from bakeoff.quality.wording import gives_fix_away
 from bakeoff.storage import diff
@@ -49,7 +49,7 @@ class _Verdict(BaseModel):
 
 
 async def review_fairness(
-    call: ModelCall, task: Task, reference: Candidate | None, failing: Sequence[str] = ()
+    call: TaskModelCall, task: Task, reference: Candidate | None, failing: Sequence[str] = ()
 ) -> Review:
     """Return a model's review of the instruction against the tests `failing`.
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bakeoff.quality.edits import EditedFile, Hunk, Line
+from bakeoff.quality.edits import CodeLine, EditedFile, Hunk
 from bakeoff.workspaces.ecosystems.syntax import Function, Span
 
 _BRANCH = re.compile(
@@ -39,7 +39,7 @@ class Part:
     """How many of the solution's new lines it holds."""
 
 
-def parts_of(file: EditedFile, added: Sequence[Line]) -> list[Part]:
+def parts_of(file: EditedFile, added: Sequence[CodeLine]) -> list[Part]:
     """Return the parts of one file, which do not overlap. `added` is its lines that are new."""
     parts: list[Part] = []
     new = set(added)
@@ -49,7 +49,7 @@ def parts_of(file: EditedFile, added: Sequence[Line]) -> list[Part]:
     return parts
 
 
-def _new_statements(file: EditedFile, hunk: Hunk, new: set[Line]) -> Iterator[Part]:
+def _new_statements(file: EditedFile, hunk: Hunk, new: set[CodeLine]) -> Iterator[Part]:
     """Yield each new branch, and each statement that is put between lines that stay."""
     done, in_hunk = 0, set(hunk.new)
     for line in hunk.new:
@@ -71,7 +71,7 @@ def _new_statements(file: EditedFile, hunk: Hunk, new: set[Line]) -> Iterator[Pa
             yield Part(file, function, span, replacement, len(new.intersection(counted)))
 
 
-def _adds_a_step(file: EditedFile, function: Function, line: Line) -> bool:
+def _adds_a_step(file: EditedFile, function: Function, line: CodeLine) -> bool:
     """Return whether a line is a statement in an old function, and not just a new variable."""
     if not (old := file.before(function)) or line.bare.endswith(","):
         return False
@@ -79,7 +79,7 @@ def _adds_a_step(file: EditedFile, function: Function, line: Line) -> bool:
     return not variable or variable[1] in re.findall(r"\w+", file.old.bare[old.start : old.body[1]])
 
 
-def _calls_moved_code(file: EditedFile, line: Line, new: set[Line]) -> bool:
+def _calls_moved_code(file: EditedFile, line: CodeLine, new: set[CodeLine]) -> bool:
     """Return whether a line calls a function that was extracted from old code."""
     words = re.findall(r"\w+", line.bare)
     return any(
@@ -90,7 +90,7 @@ def _calls_moved_code(file: EditedFile, line: Line, new: set[Line]) -> bool:
     )
 
 
-def _corrections(file: EditedFile, hunk: Hunk, new: set[Line]) -> Iterator[Part]:
+def _corrections(file: EditedFile, hunk: Hunk, new: set[CodeLine]) -> Iterator[Part]:
     """Yield the lines of a hunk that are corrected in place, or that gain a condition."""
     pairs = zip(hunk.old, hunk.new, strict=True) if len(hunk.old) == len(hunk.new) else ()
     for old, line in pairs:
@@ -102,7 +102,7 @@ def _corrections(file: EditedFile, hunk: Hunk, new: set[Line]) -> Iterator[Part]
             yield Part(file, function, line[:2], file.old.text[old.start : old.end], 1)
 
 
-def _is_corrected(old: Line, new: Line) -> bool:
+def _is_corrected(old: CodeLine, new: CodeLine) -> bool:
     """Return whether a line only gains a call or an operand, or changes operators and numbers."""
     before, after = (_TOKEN.findall(line.bare) for line in (old, new))
     if len(before) == len(after):
@@ -119,7 +119,7 @@ def _is_corrected(old: Line, new: Line) -> bool:
     )
 
 
-def _statement(file: EditedFile, first: Line, function: Function) -> list[Line]:
+def _statement(file: EditedFile, first: CodeLine, function: Function) -> list[CodeLine]:
     """Return the lines of the statement that starts with `first`, going by their indentation."""
     lines = [first]
     for line in file.lines[file.lines.index(first) + 1 :]:
@@ -141,7 +141,7 @@ def _gains_branches(file: EditedFile, function: Function) -> bool:
     return _branches_in(file.new.bare[slice(*function.body)]) > before
 
 
-def _branches(lines: Iterable[Line]) -> int:
+def _branches(lines: Iterable[CodeLine]) -> int:
     return sum(_branches_in(line.bare) for line in lines)
 
 

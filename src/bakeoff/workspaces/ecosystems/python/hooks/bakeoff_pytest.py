@@ -33,7 +33,7 @@ def patch(module, recorder):
             if not os.path.exists(os.path.join(recorder.folder, "no-records")):
                 config.pluginmanager.register(Plugin(recorder, str(root)), "bakeoff")
             with open(os.path.join(recorder.folder, "only")) as file:
-                config.pluginmanager.register(Selection(json.load(file)), "bakeoff-selection")
+                config.pluginmanager.register(NarrowedRun(json.load(file)), "bakeoff-selection")
         return config
 
     module._prepareconfig = _prepareconfig
@@ -127,7 +127,7 @@ class Plugin:
         }
 
 
-class Selection:
+class NarrowedRun:
     """Leaves out the modules and tests that a narrowed run does not ask for."""
 
     def __init__(self, tests):
