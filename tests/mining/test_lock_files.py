@@ -1,6 +1,5 @@
 """Commits that need their own lock files. The package managers are real, and the index is local."""
 
-import os
 import subprocess
 import sys
 
@@ -22,12 +21,7 @@ def registry(tmp_path_factory, monkeypatch):
     registry.add_wheel("greeter", "OLD = 1\n")
     registry.add_wheel("greeter", "NEW = 1\n", "2.0")
     registry.add_npm("greeter", "module.exports = 'hello'")
-    for name in [name for name in os.environ if name.startswith("PIP_")]:
-        monkeypatch.delenv(name)
-    for name in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"):
-        monkeypatch.setenv(name, f"{registry.url}/simple")
-    monkeypatch.setenv("npm_config_registry", f"{registry.url}/npm/")
-    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    registry.use(monkeypatch)
     yield registry
     registry.stop()
 

@@ -54,12 +54,7 @@ def registry(tmp_path_factory, monkeypatch):
     registry.add_wheel("greeter", "WORD = 'hello'\n")
     registry.add_npm("greeter", "module.exports = 'hello'")
     registry.add_npm("older", "module.exports = 'old'")
-    for name in [name for name in os.environ if name.startswith("PIP_")]:
-        monkeypatch.delenv(name)
-    for name in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"):
-        monkeypatch.setenv(name, f"{registry.url}/simple")
-    monkeypatch.setenv("npm_config_registry", f"{registry.url}/npm/")
-    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    registry.use(monkeypatch)
     yield registry
     registry.stop()
 

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import tarfile
 import threading
 import zipfile
@@ -48,6 +49,15 @@ class Registry:
     def put(self, path, data):
         (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / path).write_bytes(data if isinstance(data, bytes) else data.encode())
+
+    def use(self, monkeypatch):
+        """Point pip, uv and npm at this registry."""
+        for name in [name for name in os.environ if name.startswith("PIP_")]:
+            monkeypatch.delenv(name)
+        for name in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"):
+            monkeypatch.setenv(name, f"{self.url}/simple")
+        monkeypatch.setenv("npm_config_registry", f"{self.url}/npm/")
+        monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
 
     def add_wheel(self, name, code, version="1.0"):
         info = f"{name}-{version}.dist-info"
