@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bakeoff.admin.check_runs import CheckRun, run_checks
-from bakeoff.admin.findings import Finding
+from bakeoff.admin.findings import DoctorFinding
 from bakeoff.admin.live_calls import LiveCall, call_each
 from bakeoff.agents import preflight
 from bakeoff.agents.vendors import find_program, read_version, resolve_access
@@ -50,7 +50,7 @@ _FIX_HINT = "run `bakeoff doctor --fix`"
 
 @dataclass(frozen=True, kw_only=True)
 class DoctorResult(Result):
-    findings: Sequence[Finding]
+    findings: Sequence[DoctorFinding]
     check_runs: Sequence[CheckRun] = ()
     """The runs of the repository's own checks. They do not affect the status."""
     live_calls: Sequence[LiveCall] | None = None
@@ -80,7 +80,9 @@ async def doctor(
         settings = load_settings(options.cwd, here=True)
         TrustCheck(settings, options, Observer()).require()  # it reports, and never prompts
         ecosystems()  # a broken plug-in stops every command that builds a workspace
-        findings.append(Finding("settings", "ok", ", ".join(map(str, settings.files)) or "none"))
+        findings.append(
+            DoctorFinding("settings", "ok", ", ".join(map(str, settings.files)) or "none")
+        )
     except BakeoffError as error:
         findings.append(_error_finding("settings", error))
         settings = Settings()
@@ -114,18 +116,18 @@ async def doctor(
     )
 
 
-def _error_finding(name: str, error: BakeoffError, *, needed: bool = True) -> Finding:
-    return Finding(name, "failed" if needed else "warning", error.message, error.hint)
+def _error_finding(name: str, error: BakeoffError, *, needed: bool = True) -> DoctorFinding:
+    return DoctorFinding(name, "failed" if needed else "warning", error.message, error.hint)
 
 
-def _check_git() -> Finding:
+def _check_git() -> DoctorFinding:
     if not shutil.which("git"):
-        return Finding("git", "failed", "git is not installed", "install the package git")
+        return DoctorFinding("git", "failed", "git is not installed", "install the package git")
     text = run_git("--version", cwd=Path("/")).stdout.decode(errors="replace")
-    return Finding("git", "ok", text.strip().removeprefix("git version "))
+    return DoctorFinding("git", "ok", text.strip().removeprefix("git version "))
 
 
-def _repairs(settings: Settings, fix: bool) -> Iterator[Finding]:
+def _repairs(settings: Settings, fix: bool) -> Iterator[DoctorFinding]:
     """Yield the problems that can be repaired, and with `fix` repair them.
 
     A repair only adds one of Bakeoff's files or tightens permissions, so it cannot lose data.
@@ -154,12 +156,12 @@ def _repairs(settings: Settings, fix: bool) -> Iterator[Finding]:
             if fix:
                 repair()
             yield (
-                Finding(name, "fixed", done)
+                DoctorFinding(name, "fixed", done)
                 if fix
-                else Finding(name, "warning", problem, _FIX_HINT)
+                else DoctorFinding(name, "warning", problem, _FIX_HINT)
             )
         except OSError as error:
-            yield Finding(name, "failed", f"{problem}: {error.strerror}", "check who owns it")
+            yield DoctorFinding(name, "failed", f"{problem}: {error.strerror}", "check who owns it")
 
 
 class _Notices(Observer):
@@ -174,7 +176,7 @@ class _Notices(Observer):
 
 async def _check_sandbox(
     settings: Settings, options: Options, stack: AsyncExitStack
-) -> tuple[Finding, WorkspaceFactory | None]:
+) -> tuple[DoctorFinding, WorkspaceFactory | None]:
     notices, root = _Notices(), Path(stack.enter_context(tempfile.TemporaryDirectory()))
     project = stack.enter_context(Project(options, notices, root, settings))
     try:
@@ -182,21 +184,21 @@ async def _check_sandbox(
     except BakeoffError as error:
         return _error_finding("sandbox", error), None
     text = "; ".join(notice.removeprefix("sandbox: ") for notice in notices.texts)
-    finding = Finding("sandbox", "warning" if text else "ok", text or factory.backend.name)
+    finding = DoctorFinding("sandbox", "warning" if text else "ok", text or factory.backend.name)
     return finding, factory
 
 
-def _check_disk(settings: Settings) -> Finding:
+def _check_disk(settings: Settings) -> DoctorFinding:
     root = scratch_root(settings.policy)
     text = f"{(free := free_bytes(root)) / 1024 / MB:,.1f} GB free at {root}"
     if free < _LOW_DISK_BYTES:
-        return Finding("disk", "warning", text, "run `bakeoff prune`, or set BAKEOFF_SCRATCH")
-    return Finding("disk", "ok", text)
+        return DoctorFinding("disk", "warning", text, "run `bakeoff prune`, or set BAKEOFF_SCRATCH")
+    return DoctorFinding("disk", "ok", text)
 
 
 async def _check_agents(
     settings: Settings, options: Options, factory: WorkspaceFactory | None
-) -> list[tuple[Finding, AgentSpec | None]]:
+) -> list[tuple[DoctorFinding, AgentSpec | None]]:
     """Check the agents that the flags name, or else all. Return each one that is ready too."""
     listed = [name for profile in settings.profiles.values() for name in profile.agents]
     needed = [*settings.agents, *listed]
@@ -204,7 +206,7 @@ async def _check_agents(
     agents, models = split_values(options.agents), split_values(options.models)
     is_chosen = bool(agents or models)
 
-    async def examine(name: str, *, is_model: bool) -> tuple[Finding, AgentSpec | None]:
+    async def examine(name: str, *, is_model: bool) -> tuple[DoctorFinding, AgentSpec | None]:
         try:
             (spec,) = select_agents(
                 settings,
@@ -219,7 +221,7 @@ async def _check_agents(
                 spec = replace(spec, variant=None)  # --live tests the way to the model alone
             description = await _check_agent(spec, factory, warnings.append)
             status: Literal["ok", "warning"] = "warning" if warnings else "ok"
-            return Finding(f"agent {name}", status, description, "; ".join(warnings)), spec
+            return DoctorFinding(f"agent {name}", status, description, "; ".join(warnings)), spec
         except BakeoffError as error:
             is_needed = is_chosen or (name in needed and name not in disabled)
             return _error_finding(f"agent {name}", error, needed=is_needed), None

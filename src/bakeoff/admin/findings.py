@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 
 @dataclass(frozen=True)
-class Finding:
+class DoctorFinding:
     """The result of one check."""
 
     name: str

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bakeoff.admin.findings import Finding
+from bakeoff.admin.findings import DoctorFinding
 from bakeoff.agents.vendors import resolve_access
 from bakeoff.config import Settings, user_settings_path
 from bakeoff.core.agent import VENDORS, AgentSpec, Limits
@@ -47,7 +47,7 @@ class LiveCall:
     agent: str
     estimated_usd: float | None
     usage: Usage
-    findings: Sequence[Finding]
+    findings: Sequence[DoctorFinding]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -125,15 +125,17 @@ def _describe_cost(agents: Sequence[AgentSpec]) -> str:
     return f"making {count(len(agents), 'paid call')}, with this likely cost: {', '.join(parts)}"
 
 
-def _examine(agent: AgentSpec, record: TrialRecord, events: Sequence[Event]) -> Iterator[Finding]:
+def _examine(
+    agent: AgentSpec, record: TrialRecord, events: Sequence[Event]
+) -> Iterator[DoctorFinding]:
     """Yield the findings of an agent's live call, or only the reason why it got no reply."""
     replies = [event for event in events if isinstance(event, Replied)]
     if not replies:
         yield _explain_no_reply(record)
         return
     model = _called_model(agent, events)
-    yield Finding("key", "ok", "accepted")
-    yield Finding("model", "ok", f"{model or 'its default model'} replied")
+    yield DoctorFinding("key", "ok", "accepted")
+    yield DoctorFinding("model", "ok", f"{model or 'its default model'} replied")
     if agent.kind != "command":  # how a command uses its model is its own business
         ran = agent.kind == "builtin" and any(isinstance(each, Running) for each in events)
         has_call = agent.kind in _CLI_KINDS and any(reply.calls for reply in replies)
@@ -141,16 +143,16 @@ def _examine(agent: AgentSpec, record: TrialRecord, events: Sequence[Event]) -> 
     yield from _check_cost(agent, record.usage, model)
 
 
-def _explain_no_reply(record: TrialRecord) -> Finding:
+def _explain_no_reply(record: TrialRecord) -> DoctorFinding:
     message, status = record.message or "the agent called no model", record.exit_status
     if status is ExitStatus.INTERRUPTED or status is None:
-        return Finding("call", "failed", message, "raise --budget, or leave it out")
+        return DoctorFinding("call", "failed", message, "raise --budget, or leave it out")
     hint = record.hint.replace(" to resume", "") or "check the agent's settings"
     if _ABOUT_THE_KEY.search(message):
-        return Finding("key", "failed", message, hint)
+        return DoctorFinding("key", "failed", message, hint)
     if status is not ExitStatus.REQUEST_ERROR:
-        return Finding("call", "failed", message, hint)
-    return Finding("tools" if "--actions" in hint else "model", "failed", message, hint)
+        return DoctorFinding("call", "failed", message, hint)
+    return DoctorFinding("tools" if "--actions" in hint else "model", "failed", message, hint)
 
 
 def _called_model(agent: AgentSpec, events: Sequence[Event]) -> str | None:
@@ -161,9 +163,9 @@ def _called_model(agent: AgentSpec, events: Sequence[Event]) -> str | None:
     return noted or (agent.endpoint.model if agent.endpoint else None)
 
 
-def _check_tools(agent: AgentSpec, reply: Replied, has_command: bool) -> Finding:
+def _check_tools(agent: AgentSpec, reply: Replied, has_command: bool) -> DoctorFinding:
     if has_command:
-        return Finding("tools", "ok", "the model asked for a command")
+        return DoctorFinding("tools", "ok", "the model asked for a command")
     hint = "use a model and a server that can call tools"
     if reply.cut_off:
         hint = "the reply was cut off: choose a lower --reasoning level"
@@ -171,23 +173,23 @@ def _check_tools(agent: AgentSpec, reply: Replied, has_command: bool) -> Finding
         other = "fences" if agent.actions == "tools" else "tools"
         hint = f"try --actions {other}, or a stronger model"
     message = f'the model asked for no command, and said "{one_line(reply.text, 100)}"'
-    return Finding("tools", "failed", message, hint)
+    return DoctorFinding("tools", "failed", message, hint)
 
 
-def _check_cost(agent: AgentSpec, usage: Usage, model: str | None) -> Iterator[Finding]:
+def _check_cost(agent: AgentSpec, usage: Usage, model: str | None) -> Iterator[DoctorFinding]:
     """Yield the findings about usage and price. Trials run without either, so they are warnings."""
     # Under --budget, missing counts and missing prices are both replaced by estimates.
     if not usage.prompt_tokens or (usage.is_estimated and has_price(agent, model)):
         message = "the server reported no token counts, so costs cannot be exact"
-        yield Finding("usage", "warning", message, "have the server or proxy pass `usage` on")
+        yield DoctorFinding("usage", "warning", message, "have the server or proxy pass `usage` on")
         return
     tokens = f"{usage.prompt_tokens:,} tokens in, {usage.completion_tokens or 0:,} out"
-    yield Finding("usage", "ok", tokens)
+    yield DoctorFinding("usage", "ok", tokens)
     if usage.cost_usd is not None and not usage.is_estimated:
-        yield Finding("price", "ok", f"{dollars(usage.cost_usd)} ({usage.cost_source})")
+        yield DoctorFinding("price", "ok", f"{dollars(usage.cost_usd)} ({usage.cost_source})")
         return
     hint = (
         f'add [prices."{model or "MODEL"}"] to {user_settings_path()}, '
         "with `input` and `output` in USD per million tokens"
     )
-    yield Finding("price", "warning", "the model has no known price", hint)
+    yield DoctorFinding("price", "warning", "the model has no known price", hint)

@@ -71,7 +71,7 @@ class LockFileRetry:
     def _find_installs(
         self, store: Store, change: Change, shared: Mapping[str, Path]
     ) -> tuple[dict[str, Entry], list[Install]]:
-        """Return a change's lock files, and what turns today's dependencies into theirs."""
+        """Return a change's lock files, and the installs that give the versions which they pin."""
         tree = change.tests.applied_to(change.source.applied_to(store.tree(change.source.base)))
         changes = ManifestChanges(
             TreeVersion(store, self.today), TreeVersion(store, tree), tree.keys(), shared

@@ -32,7 +32,7 @@ class FailingCode:
 
     tests: Sequence[HiddenTest]
     files: Sequence[ChangedFile]
-    """The hidden files, whose `after` holds those lines alone."""
+    """The hidden files. Each one's `after` is cut down to what the failing tests use."""
     must_compile: Sequence[Line] = ()
     """The lines of other tests in a compiled language. The failing ones cannot run without them."""
 

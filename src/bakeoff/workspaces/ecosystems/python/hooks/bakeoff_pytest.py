@@ -132,7 +132,7 @@ class NarrowedRun:
 
     def __init__(self, tests):
         self.wanted = {}
-        """The parameters of each test by its name, for each module. No name means all tests."""
+        """Maps a module to its tests' names and parameters. An empty name stands for every test."""
         for places, name, parameters in tests:
             for place in places:
                 self.wanted.setdefault(place, {}).setdefault(name, set()).add(parameters)
