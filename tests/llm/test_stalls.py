@@ -144,3 +144,20 @@ async def test_a_call_that_times_out_after_the_wall_is_the_providers():
     async with repeating(b"") as server:
         stop, _ = await at_the_wall(server, 60, 59.7, request_timeout_seconds=0.6, retries=0)
     assert stop.status == "ModelError" and "timed out" in stop.message
+
+
+@pytest.mark.slow
+async def test_the_gateway_times_out_on_a_server_that_does_not_read_the_request():
+    writers = []
+    listener = await asyncio.start_server(lambda _, writer: writers.append(writer), "127.0.0.1", 0)
+    url = f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/v1"
+    try:
+        async with gateway_to(url, request_timeout_seconds=0.3, retries=0) as proxy:
+            async with asyncio.timeout(10):
+                status, text = await proxy.ask(padding="x" * 20_000_000)
+            stop = await proxy.stop()
+    finally:
+        for writer in (*writers, listener):
+            writer.close()
+    assert status == 400 and "timed out" in text
+    assert stop.status == "ModelError"

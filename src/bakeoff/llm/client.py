@@ -14,13 +14,7 @@ from bakeoff.core.trial_meter import TrialMeter
 from bakeoff.core.usage import UNKNOWN_USAGE, Usage
 from bakeoff.llm.call_costs import CallCosts, Exchange
 from bakeoff.llm.conversation import Conversation
-from bakeoff.llm.errors import (
-    CallError,
-    classify_exception,
-    classify_response,
-    find_error,
-    refusal_error,
-)
+from bakeoff.llm.errors import CallError, classify_response, find_error, refusal_error
 from bakeoff.llm.hub import ModelHub
 from bakeoff.llm.payloads import Json, as_dict, dump, parse
 from bakeoff.llm.prices import unknown_cost_warning
@@ -183,18 +177,11 @@ class ModelClient:
         url = self._wire.url(self._endpoint.base_url, self._wire.path)
         seconds = self._meter.limits.request_timeout_seconds
         try:
-            # The limit on reads starts only once the request is sent, and sending can stall too.
-            async with (
-                asyncio.timeout(seconds or None) as until_headers,
-                self._hub.post(self._endpoint, url, data, idle_seconds=seconds) as response,
-            ):
-                until_headers.reschedule(None)
+            async with self._hub.post(self._endpoint, url, data, idle_seconds=seconds) as response:
                 content = await read_response(response, progress.add_keep_alive)
                 if not isinstance(content, bytes):
                     await _read_stream(content, assembler, progress, on_text)
                     return assembler.body()
-        except TimeoutError as error:
-            raise classify_exception(error) from None
         except CallError as error:
             # A connection that fails after the reply is complete is no reason to pay for it again.
             if error.status or not error.retryable or not assembler.is_finished:

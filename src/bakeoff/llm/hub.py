@@ -108,8 +108,8 @@ class ModelHub:
     ) -> AsyncIterator["aiohttp.ClientResponse"]:
         """POST a request with the endpoint's key, and yield the response.
 
-        `idle_seconds` limits the silence between reads; 0 means no limit. Raise `CallError` if the
-        connection fails, even while the response is being read.
+        `idle_seconds` limits the wait for the response, and then for each read; 0 means no limit.
+        Raise `CallError` if the connection fails, even while the response is being read.
         """
         import aiohttp
 
@@ -123,14 +123,19 @@ class ModelHub:
             total=None, sock_read=idle_seconds or None, sock_connect=_CONNECT_SECONDS
         )
         try:
-            async with self.session.post(
-                restore_keys(url, endpoint.url_keys),
-                data=body,
-                headers=headers,
-                proxy=self.proxy_for(endpoint),
-                allow_redirects=False,
-                timeout=timeout,
-            ) as response:
+            # aiohttp's limit on reads starts only once the request is sent, which can stall too.
+            async with (
+                asyncio.timeout(idle_seconds or None) as until_headers,
+                self.session.post(
+                    restore_keys(url, endpoint.url_keys),
+                    data=body,
+                    headers=headers,
+                    proxy=self.proxy_for(endpoint),
+                    allow_redirects=False,
+                    timeout=timeout,
+                ) as response,
+            ):
+                until_headers.reschedule(None)
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             was_sent = not isinstance(
@@ -144,19 +149,20 @@ class ModelHub:
             failure.was_sent = was_sent
             raise failure from None
 
-    def _headers_for(self, endpoint: Endpoint, callers: Mapping[str, str]) -> dict[str, str]:
-        """Return a request's headers. The user's own win over the caller's, who may be an agent."""
+    def _headers_for(self, endpoint: Endpoint, given: Mapping[str, str]) -> dict[str, str]:
+        """Return a request's headers. The user's override `given`, which an agent may choose."""
         key, key_header = self.key_for(endpoint), endpoint.key_header
         usual = WIRES[endpoint.wire].headers(None if key_header else key)
         if key and key_header:
             usual[key_header] = f"Bearer {key}" if key_header == BEARER else key
-        headers = {name.lower(): value for name, value in (*usual.items(), *callers.items())}
+        headers = {name.lower(): value for name, value in (*usual.items(), *given.items())}
         own = headers_from(endpoint.header_sources, self.keys)
-        if _BETAS in own and _BETAS in headers:  # a list, and the agent depends on its part
+        if _BETAS in own and _BETAS in headers:  # join the lists: the agent needs its own betas
             own[_BETAS] += f",{headers[_BETAS]}"
         return headers | own
 
     def proxy_for(self, endpoint: Endpoint) -> str | None:
+        """Return the URL of the HTTP proxy through which an endpoint is reached, if any."""
         return _find_proxy(endpoint.base_url)
 
     def redact(self, text: str) -> str:
