@@ -13,6 +13,7 @@ from bakeoff.agents.vendors.login_usage import LoginUsage
 from bakeoff.agents.vendors.logs import LogFollower
 from bakeoff.agents.vendors.transcript import TokenCount, Transcript, read_tokens
 from bakeoff.core.agent import AgentSpec
+from bakeoff.core.events import Observed, Replied
 from bakeoff.core.isolation import Completed
 from bakeoff.core.usage import Usage
 
@@ -146,3 +147,25 @@ def test_a_log_is_read_in_whole_lines_and_never_through_a_link(tmp_path):
     assert follower.new_lines() == ["one"]
     log.write_text("one\ntwo\n")
     assert (follower.new_lines(), follower.new_lines()) == (["two"], [])
+
+
+def test_commands_that_codex_runs_at_once_are_one_step():
+    def command(stage, call_id):
+        item = {"type": "command_execution", "id": call_id, "command": "ls", "exit_code": 0}
+        return {"type": f"item.{stage}", "item": item}
+
+    transcript = Transcript()
+    for stage in ("started", "completed"):
+        for call_id in "ab":
+            adapter_for("codex").read_event(command(stage, call_id), transcript)
+    step, *results = transcript.events
+    assert [type(event) for event in results] == [Observed, Observed]
+    assert [call.id for call in step.calls] == [result.call_id for result in results] == ["a", "b"]
+
+
+def test_a_call_id_can_be_used_again_after_its_result():
+    transcript = Transcript()
+    for _ in range(2):
+        transcript.add_call("call_0", "bash", {})
+        transcript.add_result("call_0", "")
+    assert [type(event) for event in transcript.events] == [Replied, Observed] * 2

@@ -55,8 +55,9 @@ class Transcript:
     open_call: TokenCount | None = None
     """The tokens so far of a call whose reply is still arriving."""
     events: list[Event] = field(default_factory=list)
-    started_calls: list[ToolCall] = field(default_factory=list)
-    _call_ids: set[str] = field(default_factory=set)
+    _started_calls: list[ToolCall] = field(default_factory=list)
+    _running_tool_ids: set[str] = field(default_factory=set)
+    _counted_call_ids: set[str] = field(default_factory=set)
     _text: str = ""
     _reasoning: str = ""
     _calls: list[ToolCall] = field(default_factory=list)
@@ -70,18 +71,23 @@ class Transcript:
         self._reasoning += text
 
     def add_call(self, call_id: str, name: str, arguments: object) -> None:
-        if all(call.id != call_id for call in self._calls):
-            self._calls.append(ToolCall(call_id, name, json.dumps(arguments)))
-            self.started_calls.append(self._calls[-1])
+        """Add a tool call to the current step, unless it was added and still awaits its result."""
+        if call_id and call_id in self._running_tool_ids:
+            return
+        call = ToolCall(call_id, name, json.dumps(arguments))
+        self._running_tool_ids.add(call_id)
+        self._calls.append(call)
+        self._started_calls.append(call)
 
     def take_started_calls(self) -> list[Calling]:
         """Return an event for each call that is new since the last time, and is still running."""
-        started, self.started_calls = self.started_calls, []
+        started, self._started_calls = self._started_calls, []
         return [Calling(call) for call in started if call in self._calls]
 
     def add_result(self, call_id: str, result: object, exit_code: object = None) -> None:
         """End the current step, and add the result of a tool call."""
         self.end_step()
+        self._running_tool_ids.discard(call_id)
         text = result if isinstance(result, str) else json.dumps(result)
         self.events.append(Observed(text, call_id, exit_code if type(exit_code) is int else None))
 
@@ -101,7 +107,7 @@ class Transcript:
 
     def add_usage(self, count: TokenCount, call_id: str | None = None) -> None:
         """Add the tokens of one model call, unless a call with this id was already added."""
-        if call_id not in self._call_ids:
+        if call_id not in self._counted_call_ids:
             self.usage.append(count)
         if call_id:
-            self._call_ids.add(call_id)
+            self._counted_call_ids.add(call_id)
