@@ -178,6 +178,7 @@ async def test_the_built_in_agent_is_refused_too_even_without_a_preflight(choose
         ("claude", ".claude/settings.json", '{"apiKeyHelper": "print-key"}'),
         ("codex", ".codex/config.toml", 'profile = "w"\nprofiles.w.model_provider = "azure"'),
         ("gemini", ".gemini/settings.json", '// mine\n{"auth": {"selectedType": "vertex-ai"}}'),
+        ("gemini", ".gemini/settings.json", '{"$schema": "a/b", "selectedAuthType": "vertex-ai"}'),
     ],
 )
 def test_a_set_up_in_the_clis_own_settings_is_recognised(choose, home, kind, path, text):
@@ -188,6 +189,13 @@ def test_a_set_up_in_the_clis_own_settings_is_recognised(choose, home, kind, pat
     named = choose(f"{kind}:{spec.endpoint.provider}/m", {})
     hub = ModelHub({named.endpoint.key_env: "k"})
     assert resolve_access(named, hub, Limits()).source == named.endpoint.key_env
+
+
+def test_a_set_up_that_is_commented_out_is_ignored(choose, home):
+    write(home, {".gemini/settings.json": '{\n/*\n"selectedAuthType": "vertex-ai"\n*/\n}'})
+    warnings = []
+    check_setup(choose("gemini", {}), ModelHub({}), warnings.append)
+    assert not warnings
 
 
 def test_with_the_vendors_key_a_set_up_in_the_clis_own_settings_is_only_a_warning(choose, home):

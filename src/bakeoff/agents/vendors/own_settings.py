@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bakeoff.agents.vendors.personal import parse_jsonc
 from bakeoff.config.clouds import SWITCHES
 from bakeoff.core.errors import UsageError
 from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
@@ -32,7 +33,7 @@ def find_own_setup(kind: str, folder: Path, *, has_key: bool) -> tuple[Path, Set
         return None
     try:
         setting = find(parse(read_text(path, MAX_SETTINGS_BYTES, "settings")), has_key)
-    except (UsageError, ValueError, LookupError, TypeError, AttributeError):
+    except (UsageError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None  # the CLI could not use such a file either
     return (path, setting) if setting else None
 
@@ -58,9 +59,9 @@ def _in_codex(settings: Any, _has_key: bool) -> Setting | None:
     return None
 
 
-def _in_gemini(text: str, _has_key: bool) -> Setting | None:
-    # The file may have comments, which a JSON parser refuses.
-    if re.search(r'^[^/\n]*"selected(Auth)?Type"\s*:\s*"vertex-ai"', text, re.MULTILINE):
+def _in_gemini(settings: Any, _has_key: bool) -> Setting | None:
+    # The key's name and its place in the file differ between versions of the CLI.
+    if re.search(r'"selected(Auth)?Type": "vertex-ai"', json.dumps(settings)):
         return Setting("the login vertex-ai", "export GOOGLE_GENAI_USE_VERTEXAI=true")
     return None
 
@@ -68,5 +69,5 @@ def _in_gemini(text: str, _has_key: bool) -> Setting | None:
 _READERS: dict[str, tuple[str, Callable[[str], Any], Callable[[Any, bool], Setting | None]]] = {
     "claude": ("settings.json", json.loads, _in_claude),
     "codex": ("config.toml", tomllib.loads, _in_codex),
-    "gemini": ("settings.json", str, _in_gemini),
+    "gemini": ("settings.json", parse_jsonc, _in_gemini),
 }

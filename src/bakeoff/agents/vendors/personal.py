@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from bakeoff.core.errors import UsageError
 from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
@@ -70,7 +70,7 @@ def read_settings(personal: Personal, warn: Warn) -> str:
         return ""
     text, is_toml = read_text(path, MAX_SETTINGS_BYTES, "settings"), path.suffix == ".toml"
     try:
-        settings = tomllib.loads(text) if is_toml else dict(json.loads(_plain_json(text) or "{}"))
+        settings = tomllib.loads(text) if is_toml else parse_jsonc(text)
     except (ValueError, TypeError, RecursionError) as error:
         raise UsageError(f"{path} cannot be read: {error}", "correct it") from None
     kept = {key: settings[key] for key in personal.settings_keys if key in settings}
@@ -83,8 +83,8 @@ def read_settings(personal: Personal, warn: Warn) -> str:
     return tomlkit.dumps(kept) if is_toml else json.dumps(kept, indent=2, sort_keys=True)
 
 
-def _plain_json(text: str) -> str:
-    """Remove the comments and trailing commas that some CLIs allow."""
+def parse_jsonc(text: str) -> dict[str, Any]:
+    """Parse a JSON object, allowing the comments and trailing commas that some CLIs do."""
     for pattern in (r"//[^\n]*|/\*[\s\S]*?\*/", r",(?=\s*[}\]])"):
-        text = re.sub(f"{_STRING}|{pattern}", lambda found: found[1] or "", text)
-    return text.strip()
+        text = re.sub(f"{_STRING}|{pattern}", lambda match: match[1] or "", text)
+    return dict(json.loads(text.strip() or "{}"))
