@@ -166,7 +166,7 @@ class ChatSession:
         if not isinstance(event, Asking):
             self.log.write(event)
         self.show(event)
-        self._project.meter.record(event, self.spec.name)
+        self._project.meter.record(event, self.spec)
         return not self._project.meter.is_over_budget
 
     async def _on_refused_host(self, host: str) -> None:

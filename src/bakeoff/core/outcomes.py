@@ -153,6 +153,11 @@ def gave_up(exit_status: ExitStatus | None) -> bool:
     return _WITHOUT_VERDICT[exit_status] is UNSOLVED
 
 
+def has_finished(exit_status: ExitStatus | None) -> bool:
+    """Return whether the agent submitted or gave up, and so was not cut off by anything else."""
+    return exit_status is ExitStatus.SUBMITTED or gave_up(exit_status)
+
+
 @dataclass(frozen=True, slots=True)
 class Check:
     """The result of one test or assertion in a verification."""

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from bakeoff.core.events import Released, Reserving
 
 FIRST_CALL_USD = 5.0
-"""What a call reserves until one of its agent's calls has shown what they cost.
+"""The amount that a call reserves until its agent has had a reply.
 
-Few calls cost more. A cap below this sends the first call alone, and a large cap holds none back.
+Few calls cost more. A cap below this sends the first call alone, and a large cap delays none.
 """
 
 
@@ -18,22 +18,25 @@ Few calls cost more. A cap below this sends the first call alone, and a large ca
 class _History:
     """What one agent's calls have cost so far."""
 
-    highest_usd: float = 0.0
+    highest_usd: float | None = None
+    """The cost of the most expensive call, or None if no call has been counted."""
     largest_bytes: int = 0
     """The size of the largest request that was answered, or 0 if none was."""
 
     def likely_usd(self, call: Reserving) -> float:
+        """Return the amount to reserve for a call."""
+        highest_usd = self.highest_usd or 0.0
         if not self.largest_bytes:
-            return max(call.estimate_usd, self.highest_usd, FIRST_CALL_USD)
+            return max(call.estimate_usd, highest_usd, FIRST_CALL_USD)
         growth = max(call.request_bytes / self.largest_bytes, 1)
-        return max(call.estimate_usd, self.highest_usd * growth)
+        return max(call.estimate_usd, highest_usd * growth)
 
 
 class Reservations:
     """Lets a call start while the money spent and reserved is below a cap.
 
-    So the last call to start may cross the cap, as it would if calls were made one at a time.
-    An `owner` is whatever numbers its own tickets, such as a trial.
+    The last call to start may cross the cap, as it would if calls were made one at a time.
+    An `owner` is a series of calls with its own ticket numbers, such as a trial.
     """
 
     def __init__(self, cap_usd: float, spent_usd: Callable[[], float]) -> None:
@@ -60,9 +63,14 @@ class Reservations:
 
     def learn(self, cost_usd: float, agent: str = "") -> None:
         """Note what one of an agent's calls cost."""
-        if cost_usd > (history := self._histories[agent]).highest_usd:
+        history = self._histories[agent]
+        if history.highest_usd is None or cost_usd > history.highest_usd:
             history.highest_usd = cost_usd
             self._revise()
+
+    def highest_call_usd(self, agent: str) -> float | None:
+        """Return the cost of an agent's most expensive call, or None before its first."""
+        return self._histories[agent].highest_usd
 
     def release(self, ended: Released, owner: str = "") -> None:
         """Give back a call's reservation, if it got one. Its cost must be counted by now."""
@@ -81,5 +89,6 @@ class Reservations:
             self.release(Released(ticket), owner)
 
     def _revise(self) -> None:
+        """Recompute the reservations of the calls in flight from what is now known."""
         for key, (history, call) in self._calls.items():
             self._reserved_usd[key] = history.likely_usd(call)

@@ -1,6 +1,7 @@
-"""Holds new trials back while a tight `--budget` is needed to finish those that have started."""
+"""Delays new trials while the rest of `--budget` is needed to finish the running ones."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bakeoff.core.reservations import FIRST_CALL_USD
@@ -19,17 +20,18 @@ class _Running:
 class Pacing:
     """Estimates what the running trials will still cost, from their agents' costs so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, highest_call_usd: Callable[[str], float | None]) -> None:
+        """`highest_call_usd` gives an agent's most expensive call, or None before its first."""
         self.changed = asyncio.Event()
-        """Set whenever `has_room` may have another answer."""
+        """Set whenever `has_room` may give a different answer."""
         self._running: dict[str, _Running] = {}
-        self._highest_call_usd: dict[str, float] = {}
+        self._highest_call_usd = highest_call_usd
         self._highest_trial_usd: dict[str, float] = {}
 
     def has_room(self, agent: str, left_usd: float) -> bool:
         """Return whether `left_usd` is likely to cover the running trials and one of `agent`.
 
-        One trial may always run. An agent whose costs are unknown needs only a call to show them.
+        One trial may always run. An agent that has made no call yet is expected to cost nothing.
         """
         needed = sum(self._remaining_usd(trial) for trial in self._running.values())
         return not needed or needed + self._expected_usd(agent) < left_usd
@@ -42,12 +44,10 @@ class Pacing:
         if trial := self._running.get(trial_id):
             trial.spent_usd += cost_usd
             trial.is_paused = False
-            highest = self._highest_call_usd.get(trial.agent, 0.0)
-            self._highest_call_usd[trial.agent] = max(highest, cost_usd)
             self.changed.set()
 
     def pause(self, trial_id: str) -> None:
-        """Leave a trial out until its next call is counted, so an outage holds up no other."""
+        """Ignore a trial until its next call is counted, so that its outage delays no other."""
         if trial := self._running.get(trial_id):
             trial.is_paused = True
             self.changed.set()
@@ -60,11 +60,14 @@ class Pacing:
         self.changed.set()
 
     def _expected_usd(self, agent: str) -> float:
-        assumed = _ASSUMED_CALLS * self._highest_call_usd.get(agent, 0.0)
+        """Return the expected cost of one of an agent's trials."""
+        assumed = _ASSUMED_CALLS * (self._highest_call_usd(agent) or 0.0)
         return self._highest_trial_usd.get(agent, assumed)
 
     def _remaining_usd(self, trial: _Running) -> float:
+        """Return what a running trial is still expected to spend: at least one more call."""
         if trial.is_paused:
             return 0.0
-        next_call = self._highest_call_usd.get(trial.agent, FIRST_CALL_USD)
+        highest = self._highest_call_usd(trial.agent)
+        next_call = FIRST_CALL_USD if highest is None else highest
         return max(self._expected_usd(trial.agent) - trial.spent_usd, next_call)

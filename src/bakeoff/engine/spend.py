@@ -22,7 +22,7 @@ class SpendMeter:
         self._warn = warn
         self._unpriced_agents: set[str] = set()
         self._reservations = Reservations(budget_usd, lambda: self.spent.capped_usd)
-        self.pacing = Pacing()
+        self.pacing = Pacing(self._reservations.highest_call_usd)
 
     @property
     def spent(self) -> Usage:
@@ -47,25 +47,25 @@ class SpendMeter:
     async def answer(self, event: Reserving | Released, agent: AgentSpec, owner: str) -> bool:
         """Reserve a call's likely cost, or give it back. Return False if the budget is used up."""
         if isinstance(event, Reserving):
-            return await self._reservations.reserve(event, owner, agent.name)
+            return await self._reservations.reserve(event, owner, agent.key)
         self._reservations.release(event, owner)
         return not self.is_over_budget
 
     def release_all(self, owner: str) -> None:
-        """Give back what an owner that makes no more calls has reserved."""
+        """Give back all of an owner's reservations, once it makes no more calls."""
         self._reservations.release_all(owner)
 
-    def record(self, event: Event, agent_name: str, owner: str = "") -> Usage | None:
+    def record(self, event: Event, agent: AgentSpec, owner: str = "") -> Usage | None:
         """Add the event's usage to the total and return it. Return None if it has no usage."""
         usage = self._spending.add(event, owner)
         if not usage or isinstance(event, Repriced):
             return usage
-        self._reservations.learn(usage.capped_usd, agent_name)
+        self._reservations.learn(usage.capped_usd, agent.key)
         self.pacing.count(owner, usage.capped_usd)
-        if usage.cost_usd is None and self._budget_usd and agent_name not in self._unpriced_agents:
-            self._unpriced_agents.add(agent_name)
+        if usage.cost_usd is None and self._budget_usd and agent.name not in self._unpriced_agents:
+            self._unpriced_agents.add(agent.name)
             self._warn(
-                f"the cost of {agent_name}'s calls is unknown, so --budget cannot stop it; "
+                f"the cost of {agent.name}'s calls is unknown, so --budget cannot stop it; "
                 "an agent needs a `model`, and a model that the catalog lacks needs [prices]"
             )
         return usage

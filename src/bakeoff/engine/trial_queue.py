@@ -26,7 +26,7 @@ from bakeoff.core.events import (
     Verified,
     Verifying,
 )
-from bakeoff.core.outcomes import ExitStatus, Status, gave_up
+from bakeoff.core.outcomes import ExitStatus, Status, has_finished
 from bakeoff.core.protocols import Executor
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.trial import Trial
@@ -272,7 +272,7 @@ class TrialQueue:
             case Noted(topic="outage"):
                 self._slots.pause(trial)
                 self._meter.pacing.pause(trial.id)
-            case Ended(exit_status=status) if status is ExitStatus.SUBMITTED or gave_up(status):
+            case Ended(exit_status=status) if has_finished(status):
                 self._meter.pacing.end(trial.id, writer.record.usage.capped_usd)
             # If a later request is rejected, the cause may be this task, so other trials still run.
             # So they do if a command could not start, which is reported after the freeze.
@@ -280,7 +280,7 @@ class TrialQueue:
                 writer.record.steps or writer.record.candidate
             ):
                 self._rejections[trial.agent.key] = event
-        self._meter.record(event, trial.agent.name, trial.id)
+        self._meter.record(event, trial.agent, trial.id)
         self._observer.progressed(writer.record, event)
         return not self._meter.is_over_budget
 

@@ -62,7 +62,7 @@ class TaskModelCall:
         project = self.runtime.project
         if isinstance(event, Reserving | Released):
             return await project.meter.answer(event, self.agent, self._owner)
-        if usage := project.meter.record(event, self.agent.name):
+        if usage := project.meter.record(event, self.agent):
             self.usage += usage
             self.run.charge(usage)
         if isinstance(event, Noted) and event.topic in ("outage", "warning"):
