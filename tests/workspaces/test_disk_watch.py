@@ -9,6 +9,7 @@ import pytest
 from support.bench import GREET, column, make_task, make_tasks
 from support.command import BAKEOFF, Ran
 from support.files import write
+from support.variants import SERVER
 
 from bakeoff.scripted import Reply, ScriptedServer
 
@@ -100,6 +101,22 @@ def test_a_command_agent_that_fills_the_disk_of_the_root_too_is_blamed(disk):
         "liar": ("AgentError", False),
         "good": ("Submitted", True),
     }
+
+
+def test_an_agent_with_an_mcp_server_that_fills_the_disk_is_blamed(disk, monkeypatch, tmp_path):
+    make_task()
+    program = f'#!/bin/bash\n[ "$1" = --version ] && exit\n{FILL}junk\n'
+    write(tmp_path, {"claude": program}).joinpath("claude").chmod(0o755)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-stand-in")
+    settings = (
+        "[agents.v]\nextends = 'claude:claude-sonnet-4-5'\nbinary = './claude'\n"
+        "mcp_servers.search.command = 'bash server.sh'"
+    )
+    write(Path(), {"bakeoff.toml": settings, "tasks/greet/workspace/server.sh": SERVER})
+    with ScriptedServer(lambda _: Reply("Done.")) as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.origin)
+        (row,) = disk.bench("--agent", "v", "--trust").rows
+    assert (row["exit_status"], row["solved"]) == ("LimitsExceeded", False)
 
 
 def test_the_user_is_told_when_trials_wait_for_space(disk):

@@ -14,7 +14,7 @@ from bakeoff.core.activity import Activity
 from bakeoff.core.codec import decode
 from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.core.events import Event
-from bakeoff.core.outcomes import ExitStatus, Status, gave_up
+from bakeoff.core.outcomes import Status, has_finished
 from bakeoff.core.records import STAGES, RunRecord, TrialRecord
 from bakeoff.core.result import Result
 from bakeoff.core.resuming import restart_clause
@@ -190,7 +190,7 @@ def _has_ended(record: TrialRecord) -> bool:
 
 
 def _has_work_left(record: TrialRecord) -> bool:
-    return not (record.exit_status is ExitStatus.SUBMITTED or gave_up(record.exit_status))
+    return not has_finished(record.exit_status)
 
 
 def _killed(run: RunRecord, records: Sequence[TrialRecord] = ()) -> BakeoffError | None:

@@ -17,7 +17,7 @@ from bakeoff.core.outcomes import (
     Outcome,
     Status,
     Verdict,
-    gave_up,
+    has_finished,
     outcome_of,
 )
 from bakeoff.core.trial import trial_key
@@ -147,8 +147,7 @@ def has_work(record: TrialRecord) -> bool:
 
     Until it has, the user may fix the task or the agent without giving it a new name or version.
     """
-    status = record.exit_status
-    return record.steps > 0 or status is ExitStatus.SUBMITTED or gave_up(status)
+    return record.steps > 0 or has_finished(record.exit_status)
 
 
 @lru_cache(maxsize=4096)

@@ -10,11 +10,12 @@ from bakeoff.core.agent import AgentSpec, Limits
 from bakeoff.core.candidate import Digest
 from bakeoff.core.errors import UsageError, as_bakeoff_error
 from bakeoff.core.events import Emit, Verified, Verifying
-from bakeoff.core.outcomes import ExitStatus, Owner, Verdict, VerificationStatus
+from bakeoff.core.outcomes import Owner, Verdict, VerificationStatus
 from bakeoff.core.protocols import Agent
 from bakeoff.core.task import Task
 from bakeoff.core.trial import Trial, scratch_name
 from bakeoff.engine.generation import Generation
+from bakeoff.engine.live_workspace import LiveWorkspace
 from bakeoff.engine.run import should_verify
 from bakeoff.llm import ModelHub
 from bakeoff.verify import check_verifiable, verify
@@ -36,8 +37,8 @@ class LocalExecutor:
     ) -> None:
         self.factory = factory
         self.backend_name = factory.backend.name
-        self.generations: dict[str, Generation] = {}
-        """The agents at work, by trial id."""
+        self.live_workspaces: dict[str, LiveWorkspace] = {}
+        """The workspaces in which agents are working, by trial id."""
         self._hub = hub
         self._notify = notify
         self._custom = custom or {}
@@ -66,18 +67,12 @@ class LocalExecutor:
         try:
             self._hub.passed |= passed_values(trial.task.environment)
             await self.factory.wait_for_disk(self._notify)
-            status, candidate = await self._generate(trial, emit)
+            generation = Generation(self.factory, trial, emit, self.live_workspaces)
+            status, candidate = await generation.run(self._agent)
             if candidate and should_verify(trial, status):
                 await emit(Verified(await self._verify(trial, candidate, emit)))
         except Exception as error:
             await emit(Verified(infrastructure_verdict(error)))
-
-    async def _generate(self, trial: Trial, emit: Emit) -> tuple[ExitStatus | None, Digest | None]:
-        generation = self.generations[trial.id] = Generation(self.factory, trial, emit)
-        try:
-            return await generation.run(self._agent)
-        finally:
-            del self.generations[trial.id]
 
     async def _verify(self, trial: Trial, digest: Digest, emit: Emit) -> Verdict:
         task = trial.task

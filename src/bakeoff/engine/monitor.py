@@ -1,4 +1,4 @@
-"""Knows what a command's running trials are doing, and reads their workspaces only when asked."""
+"""Tracks what a command's running trials are doing, and reads their workspaces on request."""
 
 import threading
 import time
@@ -22,7 +22,7 @@ from bakeoff.core.events import (
 )
 from bakeoff.core.outcomes import Stop
 from bakeoff.core.text import one_line
-from bakeoff.engine.generation import Generation
+from bakeoff.engine.live_workspace import LiveWorkspace
 
 _MAX_FILES = 20
 _MIN_SCAN_SECONDS = 1.0
@@ -32,7 +32,9 @@ _STAGES = {Ended: "saving its work", Frozen: "waiting for a verifier", Verifying
 
 
 @dataclass
-class _State:
+class _TrialState:
+    """A trial's latest event, its latest command, and the files that it has changed."""
+
     latest: Event | None = None
     command: Running | Replied | Calling | None = None
     files: tuple[str, ...] | None = None
@@ -40,17 +42,18 @@ class _State:
 
 
 class Monitor:
-    """Keeps the latest event of each running trial. `look` turns them into words."""
+    """Keeps the latest event of each running trial. `look` describes them."""
 
-    def __init__(self, generations: Mapping[str, Generation] | None) -> None:
-        """`generations` has the agents at work by trial id. It is None if they are on a cluster."""
-        self._generations = generations
-        self._states: dict[str, _State] = {}
+    def __init__(self, workspaces: Mapping[str, LiveWorkspace] | None) -> None:
+        """`workspaces` has those in use, by trial id. It is None if they are on a cluster."""
+        self._workspaces = workspaces
+        self._states: dict[str, _TrialState] = {}
         self._scanning = threading.Lock()
         self._next_scan = 0.0
 
     def record(self, trial_id: str, event: Event) -> None:
-        state = self._states.setdefault(trial_id, _State())
+        """Keep an event if it says what the trial is doing."""
+        state = self._states.setdefault(trial_id, _TrialState())
         match event:
             case Running() | Calling() | Replied(calls=[_, *_]):
                 state.latest = state.command = event
@@ -63,10 +66,10 @@ class Monitor:
         self._states.pop(trial_id, None)
 
     def look(self, trial_ids: Sequence[str]) -> dict[str, Activity]:
-        """Return the trials' activities at once. Their files are refreshed in the background."""
+        """Return the trials' activities without blocking. A thread refreshes their file lists."""
         states = {key: state for key in trial_ids if (state := self._states.get(key))}
         due = time.monotonic() - _MIN_SCAN_SECONDS
-        stale = [key for key in states if states[key].scanned_at < due and self._generation(key)]
+        stale = [key for key in states if states[key].scanned_at < due and self._workspace(key)]
         if stale and time.monotonic() > self._next_scan and self._scanning.acquire(blocking=False):
             oldest = min(stale, key=lambda key: states[key].scanned_at)
             threading.Thread(target=self._scan, args=(oldest, states[oldest]), daemon=True).start()
@@ -81,26 +84,29 @@ class Monitor:
 
     def patch(self, trial_id: str) -> bytes | None:
         """Return an agent's work so far, or None if it has no workspace now. This blocks."""
-        if self._generations is None:
+        if self._workspaces is None:
             raise BakeoffError(
                 "the agent is on a Ray node, so its files can be read only once it ends",
                 "`bakeoff watch` shows its commands meanwhile",
             )
-        generation = self._generation(trial_id)
+        workspace = self._workspace(trial_id)
         try:
-            return generation.patch_so_far() if generation else None
+            return workspace.patch() if workspace else None
         except Stop as stop:
-            raise BakeoffError(stop.message, "the agent may yet clean up") from None
+            raise BakeoffError(
+                stop.message, "try again later: the agent may still remove files"
+            ) from None
 
-    def _generation(self, trial_id: str) -> Generation | None:
-        return self._generations.get(trial_id) if self._generations else None
+    def _workspace(self, trial_id: str) -> LiveWorkspace | None:
+        return self._workspaces.get(trial_id) if self._workspaces else None
 
-    def _scan(self, trial_id: str, state: _State) -> None:
+    def _scan(self, trial_id: str, state: _TrialState) -> None:
+        """Refresh a trial's list of changed files, and set the time of the next scan."""
         started = time.monotonic()
         try:
-            with suppress(OSError, BakeoffError, Stop):  # the workspace changes, and may go
-                generation = self._generation(trial_id)
-                if generation and (paths := generation.paths_so_far()) is not None:
+            with suppress(OSError, BakeoffError, Stop):  # the agent may be changing the files
+                workspace = self._workspace(trial_id)
+                if workspace and (paths := workspace.changed_paths()) is not None:
                     state.files = paths
         finally:
             state.scanned_at = now = time.monotonic()
@@ -108,7 +114,8 @@ class Monitor:
             self._scanning.release()
 
 
-def _doing(state: _State) -> str:
+def _doing(state: _TrialState) -> str:
+    """Return a few words on what a trial is doing."""
     latest, command = state.latest, state.command
     if isinstance(latest, Noted):
         return latest.text

@@ -34,7 +34,7 @@ class Scheduler:
         self._job_slots = asyncio.Semaphore(min(self._limit(cores()), _jobs_within_file_limit()))
         self._running_jobs = 0
         self._monitor = Monitor(
-            executor.generations if isinstance(executor, LocalExecutor) else None
+            executor.live_workspaces if isinstance(executor, LocalExecutor) else None
         )
 
     async def run_trials(

@@ -29,7 +29,6 @@ async def check_servers(
 async def _start_servers(factory: WorkspaceFactory, task: Task, agent: AgentSpec) -> None:
     async with await factory.create(task) as workspace:
         setup = await VariantSetup.stage(factory.store, agent, task, workspace)
-        assert setup
         with reserve_ports(task.environment, factory.backend) as ports:
             async with (
                 workspace.sandbox(setup.extend(SandboxExtras(env=ports))) as sandbox,

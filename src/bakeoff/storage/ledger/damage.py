@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bakeoff.core.errors import InfrastructureError
 from bakeoff.core.events import Event, Tally
-from bakeoff.core.outcomes import ExitStatus, gave_up
+from bakeoff.core.outcomes import has_finished
 from bakeoff.core.records import TrialRecord, has_work
 from bakeoff.storage import Store
 from bakeoff.storage.ledger.folder import TrialFolder
@@ -47,12 +47,11 @@ def _states(record: TrialRecord, events: Sequence[Event]) -> Iterator[TrialRecor
 
 def _covers(state: TrialRecord, record: TrialRecord) -> bool:
     """Return whether a state rebuilt from the transcript has all the work that `record` has."""
-    is_over = record.exit_status is ExitStatus.SUBMITTED or gave_up(record.exit_status)
     return (
         (state.steps, state.candidate) == (record.steps, record.candidate)
         and state.sandbox == record.sandbox
         and (state.usage.prompt_tokens or 0) >= (record.usage.prompt_tokens or 0)
-        and (state.exit_status is record.exit_status or not is_over)
+        and (state.exit_status is record.exit_status or not has_finished(record.exit_status))
     )
 
 
