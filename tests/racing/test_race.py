@@ -237,3 +237,15 @@ async def test_a_race_in_a_sparse_partial_clone_keeps_what_is_not_on_disk(monkey
     await land(agent="a", commit=True)
     assert git(clone, "show", "HEAD:far/long") == "line\n" * 50 + "more"
     assert git(clone, "status", "--porcelain") == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["all", "first", "cascade"])
+async def test_an_error_that_stops_the_trials_is_raised_as_it_is(strategy, monkeypatch):
+    async def fail(*_, **__):
+        raise BakeoffError("the ledger is gone")
+
+    make_repository(RIGHT, checks={})
+    monkeypatch.setattr("bakeoff.engine.scheduler.Scheduler.run_trials", fail)
+    with pytest.raises(BakeoffError, match="the ledger is gone"):
+        await run(RaceRequest(spec=Path("change.md"), strategy=strategy), Options(), Observer())

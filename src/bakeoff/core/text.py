@@ -27,6 +27,12 @@ def excerpt(text: str, width: int) -> str:
     return _cut(printable(text).strip("\n").rstrip(), width)
 
 
+def code_block(text: str, language: str = "") -> str:
+    """Return the text as a Markdown code block, with a fence that nothing in it can close."""
+    fence = "`" + max(["``", *re.findall("`+", text)], key=len)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
 def _cut(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 

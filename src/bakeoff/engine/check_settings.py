@@ -35,3 +35,8 @@ class CheckSettings:
         files = ProjectFiles(self.folder)
         more = (glob for ecosystem in ecosystems() for glob in ecosystem.more_test_globs(files))
         return (*ecosystems().test_globs, *more)
+
+    @property
+    def test_globs(self) -> tuple[str, ...]:
+        """The globs that tell tests from source. The usual ones, if the user protects no file."""
+        return self.protected_globs or ecosystems().test_globs

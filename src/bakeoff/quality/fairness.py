@@ -9,7 +9,6 @@ from bakeoff.core.candidate import Candidate
 from bakeoff.core.task import Task
 from bakeoff.core.text import count, printable
 from bakeoff.quality import no_reference
-from bakeoff.quality.crates import needed_crates
 from bakeoff.quality.literals import (
     ExpectedText,
     expected_errors,
@@ -18,6 +17,7 @@ from bakeoff.quality.literals import (
     expected_texts,
 )
 from bakeoff.quality.names import NeededName, needed_files, needed_names
+from bakeoff.quality.packages import needed_packages
 from bakeoff.quality.task_text import TaskText
 from bakeoff.quality.unstated import unstated_behaviour
 from bakeoff.quality.wording import gives_fix_away, other_topics, quote, says_too_little
@@ -68,8 +68,8 @@ def _against_reference(task: TaskText) -> Fairness:
     topics = other_topics(task, texts)
     problems = [*says_too_little(task, names, topics), *gives_fix_away(task)]
     problems = problems or [*unstated_behaviour(task, names, texts)]
-    if crates := needed_crates(task):
-        problems.append(f"the tests use crates that only the solution adds: {quote(crates)}")
+    if packages := needed_packages(task):
+        problems.append(f"the tests use packages that only the solution adds: {quote(packages)}")
     called = {name.definition.called for name in names}
     listed = {*called, *topics, *flags, *(flag[2:] for flag in flags)}
     texts = _unknown_texts(task, [each for each in texts if each.text not in listed])

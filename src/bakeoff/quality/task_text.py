@@ -13,6 +13,7 @@ from bakeoff.quality.failing_code import FailingCode, failing_code
 from bakeoff.quality.files import NOT_PRODUCT, text_of
 from bakeoff.quality.source_lines import ChangedFile, Line, compare
 from bakeoff.storage import Store, matches
+from bakeoff.workspaces.ecosystems import ecosystems
 from bakeoff.workspaces.ecosystems.languages import is_code
 
 _ADDITIONS = re.compile(
@@ -51,10 +52,10 @@ class TaskText:
             ]
 
         # The verifier overwrites the solution's copy of a hidden file, except for the source
-        # around the tests inside a Rust file.
-        written = reference.changed if reference else {}
+        # around a file's inline tests.
+        written, inline = reference.changed if reference else {}, ecosystems().inline_tests
         own = {
-            path: written[path] for path in written if path not in hidden or path.endswith(".rs")
+            path: written[path] for path in written if path not in hidden or matches(path, inline)
         }
         tests = changed(hidden)
         # A new module among the documentation is part of the solution if the tests load it.

@@ -25,11 +25,10 @@ from bakeoff.racing.earlier_runs import EarlierRun, load_earlier_run
 from bakeoff.racing.judges import rubric_for
 from bakeoff.racing.operators import draft
 from bakeoff.racing.race import race, read_instruction
-from bakeoff.racing.repository import agents_for, open_repository
+from bakeoff.racing.repository import agents_for, named_agents, open_repository
 from bakeoff.racing.requests import ApplyRequest, AutoRequest
 from bakeoff.racing.revision import revisable, revise_race
 from bakeoff.racing.verification import pick_winner
-from bakeoff.racing.writers import select_writers
 from bakeoff.report.race_result import AutoResult, RaceResult
 
 _OWN_WORDS = """
@@ -50,11 +49,11 @@ async def auto(request: AutoRequest, options: Options, observer: Observer) -> Au
     if request.rounds < 1:
         raise UsageError(f"--rounds cannot be {request.rounds}", "give 1 or more")
     async with open_repository(options, observer, first_use=True) as project:
-        by_profile = replace(options, agents=(), models=(), reasoning=(), custom={})
-        judges = project.select_agents("verify", replace(by_profile, agents=request.verify_agents))
-        drafters = _choose_drafters(project, by_profile, judges) if request.description else []
+        judges = named_agents(project, "verify", request.verify_agents)
+        drafters = _choose_drafters(project, judges) if request.description else []
         racers = [] if options.resume else agents_for(project, "run")
-        agents = [*drafters, *racers, *select_writers(project, request.test_writers), *judges]
+        writers = named_agents(project, "tests", request.test_writers)
+        agents = [*drafters, *racers, *writers, *judges]
         async with open_runtime(project, agents=agents) as runtime, CheckRunner(runtime) as runner:
             await _check_later_stages(runner, request, judges, drafters)
             return await _run_stages(runner, request, text, drafters, racers, judges)
@@ -111,11 +110,9 @@ def _to_revise(project: Project, earlier: EarlierRun, outcome: RaceResult) -> li
     return revisable(earlier)
 
 
-def _choose_drafters(
-    project: Project, options: Options, judges: Sequence[AgentSpec]
-) -> list[AgentSpec]:
+def _choose_drafters(project: Project, judges: Sequence[AgentSpec]) -> list[AgentSpec]:
     """Return the agents that draft a spec. Without a judge to choose a draft, one is enough."""
-    drafters = project.select_agents("spec", options)
+    drafters = named_agents(project, "spec")
     if not drafters:
         project.observer.notice("the profile has no agent for spec, so the description is the spec")
     elif len(drafters) > 1 and not judges:

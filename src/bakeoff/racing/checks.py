@@ -27,8 +27,21 @@ _MIN_TIMEOUT_SECONDS = 120
 _TIMEOUT_FACTOR = 10
 
 
-async def check_base(runner: CheckRunner, task: Task) -> dict[str, CheckResult]:
-    """Return each check's result on the starting tree, by name.
+@dataclass(frozen=True)
+class BaseChecks:
+    """A race's checks, with their results on the starting tree. Both are keyed by name."""
+
+    commands: Mapping[str, str]
+    """The checks in the settings, plus the test runner if a linter keeps them from reaching it."""
+    results: Mapping[str, CheckResult]
+
+    @property
+    def passed(self) -> dict[str, bool]:
+        return {name: bool(result.passed) for name, result in self.results.items()}
+
+
+async def check_base(runner: CheckRunner, task: Task) -> BaseChecks:
+    """Run the checks on the starting tree.
 
     Raise `UsageError` if a check cannot run at all, because then the settings are wrong.
     """
@@ -42,7 +55,7 @@ async def check_base(runner: CheckRunner, task: Task) -> dict[str, CheckResult]:
         file, table = ("the task's project.toml", "environment")
     for name, result in results.items():
         if result.passed is None:
-            reason = await _explain(runner, task, name, result)
+            reason = await _explain(runner, task, checks[name], result)
             raise UsageError(
                 f'the check "{name}" does not run on the starting tree: {result.verdict.message}',
                 f"{reason} (the check is in {file})"
@@ -51,54 +64,53 @@ async def check_base(runner: CheckRunner, task: Task) -> dict[str, CheckResult]:
                 f"share or setup under [{table}]",
                 result.verdict.log,
             )
-    return results | await _add_unreached_tests(runner, task, results)
+    return await _with_unreached_tests(runner, task, BaseChecks(checks, results))
 
 
-async def _add_unreached_tests(
-    runner: CheckRunner, task: Task, results: Mapping[str, CheckResult]
-) -> dict[str, CheckResult]:
-    """Make the project's test runner a check of its own, if a linter stops the tests.
+async def _with_unreached_tests(runner: CheckRunner, task: Task, base: BaseChecks) -> BaseChecks:
+    """Add the project's test runner as a check of its own, if a linter stops the tests.
 
     In `eslint . && vitest`, one old finding would otherwise hide all that a patch breaks.
     """
+    results = base.results
     is_stopped = any(each.findings for name, each in results.items() if not is_static_check(name))
     if not is_stopped or any(result.tests for result in results.values()):
-        return {}
+        return base
     used = await runner.once(
         "runners", lambda: asyncio.to_thread(runners_of, runner.settings.folder)
     )
     for _, test_runner in used:
         result = await runner.on_base(task, test_runner.command)
         if (name := test_runner.name) not in results and any(each.passed for each in result.tests):
-            commands = {**runner.settings.commands, name: test_runner.command}
-            runner.settings = replace(runner.settings, commands=commands)
-            return {name: result}
-    return {}
+            commands = {**base.commands, name: test_runner.command}
+            return BaseChecks(commands, {**results, name: result})
+    return base
 
 
-async def _explain(runner: CheckRunner, task: Task, name: str, result: CheckResult) -> str | None:
+async def _explain(
+    runner: CheckRunner, task: Task, command: str, result: CheckResult
+) -> str | None:
     """Return what a check that failed on the starting tree could not see in its sandbox."""
-    command, factory = runner.settings.commands[name], runner.runtime.workspaces
+    factory = runner.runtime.workspaces
     hint = await factory.explain_failure(task, command, result.verdict.log)
     return hint or await explain_offline(factory, result.verdict.log)
 
 
-async def announce_base(runner: CheckRunner, task: Task) -> dict[str, bool]:
-    """Run the checks on the starting tree, tell the user what fails, and return what passes."""
+async def announce_base(runner: CheckRunner, task: Task) -> BaseChecks:
+    """Run the checks on the starting tree, and tell the user what fails."""
     project = runner.project
     if runner.settings.commands:
         project.observer.working("checking the starting tree")
-    given, results = runner.settings.commands, await check_base(runner, task)
-    for name in results.keys() - given.keys():
-        command = runner.settings.commands[name]
+    base = await check_base(runner, task)
+    for name in base.commands.keys() - runner.settings.commands.keys():
+        command = base.commands[name]
         project.observer.notice(f"a linter stops the tests, so `{command}` is run as a check too")
-    for name, result in results.items():
+    for name, result in base.results.items():
         if result.passed:
             continue
-        if reason := await _explain(runner, task, name, result):
+        if reason := await _explain(runner, task, base.commands[name], result):
             project.observer.notice(f'the check "{name}": {reason}')
         failures = [str(test.id) for test in result.results.failures if test.id != WHOLE_CHECK]
-        detail = ""
         if result.findings:
             detail = f", with {count(len(failures), 'finding')}"
         elif failures:
@@ -106,7 +118,7 @@ async def announce_base(runner: CheckRunner, task: Task) -> dict[str, bool]:
         else:
             detail = ", and names no test, so it may miss what a patch breaks; see `bakeoff doctor`"
         project.observer.notice(f'the check "{name}" already fails on the starting tree{detail}')
-    return {name: bool(result.passed) for name, result in results.items()}
+    return base
 
 
 @dataclass(frozen=True)

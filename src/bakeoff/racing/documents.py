@@ -1,6 +1,5 @@
 """Ask an agent for a document instead of a patch: a spec, an answer, a reduction or a ranking."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +8,7 @@ from bakeoff.core.files import MAX_INSTRUCTION_BYTES, decode_text
 from bakeoff.core.outcomes import ExitStatus
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.task import Task
+from bakeoff.core.text import code_block
 from bakeoff.storage import Store
 
 DOCUMENT_FILES = {
@@ -54,18 +54,14 @@ class DocumentJob:
     def _quote_files(self) -> str:
         """Quote as many files in the prompt as fit, smallest first.
 
-        The agent then spends no paid steps on reading them.
+        The agent then spends no paid steps on reading them. Files of the same size are all quoted
+        or all left out, so that a candidate's place in the list gives it no advantage.
         """
-        sizes = sorted(map(len, self.files.values()))
-        while sum(sizes) > _MAX_QUOTED_CHARACTERS:
-            sizes.pop()
+        sizes = [len(text) for text in self.files.values()]
         sections = []
         for name, text in self.files.items():
-            fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-            fits = sizes and len(text) <= sizes[-1]
-            body = (
-                f"{fence}text\n{text.rstrip()}\n{fence}" if fits else "Too long to quote: read it."
-            )
+            fits = sum(size for size in sizes if size <= len(text)) <= _MAX_QUOTED_CHARACTERS
+            body = code_block(text.rstrip(), "text") if fits else "Too long to quote: read it."
             sections.append(f"### $BAKEOFF_CONTEXT/{name}\n\n{body}")
         return "\n\n".join(sections)
 

@@ -12,7 +12,7 @@ from bakeoff.core.task import Task
 from bakeoff.core.testrun import TestId, TestOutcome, TestRun
 from bakeoff.core.waiting import gather_by_key
 from bakeoff.engine.check_runner import CheckRunner
-from bakeoff.racing.checks import CandidateCheck, check_base
+from bakeoff.racing.checks import BaseChecks, CandidateCheck, check_base
 from bakeoff.racing.cross_tests import CrossTester
 from bakeoff.racing.file_selection import FileSelector
 from bakeoff.racing.source_changes import SplitCandidate
@@ -21,7 +21,6 @@ from bakeoff.report.race_result import Submission
 from bakeoff.verify.comparison import WHOLE_CHECK, CheckResult
 from bakeoff.verify.ranking import CountedTest, Decision, Entrant, combine, counted_checks, decide
 from bakeoff.workspaces.detection import runners_of
-from bakeoff.workspaces.ecosystems import ecosystems
 
 _MIN_TIMEOUT_SECONDS = 20
 _TIMEOUT_FACTOR = 5
@@ -109,7 +108,7 @@ async def collect_evidence(
         documents = [Entrant(each.name, each.problem, size=len(each.text)) for each in submissions]
         return RaceEvidence({}, documents)
     base = await check_base(runner, task)
-    commands = runner.settings.commands
+    commands = base.commands
     selector = await runner.once(
         ("selector", task.base), partial(asyncio.to_thread, _file_selector, runner, task)
     )
@@ -117,21 +116,21 @@ async def collect_evidence(
     checking = runner.once(
         ("checks", *((patch.name, patch.record.id) for patch in patches)),
         lambda: gather_by_key(
-            {each.name: _check(runner, task, each, selector) for each in patches}
+            {each.name: _check(runner, task, commands, each, selector) for each in patches}
         ),
     )
     splits = await _split(runner, patches)
     written = splits | await _split(runner, [writer for writer in writers if not writer.problem])
-    timed = list(base.values())
+    timed = list(base.results.values())
     if not all(result.passed for result in timed):  # it may have stopped early, so time others
         timed += [
             check.result for results in (await checking).values() for check in results.values()
         ]
     timeout = _cross_test_timeout(timed, len(commands))
     tester = CrossTester(
-        SuiteRunner(runner, task, selector, _test_commands(commands, base), timeout),
+        SuiteRunner(runner, task, selector, _test_commands(base), timeout),
         splits,
-        TestRun.of(test for result in base.values() for test in result.tests),
+        TestRun.of(test for result in base.results.values() for test in result.tests),
     )
     checks, (new_tests, flaky) = await asyncio.gather(
         checking,
@@ -144,7 +143,7 @@ async def collect_evidence(
         for each in submissions
     ]
     return RaceEvidence(
-        {name: bool(result.passed) for name, result in base.items()},
+        base.passed,
         entrants,
         [*_old_tests(entrants, checks), *new_tests],
         sorted(flaky | _flaky_names(runner, commands)),
@@ -161,8 +160,8 @@ def _file_selector(runner: CheckRunner, task: Task) -> FileSelector:
 async def _split(
     runner: CheckRunner, submissions: Sequence[Submission]
 ) -> dict[str, SplitCandidate]:
-    project = runner.project
-    globs = runner.settings.protected_globs or ecosystems().test_globs
+    """Split each submission's candidate into its source and its tests."""
+    project, globs = runner.project, runner.settings.test_globs
     return await gather_by_key(
         {
             each.name: runner.once(
@@ -176,7 +175,11 @@ async def _split(
 
 
 async def _check(
-    runner: CheckRunner, task: Task, patch: Submission, selector: FileSelector
+    runner: CheckRunner,
+    task: Task,
+    commands: Mapping[str, str],
+    patch: Submission,
+    selector: FileSelector,
 ) -> dict[str, CandidateCheck]:
     """Run all the checks on one candidate."""
     assert patch.candidate
@@ -187,18 +190,18 @@ async def _check(
                 ("check", trial_id, candidate.digest, command),
                 partial(CandidateCheck.run, runner, task, command, candidate, trial_id, selector),
             )
-            for name, command in runner.settings.commands.items()
+            for name, command in commands.items()
         }
     )
 
 
-def _test_commands(commands: Mapping[str, str], base: Mapping[str, CheckResult]) -> list[str]:
+def _test_commands(base: BaseChecks) -> list[str]:
     """Return the commands of the checks that run tests, or else of all that may."""
-    possible = without_static_checks(commands)
+    possible = without_static_checks(base.commands)
     testing = [
         command
-        for name, command in commands.items()
-        if base[name].tests or (name in possible and "test" in f"{name} {command}".lower())
+        for name, command in base.commands.items()
+        if base.results[name].tests or (name in possible and "test" in f"{name} {command}".lower())
     ]
     return testing or list(possible.values())
 

@@ -1,22 +1,19 @@
 """Writes what an agent is told in a revision: the user's feedback, and its own failures."""
 
 import asyncio
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bakeoff.core.details import CheckFailure, Dispute, RunDetails
 from bakeoff.core.task import Task
+from bakeoff.core.text import code_block
 from bakeoff.engine.check_runner import CheckRunner
-from bakeoff.engine.check_settings import CheckSettings
-from bakeoff.engine.project import Project
 from bakeoff.racing.earlier_runs import EarlierRun
 from bakeoff.racing.evidence import collect_evidence
 from bakeoff.racing.source_changes import SplitCandidate
 from bakeoff.racing.submissions import read_race
 from bakeoff.report.race_result import Submission
 from bakeoff.verify.ranking import decide
-from bakeoff.workspaces.ecosystems import ecosystems
 
 _MAX_ITEMS = 20
 _MAX_MESSAGE_CHARACTERS = 2000
@@ -56,7 +53,7 @@ async def revision_prompts(
     authors = {submission.name: submission for submission in (*racers, *writers)}
 
     def prompt(name: str) -> str:
-        sources = _test_sources(project, findings[name].lost[:_MAX_ITEMS], authors)
+        sources = _test_sources(runner, findings[name].lost[:_MAX_ITEMS], authors)
         return "\n\n".join(_paragraphs(findings[name], feedback, sources))
 
     return await asyncio.to_thread(lambda: {name: prompt(name) for name in names})
@@ -101,21 +98,21 @@ async def _fresh_findings(
 
 
 def _test_sources(
-    project: Project, disputes: Iterable[Dispute], authors: Mapping[str, Submission]
+    runner: CheckRunner, disputes: Iterable[Dispute], authors: Mapping[str, Submission]
 ) -> list[tuple[str, str]]:
     """Return the path and text of the files that hold the disputed tests. This blocks."""
-    globs = CheckSettings.of(project).protected_globs or ecosystems().test_globs
+    store, globs = runner.project.store, runner.settings.test_globs
     blobs: dict[tuple[str, str], None] = {}
     for dispute in disputes:
         author = authors.get(dispute.author or "")
         if not (author and author.candidate):
             continue
-        tests = SplitCandidate.of(project.store, author.candidate, globs).tests
+        tests = SplitCandidate.of(store, author.candidate, globs).tests
         files = {path: each.sha256 for path, each in tests.items() if each and each.type == "file"}
         named = [path for path in files if path in dispute.test]
         blobs |= dict.fromkeys((path, files[path]) for path in named or files)
     return [
-        (path, project.store.get(digest).decode(errors="replace"))
+        (path, store.get(digest).decode(errors="replace"))
         for path, digest in [*blobs][:_MAX_TEST_FILES]
     ]
 
@@ -157,5 +154,4 @@ def _fenced(text: str, limit: int) -> str:
     """Return text as a Markdown code block, without its middle if it is over the limit."""
     if len(text) > limit:
         text = f"{text[: limit // 2]}\n[... cut ...]\n{text[-limit // 2 :]}"
-    fence = "`" + max(["``", *re.findall("`+", text)], key=len)
-    return f"{fence}\n{text.rstrip()}\n{fence}"
+    return code_block(text.rstrip())

@@ -80,7 +80,7 @@ class _Answer(BaseModel):
 
 
 @dataclass(frozen=True)
-class Hearing:
+class JudgeInput:
     """What the judges are shown of a run."""
 
     asked: str
@@ -122,7 +122,7 @@ async def ask_judges(
     runtime: Runtime,
     run: Run,
     task: Task,
-    hearing: Hearing,
+    shown: JudgeInput,
     judges: Sequence[AgentSpec],
     rubric: str,
 ) -> list[Judgement]:
@@ -135,11 +135,11 @@ async def ask_judges(
     if project.ledger.records(run.id):
         trials = project.trials_to_resume(project.options.resume or "", "verify")[1]
     else:
-        names = [candidate.name for candidate in hearing.candidates]
+        names = [candidate.name for candidate in shown.candidates]
         drawn = {agent.key: draw_aliases(names) for agent in judges}
         run.note(aliases=drawn)
         trials = [
-            await asyncio.to_thread(hearing.trial, project, task, agent, rubric, drawn[agent.key])
+            await asyncio.to_thread(shown.trial, project, task, agent, rubric, drawn[agent.key])
             for agent in judges
         ]
     await runtime.run_trials(run, trials)

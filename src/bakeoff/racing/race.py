@@ -22,6 +22,7 @@ from bakeoff.racing.earlier_runs import restore_starting_files
 from bakeoff.racing.repository import (
     agents_for,
     context_paths,
+    named_agents,
     open_repository,
     required_text,
     slug,
@@ -31,7 +32,7 @@ from bakeoff.racing.repository import (
 from bakeoff.racing.requests import RaceRequest
 from bakeoff.racing.strategies import RaceTrials
 from bakeoff.racing.submissions import finish_run
-from bakeoff.racing.writers import select_writers, writer_trials
+from bakeoff.racing.writers import writer_trials
 from bakeoff.report.race_result import RaceResult
 from bakeoff.storage import ask_git
 
@@ -89,10 +90,11 @@ async def race(
     repository, options = project.repository, project.options
     if options.resume:
         return await resume(runtime, "run")
-    writers = select_writers(project, request.test_writers)
+    writers = named_agents(project, "tests", request.test_writers)
     await runtime.preflight(agents=[*agents, *writers])
-    is_file = request.spec and request.spec != STANDARD_INPUT
-    spec = (options.cwd / request.spec).resolve() if request.spec and is_file else None
+    spec = None
+    if request.spec and request.spec != STANDARD_INPUT:
+        spec = (options.cwd / request.spec).resolve()
     spec_run = _spec_run_id(project, spec)
     if request.branch:
         project.store_context()  # fail on an unreadable file before the branch is switched
@@ -112,7 +114,7 @@ async def race(
         uncommitted=list(task.checkout.uncommitted) if task.checkout else [],
         checks=project.settings.checks,
         protect=runner.settings.protected_globs,
-        base_checks=base,
+        base_checks=base.passed,
         scripted=request.scripted,
     )
     with project.start_run("run", details.to_json()) as run:
@@ -121,7 +123,7 @@ async def race(
             for agent in agents
             for repeat in range(1, request.repeat + 1)
         ]
-        writing = writer_trials(project, task, writers, runner.settings.commands)
+        writing = writer_trials(project, task, writers, base.commands)
         trials = RaceTrials(runner, run, task, [*racers, *writing])
         profile = project.settings.profiles.get(options.profile or "default")
         strategy = request.strategy or (profile.strategy if profile else "all")

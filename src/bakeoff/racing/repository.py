@@ -2,8 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from bakeoff.config import SETTINGS_NAME, Stage
@@ -16,6 +17,9 @@ from bakeoff.engine.options import Options
 from bakeoff.engine.project import Project, require_repository
 from bakeoff.racing.applying.recovery import recover_interrupted
 from bakeoff.storage import ask_git, run_git
+
+_TITLE_CHARACTERS = 72
+_MIN_CUT_TITLE_CHARACTERS = 50
 
 
 @asynccontextmanager
@@ -44,6 +48,12 @@ def agents_for(project: Project, stage: Stage) -> list[AgentSpec]:
     return agents
 
 
+def named_agents(project: Project, stage: Stage, names: Sequence[str] = ()) -> list[AgentSpec]:
+    """Return the named agents, or else the profile's for a stage. The racers' flags are ignored."""
+    options = replace(project.options, agents=names, models=(), reasoning=(), custom={})
+    return project.select_agents(stage, options)
+
+
 def switch_branch(repository: Path, name: str) -> None:
     """Switch to a branch, creating it if necessary. A name that git rejects becomes a slug."""
     name = ask_git(repository, "check-ref-format", "--branch", name) or slug(name)
@@ -61,9 +71,17 @@ def slug(title: str) -> str:
 
 
 def title_of(text: str) -> str:
-    """Return the first line of a Markdown text, without front matter or heading marks."""
+    """Return the first line of a Markdown text, without front matter or heading marks.
+
+    A long line is cut after a word, unless that would drop much of it.
+    """
     lines = re.sub(r"\A---\n.*?\n---\n", "", text, flags=re.DOTALL).splitlines()
-    return one_line(next((line.strip("# ") for line in lines if line.strip("# \t")), ""), 72)
+    first = next((line.strip("# ") for line in lines if line.strip("# \t")), "")
+    title = one_line(first, _TITLE_CHARACTERS + 1)
+    if len(title) <= _TITLE_CHARACTERS:
+        return title
+    space = title.rfind(" ", _MIN_CUT_TITLE_CHARACTERS, _TITLE_CHARACTERS)
+    return title[: space if space > 0 else _TITLE_CHARACTERS - 1] + "…"
 
 
 def required_text(text: str, what: str) -> str:

@@ -99,7 +99,7 @@ async def revise_race(
         extra_context=[*dict.fromkeys([*earlier.details.extra_context, *context_paths(project)])],
         checks=project.settings.checks,
         protect=runner.settings.protected_globs,
-        base_checks=base,
+        base_checks=base.passed,
         feedback=feedback or None,
         earlier_writers=[
             writer.id for writer in earlier.writers if writer.exit_status is ExitStatus.SUBMITTED

@@ -63,13 +63,16 @@ class RaceTrials:
             if not leader.done():
                 self.runner.start(("look", record.id), look)
 
-        async with asyncio.TaskGroup() as group:
-            work = group.create_task(
-                self.runner.runtime.run_trials(self.run, self.trials, on_ended=on_ended)
-            )
-            either: list[asyncio.Future[Any]] = [work, leader]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            stopped_early = work.cancel()
+        try:
+            async with asyncio.TaskGroup() as group:
+                work = group.create_task(
+                    self.runner.runtime.run_trials(self.run, self.trials, on_ended=on_ended)
+                )
+                either: list[asyncio.Future[Any]] = [work, leader]
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+                stopped_early = work.cancel()
+        except ExceptionGroup as errors:  # callers catch `BakeoffError`, and not a group
+            raise errors.exceptions[0] from None
         return leader.result() if stopped_early else None
 
     def _start_checks(self, record: TrialRecord) -> None:

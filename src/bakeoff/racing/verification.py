@@ -30,7 +30,7 @@ from bakeoff.racing.earlier_runs import (
     restore_starting_files,
 )
 from bakeoff.racing.evidence import RaceEvidence, collect_evidence
-from bakeoff.racing.judges import Hearing, ask_judges, rubric_for
+from bakeoff.racing.judges import JudgeInput, ask_judges, rubric_for
 from bakeoff.racing.page import write_race_page
 from bakeoff.racing.repository import open_repository
 from bakeoff.racing.submissions import read_race
@@ -76,8 +76,8 @@ async def pick_winner(
         project.observer.working("checking the candidates")
         await check_base(runner, task)
     submissions, writers = await read_race(project, trials)
-    for writer in (writer for writer in writers if writer.problem):
-        if writer.record.status is not Status.INTERRUPTED:
+    for writer in writers:
+        if writer.problem and writer.record.status is not Status.INTERRUPTED:
             project.observer.warning(f"the test writer {writer.name} {writer.problem}")
     candidates = [submission for submission in submissions if not submission.problem]
     with project.start_run("verify", earlier.origin.to_json(), again) as run:
@@ -90,12 +90,13 @@ async def pick_winner(
         _store_verdicts(project, run.id, earlier, evidence)
         judgements = []
         if judges and evidence.eligible:
-            shown = replace(task, context=context)
-            hearing = Hearing(earlier.asked, submissions, writers, evidence)
-            judgements = await ask_judges(runtime, run, shown, hearing, judges, rubric)
+            judged = replace(task, context=context)
+            shown = JudgeInput(earlier.asked, submissions, writers, evidence)
+            judgements = await ask_judges(runtime, run, judged, shown, judges, rubric)
         judge_records = project.ledger.records(run.id)
         report = _report(earlier, evidence, judgements)
         decision = _caution_if_judges_missing(report.decision, judge_records, run.id)
+        report = replace(report, decision=decision)
         records = [
             _with_check_score(earlier.records[entrant.name], entrant, evidence)
             for entrant in evidence.entrants
@@ -110,10 +111,10 @@ async def pick_winner(
             _no_winner_error(earlier, decision, bool(candidates)),
             submissions=submissions,
             made_from=earlier.origin.made_from,
-            verification=replace(report, decision=decision),
+            verification=report,
         )
         run.note(**result.extra)
-        _record_winner(project, earlier.run.id, run.id, replace(report, decision=decision))
+        _record_winner(project, earlier.run.id, run.id, report)
         run.finish(result)
     await write_race_page(project, earlier.run, result, evidence)
     return result

@@ -25,12 +25,6 @@ Only your changes to test files are kept.
 {spec}"""
 
 
-def select_writers(project: Project, names: Sequence[str]) -> list[AgentSpec]:
-    """Return the test writers that `--test-writer` names, or else those of the profile."""
-    options = replace(project.options, agents=names, models=(), reasoning=(), custom={})
-    return project.select_agents("tests", options)
-
-
 def writer_trials(
     project: Project, race: Task, writers: Sequence[AgentSpec], checks: Mapping[str, str]
 ) -> list[Trial]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from bakeoff.core.files import write_atomic
 from bakeoff.core.outcomes import Status
 from bakeoff.core.records import ROW_FIELDS, STAGES, Row, RunRecord, TrialRecord
-from bakeoff.core.text import one_line, printable
+from bakeoff.core.text import code_block, one_line, printable
 from bakeoff.report import breakdown_tables, tables
 from bakeoff.report.advice import percent
 from bakeoff.report.backtest.scores import Backtest
@@ -147,9 +147,8 @@ def render_markdown(summary: Summary) -> str:
     """Return the summary as Markdown, for a pull request or a CI job's summary."""
     parts = markdown_sections(summary.title, summary.notices, tables.main_tables(summary))
     if profile := summary.shown_profile:
-        fence = "`" * max(map(len, re.findall("`+", f"`` {profile}"))) + "`"
         parts.append(f"{summary.profile_purpose}, paste this into `bakeoff.toml`:")
-        parts.append(f"{fence}toml\n{printable(profile)}\n{fence}")
+        parts.append(code_block(printable(profile), "toml"))
     parts += [
         "### Advice",
         "\n".join(f"- {_escape_markdown(line)}" for line in summary.shown_advice),

@@ -21,7 +21,7 @@ from bakeoff.engine.run import Run, unfinished_error
 from bakeoff.engine.runtime import Runtime
 from bakeoff.engine.scheduler import DEFAULT_PARALLEL_AGENTS
 from bakeoff.racing.evidence import RaceEvidence, collect_evidence
-from bakeoff.racing.judges import Hearing, draw_aliases, read_judgement
+from bakeoff.racing.judges import JudgeInput, draw_aliases, read_judgement
 from bakeoff.racing.submissions import read_race, read_submissions
 from bakeoff.racing.writers import writer_trials
 from bakeoff.report.backtest.picks import Pick, RacePicks
@@ -130,9 +130,9 @@ class Picker:
     def _judge_trial(self, work: _Work, judge: AgentSpec) -> Trial:
         race, selection = work.race, self._selection
         evidence = work.evidence[race.lineups[0]]
-        hearing = Hearing(race.task.instruction, work.submissions, work.written, evidence)
+        shown = JudgeInput(race.task.instruction, work.submissions, work.written, evidence)
         aliases = self._aliases(work, judge)
-        trial = hearing.trial(self._project, race.task, judge, selection.rubric, aliases)
+        trial = shown.trial(self._project, race.task, judge, selection.rubric, aliases)
         return _keyed(trial, selection.judge_key(race, judge))
 
     def _aliases(self, work: _Work, judge: AgentSpec) -> dict[str, str]:

@@ -347,6 +347,10 @@ class Ecosystem:
         """Return the signatures in a source file by name, or None to use a generic search."""
         return None
 
+    def packages_used(self, manifest_lines: Iterable[str], code_lines: Iterable[str]) -> set[str]:
+        """Return the dependencies that these lines of a manifest declare and that the code uses."""
+        return set()
+
     def read_mirrors(self) -> Mirrors:
         """Read the user's mirrors from the tools' settings. The caller strips passwords."""
         return Mirrors()

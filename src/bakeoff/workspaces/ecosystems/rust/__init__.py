@@ -61,6 +61,11 @@ class Rust(Ecosystem):
     def covers_subfolders(self, project: ProjectFiles) -> bool:
         return checks.is_workspace(project)
 
+    def packages_used(self, manifest_lines: Iterable[str], code_lines: Iterable[str]) -> set[str]:
+        used = {name for line in code_lines for name in re.findall(r"(?<![\w:])(\w+)::", line)}
+        keys = (re.match(r"\s*(?:\[.*dependencies\.)?([\w-]+)", line) for line in manifest_lines)
+        return {key[1] for key in keys if key and key[1].replace("-", "_") in used}
+
     def own_releases(self, layout: Layout) -> Iterable[str]:
         manifests = (path for path in layout.start.tree if path.split("/")[-1] == "Cargo.toml")
         pattern = r"""(?ms)^\[package\].*?^name\s*=\s*["']([\w-]+)"""
