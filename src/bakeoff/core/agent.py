@@ -121,6 +121,11 @@ class AgentSpec:
         return f"{self.name}-{self.reasoning}"
 
     @property
+    def requested_model(self) -> str | None:
+        """The model's name as it is sent to the endpoint, without a provider's prefix."""
+        return self.endpoint.model if self.endpoint else self.model
+
+    @property
     def names_files(self) -> bool:
         """Whether it has a setting that can name a script, a prompt file or a program."""
         return bool(self.command or self.extra_args or self.binary)

@@ -22,7 +22,8 @@ from bakeoff.llm.progress import CallProgress
 from bakeoff.llm.request_builder import RequestBuilder
 from bakeoff.llm.retry import RetryPolicy
 from bakeoff.llm.sse import parse_event, read_response
-from bakeoff.llm.wires.base import ClientWire, StreamAssembler, ToolDefinition
+from bakeoff.llm.wires.base import StreamAssembler
+from bakeoff.llm.wires.client_wire import ClientWire, ToolDefinition
 
 OnText: TypeAlias = Callable[[str], None]
 """Receives each piece of a reply's text as it is streamed."""

@@ -30,6 +30,7 @@ ErrorKind: TypeAlias = Literal["transient", "rate", "quota", "context", "request
 
 LONG_WAIT_SECONDS = 120
 """A Retry-After longer than this means an exhausted quota, not a rate limit."""
+REFUSAL_HINT = "reword the task or use another model; the same command asks again"
 _MAX_ERROR_CHARACTERS = 20_000
 _CONTEXT = re.compile(
     r"prompt is too long|input is too long|exceeds? the configured limit|exceed_context_size"
@@ -138,8 +139,7 @@ class CallError(Exception):
         if self.kind == "request":
             return Stop(ExitStatus.REQUEST_ERROR, message, self._suggest_fix(endpoint))
         if self.kind == "unusable":
-            hint = "reword the task or use another model; the same command asks again"
-            return UnusableReply(ExitStatus.MODEL_ERROR, message, hint)
+            return UnusableReply(ExitStatus.MODEL_ERROR, message, REFUSAL_HINT)
         first = "add credit or wait, then " if self.kind == "quota" else ""
         return Stop(ExitStatus.MODEL_ERROR, message, f"{first}run the same command again to resume")
 

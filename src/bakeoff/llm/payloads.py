@@ -47,6 +47,13 @@ def as_dicts(value: object) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def as_list(value: object) -> list[object]:
+    """Return a field's values as a list. Some servers also accept a single value."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
 def first_dict(value: object) -> Json:
     """Return the first dict in a list, or an empty dict."""
     return next(iter(as_dicts(value)), {})

@@ -88,7 +88,7 @@ def has_price(spec: AgentSpec, model: str | None = None) -> bool:
 
 def nearest_listed(spec: AgentSpec, model: str | None = None) -> str | None:
     """Return the latest model in the catalog whose name differs from this one's only in version."""
-    name, endpoint = model or _requested_model(spec), spec.endpoint
+    name, endpoint = model or spec.requested_model, spec.endpoint
     if not name or (endpoint and endpoint.provider == "ollama"):
         return None
     if endpoint and endpoint.cloud:
@@ -101,7 +101,7 @@ def expected_model(spec: AgentSpec) -> str | None:
 
     A vendor's CLI chooses its default, and expands an alias such as `opus`, by itself.
     """
-    name = _requested_model(spec)
+    name = spec.requested_model
     is_alias = spec.kind in VENDORS and not re.search(r"\d", name or "")
     return None if is_alias else name and name.removesuffix("[1m]")
 
@@ -146,7 +146,7 @@ def unknown_cost_warning(model: str | None) -> Noted:
 
 def _find_table(spec: AgentSpec, model: str | None) -> NamedPrice | None:
     """Return the configured price of a model. A name with its provider's prefix comes first."""
-    if spec.price and model in (None, spec.model, _requested_model(spec)):
+    if spec.price and model in (None, spec.model, spec.requested_model):
         return NamedPrice(spec.model or "", spec.price, spec.cap_price)
     names = (f"{spec.endpoint and spec.endpoint.provider}/{model}", model)
     return next((table for name in names for table in spec.prices if table.name == name), None)
@@ -155,7 +155,7 @@ def _find_table(spec: AgentSpec, model: str | None) -> NamedPrice | None:
 def _with_cap_price(spec: AgentSpec, model: str | None, table: NamedPrice) -> AgentSpec:
     """Return an agent that calls `model` at the table's `cap_price`, which is what caps count."""
     price = table.cap_price if isinstance(table.cap_price, Price) else None
-    name = model or _requested_model(spec)
+    name = model or spec.requested_model
     endpoint = spec.endpoint and replace(spec.endpoint, model=name)
     return replace(spec, model=name, endpoint=endpoint, price=price, cap_price=None, prices=())
 
@@ -176,12 +176,8 @@ def _compute_cost(price: Price, prompt: int, read: int, written: int, completion
     return per_million / 1e6
 
 
-def _requested_model(spec: AgentSpec) -> str | None:
-    return spec.endpoint.model if spec.endpoint else spec.model
-
-
 def _find_listing(spec: AgentSpec, model: str | None = None) -> "tuple[Provider, ModelInfo] | None":
-    name, endpoint = model or _requested_model(spec), spec.endpoint
+    name, endpoint = model or spec.requested_model, spec.endpoint
     # Ollama runs on the user's machine, so the catalog's price for the hosted model is wrong.
     if not name or (endpoint and endpoint.provider == "ollama"):
         return None

@@ -11,7 +11,7 @@ from bakeoff.llm.errors import CallError
 from bakeoff.llm.output_limit import default_limit, lower_limit
 from bakeoff.llm.payloads import Json
 from bakeoff.llm.wires import WIRES
-from bakeoff.llm.wires.base import ClientWire, RequestOptions, ToolDefinition
+from bakeoff.llm.wires.client_wire import ClientWire, RequestOptions, ToolDefinition
 
 _OPENAI_HOST = re.compile(r"(\w+\.)?api\.openai\.com")
 _NEEDS_RESPONSES = re.compile(r"v1/responses|not a chat model|use the responses api", re.I)

@@ -11,12 +11,12 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from bakeoff.agents.vendors.adapter import Json
 from bakeoff.core.files import MAX_REPLY_BYTES, MB
 from bakeoff.core.isolation import Completed
 from bakeoff.core.outcomes import ExitStatus, Stop
 from bakeoff.core.protocols import Sandbox
 from bakeoff.core.waiting import run_uninterrupted
+from bakeoff.llm.payloads import Json
 
 GRACE_SECONDS = 2
 """How long an agent may take to cancel its work, and then again to exit, before it is killed."""

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from bakeoff.agents.acp.channel import Channel
 from bakeoff.agents.acp.endings import ProtocolError
-from bakeoff.agents.vendors.adapter import Json
 from bakeoff.core.version import VERSION
+from bakeoff.llm.payloads import Json
 
 Response = TypeVar("Response", bound=BaseModel)
 

@@ -1,7 +1,7 @@
 """The ways in which an ACP agent can end without submitting, and who caused each."""
 
 from bakeoff.core.outcomes import ExitStatus, Stop
-from bakeoff.llm.errors import UnusableReply
+from bakeoff.llm.errors import REFUSAL_HINT, UnusableReply
 
 START_HINT = (
     "check that its command starts it in ACP mode; a program, script or library outside the "
@@ -24,8 +24,8 @@ class ProtocolError(Exception):
 def stop_for(name: str, reason: str) -> Stop:
     """Return the ending for one of the protocol's stop reasons, other than `end_turn`."""
     if reason == "refusal":
-        hint = "reword the task or use another model; the same command asks again"
-        return UnusableReply(ExitStatus.MODEL_ERROR, f"the model of {name} refused the task", hint)
+        message = f"the model of {name} refused the task"
+        return UnusableReply(ExitStatus.MODEL_ERROR, message, REFUSAL_HINT)
     if limit := {"max_tokens": "tokens", "max_turn_requests": "model calls"}.get(reason):
         message = f"{name} reached its own limit on {limit}"
         return Stop(ExitStatus.LIMITS_EXCEEDED, message, "raise it in the agent's own settings")

@@ -9,7 +9,8 @@ from bakeoff.core.agent import Actions, Limits
 from bakeoff.core.events import Observed, Replied, ToolCall
 from bakeoff.core.task import substitute
 from bakeoff.llm.output_limit import has_no_answer
-from bakeoff.llm.wires.base import ToolDefinition, parse_arguments
+from bakeoff.llm.wires.client_wire import ToolDefinition
+from bakeoff.llm.wires.reply import parse_arguments
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 """The marker that a command prints, on a line of its own, to submit the work."""

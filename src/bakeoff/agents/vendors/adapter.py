@@ -9,7 +9,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import cast
 
 from bakeoff.agents.vendors.personal import Personal
 from bakeoff.agents.vendors.transcript import Transcript
@@ -19,8 +19,7 @@ from bakeoff.core.agent import NO_REASONING, VENDORS, AgentSpec, Limits, WireNam
 from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
 from bakeoff.core.isolation import Completed
 from bakeoff.llm.errors import CallError
-
-Json: TypeAlias = dict[str, Any]
+from bakeoff.llm.payloads import Json
 
 REQUEST_TIMEOUT_MS = 2_000_000_000
 """A CLI's request timeout, so long that it cannot expire while the gateway waits out an outage."""
@@ -50,7 +49,7 @@ class HeadlessRun:
 
     @property
     def model(self) -> str | None:
-        return model_name(self.spec)
+        return self.spec.requested_model
 
     @property
     def level(self) -> str | None:
@@ -191,11 +190,6 @@ class Adapter(ABC):
 def adapter_for(kind: str) -> Adapter:
     """Return the adapter of one of `VENDORS`."""
     return cast(Adapter, vendor(kind))
-
-
-def model_name(spec: AgentSpec) -> str | None:
-    """Return the model name to give a CLI, without any provider prefix."""
-    return spec.endpoint.model if spec.endpoint else spec.model
 
 
 def reasoning_level(spec: AgentSpec) -> str | None:

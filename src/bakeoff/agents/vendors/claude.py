@@ -13,9 +13,7 @@ from bakeoff.agents.vendors.adapter import (
     Adapter,
     HeadlessRun,
     Invocation,
-    Json,
     Login,
-    model_name,
     option,
     reasoning_level,
     stdio_server,
@@ -27,6 +25,7 @@ from bakeoff.config import find_key
 from bakeoff.core.agent import AgentSpec
 from bakeoff.core.files import in_home
 from bakeoff.llm.errors import CallError
+from bakeoff.llm.payloads import Json
 
 _TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 _USAGE_LIMIT = re.compile(r"You.(ve (hit|reached) your|re out of) |Claude.{0,3} usage limit")
@@ -130,7 +129,7 @@ def _server_arguments(commands: Mapping[str, Sequence[str]]) -> list[str]:
 
 def _agent_arguments(spec: AgentSpec) -> list[str]:
     """Return the arguments for the agent's model, reasoning level and `extra_args`."""
-    chosen = [*option("--model", model_name(spec)), *option("--effort", reasoning_level(spec))]
+    chosen = [*option("--model", spec.requested_model), *option("--effort", reasoning_level(spec))]
     return [*chosen, *spec.extra_args]
 
 

@@ -14,9 +14,7 @@ from bakeoff.agents.vendors.adapter import (
     Adapter,
     HeadlessRun,
     Invocation,
-    Json,
     Login,
-    model_name,
     option,
     reasoning_level,
     server_variables,
@@ -36,6 +34,7 @@ from bakeoff.core.files import in_home
 from bakeoff.core.usage import Usage
 from bakeoff.core.variant import MCP_START_SECONDS
 from bakeoff.llm.errors import CallError, ErrorKind
+from bakeoff.llm.payloads import Json
 
 _UNATTENDED = {
     "analytics.enabled": False,
@@ -206,7 +205,7 @@ def _config_arguments(settings: Mapping[str, object]) -> list[str]:
 def _agent_arguments(spec: AgentSpec) -> list[str]:
     """Return the arguments for the agent's model, reasoning level and `extra_args`."""
     effort = {"model_reasoning_effort": level} if (level := reasoning_level(spec)) else {}
-    return [*option("-m", model_name(spec)), *_config_arguments(effort), *spec.extra_args]
+    return [*option("-m", spec.requested_model), *_config_arguments(effort), *spec.extra_args]
 
 
 def _read_usage(used: Json) -> Usage:

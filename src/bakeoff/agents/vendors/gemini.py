@@ -13,10 +13,8 @@ from bakeoff.agents.vendors.adapter import (
     Adapter,
     HeadlessRun,
     Invocation,
-    Json,
     Login,
     SettingsChange,
-    model_name,
     option,
     server_variables,
     stdio_server,
@@ -34,6 +32,7 @@ from bakeoff.core.files import in_home
 from bakeoff.core.isolation import Completed
 from bakeoff.core.usage import Usage
 from bakeoff.llm.errors import CallError
+from bakeoff.llm.payloads import Json
 from bakeoff.llm.wires.gemini import THINKING_BUDGETS
 
 _PERSONAL_SETTINGS = ".gemini/personal.json"
@@ -100,7 +99,7 @@ class Gemini(Adapter):
 
     def interactive(self, spec: AgentSpec, server: Sequence[str], prompt: str | None) -> Invocation:
         first = [f"--prompt-interactive={prompt}"] if prompt else []
-        return Invocation([*option("-m", model_name(spec)), *spec.extra_args, *first])
+        return Invocation([*option("-m", spec.requested_model), *spec.extra_args, *first])
 
     def settings_change(self, server: Sequence[str]) -> SettingsChange | None:
         path = self.login_path().with_name("settings.json")

@@ -11,9 +11,7 @@ from bakeoff.agents.vendors.adapter import (
     Adapter,
     HeadlessRun,
     Invocation,
-    Json,
     Login,
-    model_name,
     option,
 )
 from bakeoff.agents.vendors.failures import CONNECTION_FAILED, UsageLimit
@@ -26,7 +24,7 @@ from bakeoff.core.errors import UsageError
 from bakeoff.core.files import in_home
 from bakeoff.core.variant import MCP_START_SECONDS
 from bakeoff.llm.errors import CallError, classify_response, find_error
-from bakeoff.llm.payloads import as_dict, parse
+from bakeoff.llm.payloads import Json, as_dict, parse
 
 _DISABLED_FEATURES = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD")
 _PROVIDER_NAMES = {"gemini": "google"}
@@ -95,10 +93,10 @@ class OpenCode(Adapter):
             message = "OPENCODE_CONFIG_CONTENT is not a plain JSON object"
             raise UsageError(message, "correct it, or unset it") from None
         prefix, slash, _ = (spec.model or "").partition("/")
-        is_opencodes_name = slash and (model_name(spec) == spec.model or prefix in PREFIXES)
+        is_opencodes_name = slash and (spec.requested_model == spec.model or prefix in PREFIXES)
         model = spec.model if is_opencodes_name else None
         if spec.model and not model:
-            model = f"{_provider_name(spec)}/{model_name(spec)}"
+            model = f"{_provider_name(spec)}/{spec.requested_model}"
         first = [f"--prompt={prompt}"] if prompt else []
         arguments = [*option("-m", model), *spec.extra_args, *first]
         return Invocation(arguments, {"OPENCODE_CONFIG_CONTENT": json.dumps(settings)})

@@ -1,22 +1,16 @@
-"""The interface that every wire format implements.
+"""The interface through which the client and the gateway read every wire format.
 
 A streamed reply is first assembled into the body that a request without streaming would have
 returned. Each format therefore has one parser, `Wire.parse_reply`, for both.
 """
 
-import json
-import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import ClassVar, NamedTuple, TypeAlias
 
-from bakeoff.core.agent import NO_REASONING, AgentSpec, Endpoint
-from bakeoff.core.events import Replied, ToolCall
+from bakeoff.core.agent import AgentSpec
 from bakeoff.core.usage import UNKNOWN_USAGE, CostSource, Usage
-from bakeoff.llm.conversation import Turn
-from bakeoff.llm.errors import CallError
 from bakeoff.llm.payloads import (
     Json,
     as_amount,
@@ -26,51 +20,14 @@ from bakeoff.llm.payloads import (
     drop_nulls,
     dump,
     extract_text,
-    parse,
     read_count,
 )
 from bakeoff.llm.prices import price_usage
 from bakeoff.llm.sse import DONE
 from bakeoff.llm.tiers import read_tier
+from bakeoff.llm.wires.reply import ParsedReply
 
 Query: TypeAlias = tuple[tuple[str, str], ...]
-
-EMPTY = "(empty)"
-"""Sent in place of an empty message, which most servers reject."""
-
-
-@dataclass(frozen=True)
-class ParsedReply:
-    """The content of a model's reply, in the same form for every wire format."""
-
-    text: str
-    reasoning: str
-    calls: tuple[ToolCall, ...]
-    stop_reason: str
-    """The provider's word for why the reply ended, or "" if it gave none."""
-    cut_off: bool
-    """Whether a token limit ended the reply early."""
-    is_valid: bool
-    """False if the body holds no message, or the provider aborted the reply."""
-    echo: Json = field(default_factory=dict)
-    """Data to send back with this reply in later requests, such as thinking signatures."""
-    refusal: str = ""
-    """Why the model or the provider's content filter refused to answer, or "" if neither did."""
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.text or self.reasoning or self.calls or self.stop_reason)
-
-    def correct_usage(self, usage: Usage) -> Usage:
-        """Mark the reasoning tokens as unknown if the reply has reasoning but reports none."""
-        if self.reasoning and not usage.reasoning_tokens:
-            return replace(usage, reasoning_tokens=None)
-        return usage
-
-    def to_event(self, usage: Usage) -> Replied:
-        """Return the transcript event for this reply, without its `echo`."""
-        usage = self.correct_usage(usage)
-        return Replied(self.text, self.reasoning, self.calls, usage, self.cut_off)
 
 
 class ToolResult(NamedTuple):
@@ -260,94 +217,6 @@ class Wire(ABC):
     @abstractmethod
     def _read_tool_results(self, message: Json) -> Iterator[ToolResult]:
         """Yield the tool results in one message of a request."""
-
-
-@dataclass(frozen=True)
-class ToolDefinition:
-    """A tool that is offered to a model. `schema` is the JSON Schema of its arguments."""
-
-    name: str
-    description: str
-    schema: Json
-
-
-@dataclass(frozen=True)
-class RequestOptions:
-    """The settings from which a wire writes a request."""
-
-    endpoint: Endpoint
-    reasoning: str
-    output_limit: int
-    """The most output tokens to ask for, or 0 for no limit."""
-    tool: ToolDefinition | None
-    rejected: Mapping[str, str]
-    """The parameters that this model has rejected so far, each with the server's message."""
-
-    @property
-    def uses_reasoning(self) -> bool:
-        return self.reasoning != NO_REASONING
-
-
-class ClientWire(Wire):
-    """A wire format in which `ModelClient` can also write requests."""
-
-    path: ClassVar[str]
-    """The path to which the client sends its requests."""
-
-    @abstractmethod
-    def build_request(self, options: RequestOptions, system: str, stream: bool) -> Json:
-        """Return a request without the conversation, which is appended to `messages_field`."""
-
-    @abstractmethod
-    def encode_turn(self, turn: Turn, is_last: bool) -> list[Json]:
-        """Convert one turn of a conversation to this format's messages."""
-
-    @abstractmethod
-    def find_rejected_parameter(
-        self, error: CallError, request: Json, options: RequestOptions
-    ) -> str | None:
-        """Return the parameter that caused an error, if `build_request` can replace or omit it."""
-
-    def encode_request(self, request: Json, turns: list[bytes]) -> bytes:
-        """Return the JSON body of a request, with the encoded turns appended to its messages."""
-        name = self.messages_field
-        first, *rest = [*map(dump, request[name]), *turns]
-        others = dump({key: value for key, value in request.items() if key != name})
-        # One join builds the body, so that a long conversation is copied only once.
-        pieces = [others[:-1] + b"," + dump(name) + b":[" + first, *rest]
-        pieces[-1] += b"]}"
-        return b",".join(pieces)
-
-
-def build_tool_calls(raw_calls: Iterable[tuple[object, object, object]]) -> tuple[ToolCall, ...]:
-    """Build tool calls from (id, name, arguments) triples.
-
-    A call whose id is missing or repeated gets a new one, so that its result can refer to it.
-    """
-    calls: dict[str, ToolCall] = {}
-    for raw_id, name, arguments in raw_calls:
-        call_id = as_str(raw_id)
-        if not call_id or call_id in calls:
-            call_id = f"call_{secrets.token_hex(8)}"
-        text = arguments if isinstance(arguments, str) else dump(arguments).decode()
-        calls[call_id] = ToolCall(call_id, as_str(name) or "unnamed", text)
-    return tuple(calls.values())
-
-
-def parse_arguments(call: ToolCall) -> Json:
-    """Return the arguments of a tool call, or {} if they are not a valid JSON object."""
-    return as_dict(parse(call.arguments))
-
-
-def encode_arguments(call: ToolCall) -> str:
-    """Return a call's arguments as a valid JSON object, because servers reject anything else.
-
-    Valid arguments keep their exact text, so that the server's prompt cache still matches.
-    """
-    with suppress(ValueError, RecursionError):
-        if isinstance(json.loads(call.arguments), dict):
-            return call.arguments
-    return dump(parse_arguments(call)).decode()
 
 
 def _read_reported_cost(fields: Json) -> float | None:

@@ -19,18 +19,10 @@ from bakeoff.llm.payloads import (
     read_count,
 )
 from bakeoff.llm.wires import gemini
-from bakeoff.llm.wires.base import (
-    EMPTY,
-    ClientWire,
-    ParsedReply,
-    RequestOptions,
-    StreamAssembler,
-    ToolResult,
-    Wire,
-    build_tool_calls,
-    encode_arguments,
-)
+from bakeoff.llm.wires.base import StreamAssembler, ToolResult, Wire
+from bakeoff.llm.wires.client_wire import EMPTY, ClientWire, RequestOptions, encode_arguments
 from bakeoff.llm.wires.hosted import find_hosted_tools, find_linked_files
+from bakeoff.llm.wires.reply import ParsedReply, build_tool_calls
 
 _CLIENT_TOOLS = re.compile("function|custom")
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens")

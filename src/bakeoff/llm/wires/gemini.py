@@ -9,14 +9,15 @@ from bakeoff.llm.payloads import (
     Json,
     as_dict,
     as_dicts,
+    as_list,
     as_str,
     drop_nulls,
     extract_text,
     first_dict,
     read_count,
 )
-from bakeoff.llm.wires.base import ParsedReply, StreamAssembler, ToolResult, Wire, build_tool_calls
-from bakeoff.llm.wires.hosted import listed
+from bakeoff.llm.wires.base import StreamAssembler, ToolResult, Wire
+from bakeoff.llm.wires.reply import ParsedReply, build_tool_calls
 
 THINKING_BUDGETS = {"minimal": 512, "low": 1024, "medium": 8192, "high": 24_576}
 """The thinking tokens that stand for each reasoning level in Gemini 2.5, which has no levels."""
@@ -111,7 +112,7 @@ class GeminiWire(Wire):
         return Usage(prompt + tools, cached, 0, output + thoughts, thoughts)
 
     def find_hosted_tools(self, request: Json) -> Iterator[str]:
-        for tool in as_dicts(listed(request.get("tools"))):
+        for tool in as_dicts(as_list(request.get("tools"))):
             # Each kind of tool is a field, which holds its settings.
             kinds = (name for name, value in tool.items() if not isinstance(value, str | None))
             yield from (kind for kind in kinds if kind not in _CLIENT_TOOLS)
@@ -121,7 +122,7 @@ class GeminiWire(Wire):
                 if name in ("fileData", "file_data") and (file := as_dict(value)):
                     yield f"a download of {file.get('fileUri') or file.get('file_uri')}"
                 elif name in _HOLDS_PARTS:
-                    nodes += as_dicts(listed(value))
+                    nodes += as_dicts(as_list(value))
 
     def is_opening_event(self, event: Json) -> bool:
         return not _read_parts(event)

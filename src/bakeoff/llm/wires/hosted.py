@@ -7,7 +7,7 @@ one counts as the provider's.
 import re
 from collections.abc import Iterator
 
-from bakeoff.llm.payloads import Json, as_dict, as_dicts, as_str
+from bakeoff.llm.payloads import Json, as_dict, as_dicts, as_list, as_str
 
 _SEARCH_MODEL = re.compile(
     r"-search(-preview|-api|$)|deep-?research|:online\b|(^|/)(sonar|compound)\b", re.I
@@ -21,19 +21,19 @@ _OFFLINE_PLUGINS = ("response-healing", "context-compression")
 
 def find_hosted_options(request: Json, model: str) -> Iterator[str]:
     """Yield the models and options in a request that use a provider's tool without listing it."""
-    for name in (model, *listed(request.get("models"))):  # OpenRouter falls back on `models`
+    for name in (model, *as_list(request.get("models"))):  # OpenRouter falls back on `models`
         if _SEARCH_MODEL.search(as_str(name)):
             yield f"the search model {name}"
     # An empty object turns an option on, with its defaults.
     yield from (name for name in _OPTIONS if request.get(name) not in (None, False, []))
-    for plugin in as_dicts(listed(request.get("plugins"))):
+    for plugin in as_dicts(as_list(request.get("plugins"))):
         if plugin.get("id") not in _OFFLINE_PLUGINS and plugin.get("enabled") is not False:
             yield f"the plug-in {plugin.get('id')}"
 
 
 def find_hosted_tools(tools: object, client_types: re.Pattern[str]) -> Iterator[str]:
     """Yield the type of each tool that is not a plain function, or one of `client_types`."""
-    for tool in listed(tools):
+    for tool in as_list(tools):
         fields = as_dict(tool)
         if (kind := fields.get("type")) is not None:
             if not client_types.fullmatch(as_str(kind)):
@@ -49,10 +49,3 @@ def find_linked_files(part: Json) -> Iterator[str]:
             url = as_str(value) or as_str(as_dict(value).get("url"))
             if url and not url.startswith("data:"):
                 yield f"a download of {url}"
-
-
-def listed(value: object) -> list[object]:
-    """Return a field's values as a list. Some servers take a single value in place of one."""
-    if value is None:
-        return []
-    return value if isinstance(value, list) else [value]

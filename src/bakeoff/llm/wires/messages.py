@@ -12,22 +12,15 @@ from bakeoff.llm.payloads import (
     append_text,
     as_dict,
     as_dicts,
+    as_list,
     as_str,
     extract_text,
     read_count,
 )
-from bakeoff.llm.wires.base import (
-    EMPTY,
-    ClientWire,
-    ParsedReply,
-    RequestOptions,
-    StreamAssembler,
-    ToolResult,
-    Wire,
-    build_tool_calls,
-    parse_arguments,
-)
-from bakeoff.llm.wires.hosted import find_hosted_tools, listed
+from bakeoff.llm.wires.base import StreamAssembler, ToolResult, Wire
+from bakeoff.llm.wires.client_wire import EMPTY, ClientWire, RequestOptions
+from bakeoff.llm.wires.hosted import find_hosted_tools
+from bakeoff.llm.wires.reply import ParsedReply, build_tool_calls, parse_arguments
 
 _CLIENT_TOOLS = re.compile(
     r"custom|(bash|text_editor|computer|computer_toolset|memory|wait)_\d+|tool_search_tool_\w+"
@@ -155,9 +148,9 @@ class MessagesWire(ClientWire):
     def is_compaction(self, request: Json) -> bool:
         if request.get("compaction"):
             return True
-        messages = map(as_dict, reversed(listed(request.get("messages"))))
+        messages = map(as_dict, reversed(as_list(request.get("messages"))))
         last = next((message for message in messages if message.get("role") != "system"), {})
-        texts = map(extract_text, listed(last.get("content")))
+        texts = map(extract_text, as_list(last.get("content")))
         return any(map(_COMPACTION_PROMPT.match, texts))
 
     def is_opening_event(self, event: Json) -> bool:

@@ -14,25 +14,18 @@ from bakeoff.llm.payloads import (
     Json,
     as_dict,
     as_dicts,
+    as_list,
     as_str,
     drop_nulls,
     extract_text,
     first_dict,
     parse,
 )
-from bakeoff.llm.wires.base import (
-    EMPTY,
-    ClientWire,
-    ParsedReply,
-    RequestOptions,
-    StreamAssembler,
-    ToolResult,
-    Wire,
-    build_tool_calls,
-    encode_arguments,
-)
+from bakeoff.llm.wires.base import StreamAssembler, ToolResult, Wire
 from bakeoff.llm.wires.chat import count_openai_tokens
-from bakeoff.llm.wires.hosted import find_hosted_tools, find_linked_files, listed
+from bakeoff.llm.wires.client_wire import EMPTY, ClientWire, RequestOptions, encode_arguments
+from bakeoff.llm.wires.hosted import find_hosted_tools, find_linked_files
+from bakeoff.llm.wires.reply import ParsedReply, build_tool_calls
 
 _CLIENT_TOOLS = re.compile(
     "function|custom|local_shell|apply_patch|computer|computer_use_preview|tool_search"
@@ -122,14 +115,14 @@ class ResponsesWire(ClientWire):
         for item in as_dicts(request.get("input")):
             if "tools" in item:
                 yield from _find_hosted_tools(item["tools"])
-            for part in as_dicts([*listed(item.get("content")), *listed(item.get("output"))]):
+            for part in as_dicts([*as_list(item.get("content")), *as_list(item.get("output"))]):
                 yield from find_linked_files(part)
 
     def is_compaction(self, request: Json) -> bool:
         codex_turn = as_dict(request.get("client_metadata")).get("x-codex-turn-metadata")
         if as_dict(parse(as_str(codex_turn))).get("request_kind") == "compaction":
             return True
-        return first_dict(listed(request.get("input"))[-1:]).get("type") == "compaction_trigger"
+        return first_dict(as_list(request.get("input"))[-1:]).get("type") == "compaction_trigger"
 
     def is_opening_event(self, event: Json) -> bool:
         return bool(_OPENING_EVENT.fullmatch(as_str(event.get("type"))))
@@ -178,7 +171,7 @@ def _unwrap(body: Json) -> Json:
 
 
 def _find_hosted_tools(tools: object) -> Iterator[str]:
-    for tool in listed(tools):
+    for tool in as_list(tools):
         match tool:
             case {"type": "namespace", "tools": members}:
                 yield from _find_hosted_tools(members)
