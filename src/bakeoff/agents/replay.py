@@ -27,7 +27,7 @@ class ReplayAgent:
     """An agent that applies the `model_patch` whose `instance_id` is the task's id."""
 
     def __init__(self, _hub: ModelHub) -> None:
-        """It calls no model."""
+        """Take the hub as every agent does, although this one calls no model."""
 
     async def work(self, attempt: Attempt) -> str:
         spec, task, meter = attempt.trial.agent, attempt.trial.task, attempt.allowance
@@ -42,15 +42,15 @@ class ReplayAgent:
         missing = None
         async with attempt.sandbox() as sandbox:
             for number, (program, data) in enumerate(_tries(patches[task.id])):
-                command, call = _COMMANDS[program], f"apply-{number}"
-                await meter.emit(Running(command, call))
-                done = await sandbox.run(
+                command, call_id = _COMMANDS[program], f"apply-{number}"
+                await meter.emit(Running(command, call_id))
+                completed = await sandbox.run(
                     f"base64 -d >{_FILE} && {command}", stdin=base64.b64encode(data).decode()
                 )
-                await meter.emit(Observed(done.output, call, done.exit_code))
-                if not done.exit_code:
+                await meter.emit(Observed(completed.output, call_id, completed.exit_code))
+                if not completed.exit_code:
                     return f"Applied the prediction with {program}."
-                missing = program if done.exit_code == _NOT_FOUND else missing
+                missing = program if completed.exit_code == _NOT_FOUND else missing
         if missing:
             raise InfrastructureError(
                 f"the prediction needs `{missing}`, which is not in the sandbox", "install it"
@@ -61,4 +61,5 @@ class ReplayAgent:
 
 
 def _tries(patch: str) -> Iterator[tuple[str, bytes]]:
+    """Yield each program with each spelling of the patch, in the order in which to try them."""
     return ((program, data) for program in _COMMANDS for data in patch_spellings(patch))

@@ -21,7 +21,7 @@ from bakeoff.llm.wires.base import StreamAssembler, Wire
 
 _BYTES_PER_TOKEN = 4
 _USUAL_REPLY_TOKENS = 500
-"""The assumed length of a reply of which nothing arrived, until the model has given one."""
+"""The assumed length of a reply, until the model has sent one to go by."""
 _THINKING_TOKENS_PER_SECOND = 100
 _USUAL_OUTPUT_LIMIT = 32_000
 """The assumed output limit of a request that names none."""
@@ -46,12 +46,14 @@ class Exchange:
 
     @property
     def output_limit(self) -> int:
+        """The most output tokens that the request allows."""
         fields = self.request | as_dict(self.request.get("generationConfig"))
         limits = (read_count(fields, name) for name in _OUTPUT_LIMITS)
         return next(filter(None, limits), _USUAL_OUTPUT_LIMIT)
 
     @property
     def body(self) -> Json:
+        """The reply's body, or as much of it as the stream has delivered."""
         return self.whole_body or self.stream.body()
 
     def tokens_seen(self) -> int:
@@ -68,8 +70,8 @@ class CallCosts:
     def __init__(self, spec: AgentSpec, meter: TrialMeter) -> None:
         self._spec = spec
         self._meter = meter
-        self._announced = {expected_model(spec)}
-        """The models whose price was checked. The agent's own is, when the command starts."""
+        self._checked_models = {expected_model(spec)}
+        """The models whose price was checked. The agent's own was checked at start-up."""
         self._latest: dict[str | None, tuple[int, Usage]] = {}
         """By model, the request's size and the usage of the latest call that reported one."""
         self._unlisted = UnlistedCalls(spec, meter.used.usage.cost_source)
@@ -82,8 +84,8 @@ class CallCosts:
         if not self._meter.has_cap:
             yield
             return
-        if model not in self._announced:
-            self._announced.add(model)
+        if model not in self._checked_models:
+            self._checked_models.add(model)
             if warning := missing_price_warning(self._spec, model):
                 await self._meter.emit(Noted("warning", warning))
         likely = self._price(self._likely_tokens(model, request_bytes), model).capped_usd
@@ -93,24 +95,24 @@ class CallCosts:
     def of_reply(self, exchange: Exchange) -> Usage:
         """Return the usage of a call that was answered.
 
-        Usage that a broken stream lost is estimated. If the server left it out, it is unknown,
-        unless a cap needs an estimate to count.
+        If the stream broke before its usage arrived, the usage is estimated. If the server sent
+        none, it is unknown, or estimated when a cap has to count it.
         """
-        usage = self._read(exchange)
+        usage = self._reported_usage(exchange)
         if _is_missing(usage) and (exchange.stream.was_cut or self._meter.has_cap):
             estimate = self._estimate(exchange, usage, exchange.tokens_seen())
             return estimate if estimate.is_estimated else usage
-        return self._count(exchange, usage)
+        return self._remember(exchange, usage)
 
     def of_failure(self, exchange: Exchange, error: BaseException | None) -> Usage | None:
         """Return the usage of a call that failed or was cancelled, or None if it was not billed.
 
         `error` is None for a response that ended normally and held no reply.
         """
-        usage, seen = self._read(exchange), exchange.tokens_seen()
+        usage, seen = self._reported_usage(exchange), exchange.tokens_seen()
         has_ended = bool(exchange.whole_body) or exchange.stream.is_finished
         if usage.cost_source is CostSource.REPORTED or (has_ended and not _is_missing(usage)):
-            return self._count(exchange, usage)
+            return self._remember(exchange, usage)
         is_refused = isinstance(error, CallError) and (error.status or not error.was_sent)
         if is_refused and not seen and not usage.tokens:
             return None
@@ -124,9 +126,10 @@ class CallCosts:
             await self._meter.emit(event)
 
     def _tokens_at_timeout(self, exchange: Exchange, seen: int) -> int:
-        """Estimate the output of a call that timed out, taking its silence for hidden thinking.
+        """Estimate the output of a call that timed out, assuming that the model was thinking.
 
-        A provider may finish and bill a reply that nobody reads, so a cap counts the most.
+        A provider may finish and bill a reply that nobody reads, so with a cap this is the
+        request's whole output limit.
         """
         if self._meter.has_cap:
             return exchange.output_limit
@@ -134,12 +137,12 @@ class CallCosts:
         usual = self._likely_tokens(exchange.model, exchange.request_bytes).completion_tokens
         return min(max(seen + thought, usual or 0), exchange.output_limit)
 
-    def _read(self, exchange: Exchange) -> Usage:
+    def _reported_usage(self, exchange: Exchange) -> Usage:
         wire, body, guess = exchange.wire, exchange.body, self._meter.has_cap
         return wire.read_usage(body, self._spec, exchange.model, tier=_tier(exchange), guess=guess)
 
-    def _count(self, exchange: Exchange, usage: Usage) -> Usage:
-        """Remember the usage that a server gave, and return it."""
+    def _remember(self, exchange: Exchange, usage: Usage) -> Usage:
+        """Remember the usage that a server reported, and return it."""
         if usage.has_tokens:
             self._latest[exchange.model] = exchange.request_bytes, usage
         self._unlisted.add(exchange.model, usage)
@@ -192,4 +195,5 @@ def _tier(exchange: Exchange) -> dict[str, str]:
 
 
 def _is_missing(usage: Usage) -> bool:
+    """Return whether a reply had neither a cost nor token counts."""
     return usage.cost_usd is None and not usage.has_tokens

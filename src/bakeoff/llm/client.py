@@ -29,7 +29,7 @@ OnText: TypeAlias = Callable[[str], None]
 """Receives each piece of a reply's text as it is streamed."""
 
 _OUT_OF_TOKENS = "model output limit was reached"
-"""Part of OpenAI's HTTP 400 for a cut-off reply, which names `max_tokens` without rejecting it."""
+"""Marks OpenAI's HTTP 400 for a cut-off reply. It names `max_tokens`, but does not reject it."""
 _BAD_SIGNATURE = re.compile(
     r"invalid\W+signature|encrypted content.{0,200}not be (verified|decrypted)", re.IGNORECASE
 )
@@ -65,7 +65,7 @@ class ModelClient:
         while True:
             try:
                 async with retries.one_try() as on_content:
-                    request = self._requests.build(conversation, is_watched=bool(on_text))
+                    request = self._requests.build(conversation, is_shown_live=bool(on_text))
                     data, model = self._requests.encode(request, conversation), self._endpoint.model
                     async with self._costs.reserved(model, len(data), until_recorded=True):
                         return await self._call(request, data, on_text, on_content)
@@ -95,7 +95,7 @@ class ModelClient:
         return self._requests.wire
 
     async def _lower_output_limit(self, error: CallError, retries: RetryPolicy) -> bool:
-        """Ask for fewer output tokens if the default was too many. Return whether it was."""
+        """Lower the default output limit if the error says to. Return whether it was lowered."""
         if limit := self._requests.lower_output_limit(error):
             text = f"{retries.describe(error)}; later requests ask for {limit:,} tokens at most"
             await self._meter.emit(Noted("info", text))
@@ -125,7 +125,7 @@ class ModelClient:
         if not (rejection := self._requests.reject_parameter(error, request)):
             return False
         name, is_new = rejection
-        changed = self._requests.build(conversation, is_watched="stream" in request)
+        changed = self._requests.build(conversation, is_shown_live="stream" in request)
         if is_new:
             limit = self._meter.limits.max_output_tokens
             loses_limit = limit and limit not in changed.values()
@@ -155,7 +155,8 @@ class ModelClient:
             raise
         broke_early = assembler.is_finished and not assembler.is_closed
         fields = self._wire.find_usage(body)
-        if not (self._wire.count_tokens(fields).tokens or "cost" in fields or broke_early):
+        has_usage = self._wire.count_tokens(fields).tokens or "cost" in fields
+        if not (has_usage or broke_early):
             self._requests.note_missing_usage(request)
         echo = {"model": self._endpoint.model, **reply.echo} if reply.echo else None
         return replace(reply.to_event(self._costs.of_reply(exchange)), echo=echo)

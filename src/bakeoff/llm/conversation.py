@@ -68,7 +68,7 @@ class Conversation:
     def encode(self, encoder: TurnEncoder, wire: object) -> list[bytes]:
         """Return the JSON of each turn's messages, ready to be joined by commas into an array.
 
-        The cache is emptied when the encoder changes, or the wire in which it writes.
+        The cache is emptied when `encoder` or `wire` changes.
         """
         if (encoder, wire) != self._encoding:
             self._encoding, self._encoded = (encoder, wire), []

@@ -25,7 +25,7 @@ ErrorKind: TypeAlias = Literal["transient", "rate", "quota", "context", "request
 - quota: the account's credit or quota is used up
 - context: the conversation is too long for the model
 - request: the request is wrong, and the user has to fix the settings
-- unusable: the provider refused to answer, or sent a reply that is too large, and would again
+- unusable: the provider refused to answer, or its reply was too large; a retry would not help
 """
 
 LONG_WAIT_SECONDS = 120
@@ -53,7 +53,7 @@ _OVER_TOKEN_RATE = re.compile(r"request too large.{0,200}tokens per min", re.I)
 """One request is larger than the account may send in a minute, so waiting does not help."""
 _POLICY_CODE = r"content_(filter|policy)|(cyber|bio|misalignment)_policy|invalid_prompt"
 _REFUSED = re.compile(_POLICY_CODE)
-"""A refusal that is recognised inside an HTTP 200 too, where other errors are taken as passing."""
+"""A refusal that is recognised even in an HTTP 200, where other errors count as transient."""
 _FILTERED = re.compile(rf"{_POLICY_CODE}|content.(filter|policy|management)|moderation", re.I)
 _NOT_ABOUT_THE_REQUEST = re.compile(
     r"\b(account|organi[sz]ation|billing|subscription)\b|overloaded|unavailable|try again later"
@@ -90,7 +90,7 @@ class CallError(Exception):
         self.status = status
         self.wait = wait
         """How many seconds the server asked us to wait before a retry, if it did."""
-        self._at = time.time()
+        self._failed_at = time.time()
         self.was_sent = True
         """False if no connection was made, so that the call cannot have been billed."""
 
@@ -127,7 +127,9 @@ class CallError(Exception):
         if self.kind == "quota":
             until = ""
             if self.wait:
-                until = f" for {duration(self.wait)}, until {local_time(self._at + self.wait)}"
+                until = (
+                    f" for {duration(self.wait)}, until {local_time(self._failed_at + self.wait)}"
+                )
             text = f"the quota is used up{until}: {text}"
         return f"{text} (HTTP {self.status})" if self.status else text
 
@@ -159,7 +161,7 @@ class CallError(Exception):
 
 
 class CallTimeout(CallError):
-    """A request was sent, and its reply stalled. The model may be thinking, and be paid for it."""
+    """A request was sent, and its reply stalled. The model may be thinking, which is billed."""
 
     def __init__(self, message: str) -> None:
         super().__init__("transient", message)
@@ -238,6 +240,7 @@ def _infer_status(error: Json) -> int:
 
 
 def _build_error(status: int, error: Json, wait: float | None) -> CallError:
+    """Return the `CallError` for an error object. `wait` is from the Retry-After header."""
     error_json = _truncate(dump(error).decode())
     message = _truncate(as_str(error.get("message") or error.get("detail")))
     if cause := as_str(as_dict(error.get("metadata")).get("raw")):  # OpenRouter's upstream error
@@ -259,6 +262,7 @@ def _build_error(status: int, error: Json, wait: float | None) -> CallError:
 
 
 def _classify(status: int, text: str, wait: float | None) -> ErrorKind:
+    """Return the kind of an error from its status, its JSON text and the advised wait."""
     if _OVER_TOKEN_RATE.search(text):
         return "request"
     if status == 413 or (status not in (401, 403) and _CONTEXT.search(text)):
@@ -289,5 +293,6 @@ def _read_retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 def _name_key_setting(endpoint: Endpoint) -> str:
+    """Return the setting in which the user can give a key to an endpoint that names none."""
     provider = endpoint.provider
     return f"the api_key_env of [providers.{provider}]" if provider else "BAKEOFF_API_KEY"

@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"(?<![\w./-])\d{4,9}(?![\w-])")
 
 
 def default_limit(model: str, reasoning: str, overruns: int) -> int:
-    """Return the limit for a model and level. It goes up a step for each of `overruns`."""
+    """Return the limit for a model and level. Each overrun so far raises it one step."""
     if reasoning in _DEEPEST_LEVELS:
         step = 2
     else:
@@ -46,7 +46,7 @@ def lower_limit(limit: int, error: CallError) -> int | None:
         return half
     if limit not in numbers and not (_NAMES_LIMIT.search(message) and _TOO_LARGE.search(message)):
         return None
-    if error.kind != "request":  # its numbers are about the prompt or the credit
+    if error.kind != "request":  # the numbers in it describe the prompt or the credit
         return half
     return max((number for number in numbers if number < limit), default=half)
 

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 _ONE_KIND_OF_TOKEN = ((1000, 0, 0, 0), (1000, 1000, 0, 0), (1000, 0, 1000, 0), (0, 0, 0, 1000))
 """Token counts of four sample calls, each of which uses one part of a price."""
 _LEAST_PRICE = 0.001
-"""No model costs less than this for a million tokens, and none as much for one."""
+"""A price in USD below this cannot be for a million tokens, so it is probably for one."""
 _BEDROCK_URL = "https://bedrock-runtime.us-east-1.amazonaws.com"
-"""The catalog knows Bedrock by this form of address, and not by its others."""
+"""The only form of Bedrock's address that the catalog recognises."""
 _CLOUD_AFFIXES = re.compile(r"^([\w-]+\.)?(anthropic|openai)\.|-v\d:\d$")
 _VERSION = re.compile(r"(?<=-)\d+([.-]\d+)*(?=-|$)")
 """The version or date in a model's name, such as 5-5 or 6.2, but not a size such as 70b."""
@@ -107,7 +107,7 @@ def expected_model(spec: AgentSpec) -> str | None:
 
 
 def missing_price_warning(spec: AgentSpec, model: str | None = None) -> str | None:
-    """Return what to tell a user with a cap about a model that has no price, or else None."""
+    """Return the warning that a cap cannot count a model exactly, or None if it has a price."""
     if not (name := model or expected_model(spec)) or has_price(spec, name):
         return None
     effect = "hold only if its cost is reported"
@@ -115,8 +115,7 @@ def missing_price_warning(spec: AgentSpec, model: str | None = None) -> str | No
         effect = f"count it at the price of {nearest}"
     return (
         f"{name} has no known price, so --budget and --max-cost {effect}; "
-        f'add the lines `[prices."{name}"]`, `input = ...`, `cached_input = ...` and '
-        "`output = ...` to your settings, in USD per million tokens"
+        f'set input, cached_input and output (USD per million tokens) under [prices."{name}"]'
     )
 
 
@@ -167,6 +166,7 @@ def context_window(spec: AgentSpec) -> int | None:
 
 
 def _compute_cost(price: Price, prompt: int, read: int, written: int, completion: int) -> float:
+    """Return the cost in USD. `prompt` includes the tokens `read` from and `written` to a cache."""
     per_million = (
         (prompt - read - written) * price.input
         + read * (price.input if price.cached_input is None else price.cached_input)
@@ -177,6 +177,7 @@ def _compute_cost(price: Price, prompt: int, read: int, written: int, completion
 
 
 def _find_listing(spec: AgentSpec, model: str | None = None) -> "tuple[Provider, ModelInfo] | None":
+    """Return the catalog's entry for a model, by default the agent's own, or None."""
     name, endpoint = model or spec.requested_model, spec.endpoint
     # Ollama runs on the user's machine, so the catalog's price for the hosted model is wrong.
     if not name or (endpoint and endpoint.provider == "ollama"):
@@ -202,12 +203,13 @@ def _look_up_on_bedrock(name: str, prefix: str) -> "tuple[Provider, ModelInfo] |
         return _look_up(name, _BEDROCK_URL)
     with_date = re.compile(rf"\b{re.escape(name)}-\d{{8}}-v\d:\d")
     listed = get_snapshot().find_provider(None, None, _BEDROCK_URL).models
-    dated = next((found[0] for model in listed if (found := with_date.search(model.id))), name)
+    dated = next((match[0] for model in listed if (match := with_date.search(model.id))), name)
     return _look_up(prefix + dated, _BEDROCK_URL) or _look_up(name, _BEDROCK_URL)
 
 
 @cache
 def _latest_version(name: str, base_url: str) -> str | None:
+    """Return the newest model of the same family that the catalog lists for `base_url`."""
     from genai_prices.data_snapshot import get_snapshot
 
     if not _VERSION.search(bare := name.rpartition("/")[2]):

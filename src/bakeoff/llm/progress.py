@@ -8,9 +8,9 @@ from bakeoff.llm.payloads import Json
 from bakeoff.llm.wires.base import Wire
 
 _KEEP_ALIVE_TIMEOUTS = 3
-"""How many times `--request-timeout` a server may send keep-alives alone.
+"""How long a server may send only keep-alives, as a multiple of `--request-timeout`.
 
-It is more than one, because that is all that some providers send while a model thinks.
+It is more than one, because some providers send nothing else while a model thinks.
 """
 
 
@@ -37,5 +37,6 @@ class CallProgress:
             self.add_keep_alive()
 
     def add_keep_alive(self) -> None:
+        """Note a keep-alive. Raise `CallTimeout` if there has been no content for too long."""
         if 0 < self._limit_seconds < self.silent_seconds:
             raise CallTimeout("the request timed out, as the server sent only keep-alives")

@@ -20,7 +20,7 @@ _CANNOT_STREAM = re.compile(
     r"\bstream\w* (is )?not (yet )?(supported|implemented)|(not support|use tools with) stream",
     re.I,
 )
-"""A refusal to stream in an HTTP 5xx, which may also mention a stream for other reasons."""
+"""A refusal to stream in an HTTP 5xx. It is strict, since other 5xx errors mention streams too."""
 
 # Entries of `rejected` that are not parameters
 _CHAT = "Chat Completions"
@@ -45,15 +45,19 @@ class RequestBuilder:
         self._rejected = rejected
         self._options = RequestOptions(endpoint, reasoning, max_output_tokens or 0, tool, rejected)
         self._ceiling: int | None = None
-        """The largest output limit that fits beside this client's prompt, once one did not."""
+        """This client's lowered output limit, once the server has refused a larger one."""
         self._may_switch = endpoint.wire == "chat" and not endpoint.is_wire_set
         # OpenAI's current models refuse tools on Chat Completions unless reasoning is off.
         is_openai = _OPENAI_HOST.fullmatch(urlsplit(endpoint.base_url).hostname or "")
         uses_responses = self._may_switch and tool and is_openai
         self.wire = _client_wire("responses" if uses_responses else endpoint.wire)
 
-    def build(self, conversation: Conversation, is_watched: bool) -> Json:
-        """Return the next request without its turns. Set `is_watched` if the reply shows live."""
+    def build(self, conversation: Conversation, is_shown_live: bool) -> Json:
+        """Return the next request without its turns.
+
+        It asks for a stream unless the server refuses one, or reports no usage in one. A reply that
+        `is_shown_live` is streamed even at the loss of its usage.
+        """
         rejected = self._rejected
         if self._may_switch and _CHAT in rejected:
             self.wire = _client_wire("responses")
@@ -61,7 +65,7 @@ class RequestBuilder:
             limit = self._default_limit(conversation)
             self._options = replace(self._options, output_limit=limit)
         loses_usage = _NO_STREAMED_USAGE in rejected and _NO_PLAIN_USAGE not in rejected
-        stream = "stream" not in rejected and (is_watched or not loses_usage)
+        stream = "stream" not in rejected and (is_shown_live or not loses_usage)
         return self.wire.build_request(self._options, conversation.system, stream)
 
     def encode(self, request: Json, conversation: Conversation) -> bytes:
@@ -80,7 +84,7 @@ class RequestBuilder:
         return limit
 
     def reject_parameter(self, error: CallError, request: Json) -> tuple[str, bool] | None:
-        """Remember what the server rejected. Return its name, and whether that is news."""
+        """Remember what the server rejected. Return its name, and whether it is new."""
         if not (name := self._find_rejected(error, request)):
             return None
         is_new = name not in self._rejected
@@ -88,11 +92,11 @@ class RequestBuilder:
         return name, is_new
 
     def note_missing_usage(self, request: Json) -> None:
-        """Note a reply without usage. Some servers report it only in replies that are plain."""
+        """Note a reply without usage. Some servers report usage only when they do not stream."""
         self._rejected[_NO_STREAMED_USAGE if request.get("stream") else _NO_PLAIN_USAGE] = ""
 
     def explain(self, error: CallError) -> CallError:
-        """Return the error to report: the first one, if a server lacks the wire that it advised."""
+        """Return the error to report. If a switch to Responses failed, add the error behind it."""
         if self._may_switch and _CHAT in self._rejected and error.status in (404, 405):
             return CallError("request", f"{self._rejected[_CHAT]}; then: {error}", error.status)
         return error
@@ -103,6 +107,7 @@ class RequestBuilder:
         return min(limit, self._ceiling or limit, int(self._rejected.get(_LIMIT_SIZE, limit)))
 
     def _find_rejected(self, error: CallError, request: Json) -> str | None:
+        """Return the entry of `rejected` that an error calls for, or None."""
         message, streams = error.message, "stream" in request
         if error.kind not in ("request", "context"):
             return "stream" if streams and _CANNOT_STREAM.search(message) else None
@@ -120,5 +125,6 @@ class RequestBuilder:
 
 
 def _client_wire(name: WireName) -> ClientWire:
+    """Return the wire of this name, or Chat Completions if the client cannot write that one."""
     wire = WIRES[name]
     return wire if isinstance(wire, ClientWire) else _client_wire("chat")

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 30.0
 TIMEOUT_RETRIES = 2
-"""How often a call that timed out is retried. Each try may be billed in full."""
+"""How many times a call that timed out is retried. Each try may be billed in full."""
 
 
 class EndpointHealth:

@@ -21,7 +21,7 @@ _BOM = b"\xef\xbb\xbf"
 _EVENT_END = re.compile(rb"\n\r?\n|\r\r")
 _STREAM_START = re.compile(rb"(\xef\xbb\xbf)?\s*[deir:]")  # data, event, id, retry or a comment
 _FRAME_BYTES = 400
-"""What an event may hold besides content. Counting it would refuse a reply of 100,000 tokens."""
+"""The framing of each event, which is not counted: with it, 100,000 tokens would be too large."""
 _LEAST_EVENT_BYTES = 128
 """The least that an event counts toward the size limit, so that an endless stream is stopped."""
 
@@ -32,7 +32,7 @@ async def read_response(
     """Return the whole body or, for a stream, an iterator over its raw events.
 
     The first bytes decide which it is, because some servers send the wrong Content-Type.
-    `on_keep_alive` is called for the white space that some send before a body.
+    `on_keep_alive` is called for the white space that some servers send before a body.
     """
     _check_size(response.content_length or 0)
     chunks, body = response.content.iter_any(), bytearray()
@@ -59,8 +59,8 @@ async def _split_events(buffer: bytearray, rest: AsyncIterator[bytes]) -> AsyncI
     """Yield each event with its closing blank line, wherever the network chunks were cut."""
     searched = size = 0
     while True:
-        while found := _EVENT_END.search(buffer, searched):
-            end, searched = found.end(), 0
+        while match := _EVENT_END.search(buffer, searched):
+            end, searched = match.end(), 0
             size += max(end - _FRAME_BYTES, _LEAST_EVENT_BYTES)
             _check_size(size)
             yield bytes(buffer[:end])

@@ -20,7 +20,7 @@ class UnlistedCalls:
         self._other_source = earlier_source
 
     def add(self, model: str | None, usage: Usage) -> None:
-        """Count a call whose tokens are the server's."""
+        """Count a call whose token counts the server reported."""
         is_priced = usage.cost_usd is not None and not usage.is_estimated
         if is_priced or not usage.has_tokens or has_price(self._spec, model):
             self.add_other(usage)
@@ -28,7 +28,7 @@ class UnlistedCalls:
             self._by_model[model] = self._by_model.get(model, Usage()) + usage
 
     def add_other(self, usage: Usage) -> None:
-        """Count a call whose cost no report can improve."""
+        """Count a call that will not be repriced."""
         self._other_source = least_trusted(self._other_source, usage.cost_source)
 
     def reprice(self, reported: Mapping[str, Usage]) -> Repriced | None:
@@ -44,9 +44,11 @@ class UnlistedCalls:
             counted, report = self._by_model.pop(model), reported[model]
             # The CLI's total may include an earlier session, or lack a call that was retried.
             share = counted.tokens / report.tokens
-            more = report.priced_usd * share - counted.priced_usd
+            added_usd = report.priced_usd * share - counted.priced_usd
             source = CostSource.REPORTED if share == 1 else CostSource.ESTIMATED
-            change += Usage(priced_usd=more, cost_source=source, discount_usd=max(-more, 0))
+            change += Usage(
+                priced_usd=added_usd, cost_source=source, discount_usd=max(-added_usd, 0)
+            )
         self.add_other(change)
         left = (usage.cost_source for usage in self._by_model.values())
         return Repriced(change, least_trusted(self._other_source, *left))

@@ -336,7 +336,6 @@ async def test_another_model_is_named_and_not_priced_as_the_agents_own():
         "a calls the model other",
         'a did not ask other for the reasoning level "high"',
         "other has no known price, so --budget and --max-cost hold only if its cost is reported; "
-        'add the lines `[prices."other"]`, `input = ...`, `cached_input = ...` and `output = ...` '
-        "to your settings, in USD per million tokens",
+        'set input, cached_input and output (USD per million tokens) under [prices."other"]',
         "the cost of a call to other is unknown, so --max-cost misses it",
     ]

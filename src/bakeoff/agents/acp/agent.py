@@ -39,7 +39,7 @@ _LONGEST_START_SECONDS = 300.0
 
 
 class AcpAgent:
-    """The agent that speaks ACP to a program, which is behind the gateway if it has a model."""
+    """Runs a program that speaks ACP. If it has a model, its calls go through the gateway."""
 
     variant_keys = ("mcp_servers",)
 
@@ -54,7 +54,7 @@ class AcpAgent:
             launch = AgentLaunch.find(spec, in_image=bool(attempt.trial.task.environment.image))
         except UsageError as error:
             raise Stop(ExitStatus.REQUEST_ERROR, error.message, error.hint) from None
-        with meter.paused():  # in a thread, so that other trials go on meanwhile
+        with meter.paused():  # in a thread, so that other trials keep running
             await asyncio.to_thread(import_module, "bakeoff.agents.acp.client")
         async with AsyncExitStack() as stack:
             sandbox = await stack.enter_async_context(attempt.sandbox(SandboxExtras(launch.mounts)))
@@ -135,7 +135,7 @@ class _AcpAttempt:
             return turn.result()
         finally:
             try:
-                # An agent that stops by itself leaves a whole session to resume.
+                # An agent that stops by itself leaves a complete session to resume.
                 if not turn.done() and not (preset and preset.forgets_when_cancelled):
                     with self._meter.paused():
                         await client.cancel()
@@ -196,6 +196,7 @@ async def probe(sandbox: Sandbox, launch: AgentLaunch) -> str | None:
 async def _connected(
     channel: Channel, cwd: str, commands: Mapping[str, Sequence[str]]
 ) -> AsyncIterator["Client"]:
+    """Yield a client on a channel. `commands` start the MCP servers that its session gets."""
     from bakeoff.agents.acp.client import Client
 
     servers = [
@@ -232,7 +233,7 @@ async def _starting(name: str, channel: Channel, limits: Limits) -> AsyncIterato
 
 
 async def _describe(error: Exception, channel: Channel) -> str:
-    """Say what went wrong with the agent. If a limit or the sandbox ended it, raise that."""
+    """Describe how the agent failed. If a limit or the sandbox ended it, raise that error."""
     if isinstance(error, ProtocolError):
         return one_line(str(error), 1000)
     completed = await channel.stop()

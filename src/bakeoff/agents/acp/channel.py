@@ -37,7 +37,7 @@ class Channel:
     def __init__(self, on_update: Callable[[object], Awaitable[None]]) -> None:
         self.lines = 0
         self.noise = ""
-        """The end of what the program printed that was not a message."""
+        """The last of the program's output that was not a JSON-RPC message."""
         self._on_update = on_update
         self._token = secrets.token_hex(16)
         self._incoming: asyncio.Queue[Json | None] = asyncio.Queue()
@@ -97,7 +97,7 @@ class Channel:
         return self.process.result() if self.process.done() else Completed(137, "")
 
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """Take the connection that has the token. Without a private network, others can connect."""
+        """Keep the connection that sends the token. On a shared network, others can connect."""
         self._writers.append(writer)
         with suppress(OSError, EOFError):
             offered = await reader.readexactly(len(self._token) + 1)
@@ -108,6 +108,7 @@ class Channel:
         writer.close()
 
     async def _on_line(self, line: str) -> None:
+        """Route one line of output: an update to `on_update`, and other messages to `receive`."""
         self.lines += 1
         if len(line) >= MAX_REPLY_BYTES:  # its middle was cut out, though it may still parse
             text = f"the agent printed a line of over {MAX_REPLY_BYTES // MB} MB"
@@ -120,7 +121,7 @@ class Channel:
         elif not self._is_closed:
             if self._input and self._input.transport.get_write_buffer_size() > _MAX_UNSENT_BYTES:
                 raise Stop(
-                    ExitStatus.AGENT_ERROR, "the agent does not read the answers it asks for"
+                    ExitStatus.AGENT_ERROR, "the agent does not read the responses to its requests"
                 )
             self._incoming.put_nowait(message)
 

@@ -58,7 +58,7 @@ class Client:
             response = await self._ask("session/new", request, schema.NewSessionResponse)
         except ProtocolError as error:
             methods = (method.id for method in self._agent.auth_methods or ())
-            method = next((each for each in methods if "key" in each.lower()), None)
+            method = next((name for name in methods if "key" in name.lower()), None)
             if error.code != _AUTH_REQUIRED or not method:
                 raise
             login = schema.AuthenticateRequest(method_id=method)
@@ -117,6 +117,7 @@ class Client:
         await self._connection.close()
 
     async def _ask(self, method: str, request: BaseModel, response: type[Response]) -> Response:
+        """Send a request to the agent, and return its validated response."""
         try:
             return await request_model_from_dict(self._connection, method, request, response)
         except RequestError as error:
@@ -130,7 +131,7 @@ class Client:
             raise ProtocolError(message) from None
 
     async def _answer(self, method: str, params: object, _is_notification: bool) -> BaseModel:
-        """Answer a request of the agent. It is allowed everything, since the sandbox confines it.
+        """Answer a request of the agent. Permission is granted, since the sandbox confines it.
 
         All other requests, such as for files and terminals, are refused: they would run here,
         outside the sandbox.
@@ -143,7 +144,7 @@ class Client:
             {"sessionId": "", "toolCall": {"toolCallId": ""}, "options": options}
         ).options
         for kind in () if self._is_cancelled else _PREFERRED_PERMISSIONS:
-            if option := next((each for each in offered if each.kind == kind), None):
+            if option := next((offer for offer in offered if offer.kind == kind), None):
                 chosen = schema.AllowedOutcome(outcome="selected", option_id=option.option_id)
                 return schema.RequestPermissionResponse(outcome=chosen)
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))

@@ -14,7 +14,10 @@ GATEWAY_HINT = (
 
 
 class ProtocolError(Exception):
-    """The agent answered with an error, or broke the protocol. The message follows its name."""
+    """The agent answered with an error, or broke the protocol.
+
+    The message is worded to follow the agent's name, as in "NAME answered ...".
+    """
 
     def __init__(self, message: str, code: object = None) -> None:
         super().__init__(message)

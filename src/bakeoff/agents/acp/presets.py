@@ -27,12 +27,13 @@ echo '{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}' \\
 
 
 class AcpPreset(NamedTuple):
-    """What Bakeoff knows about one program. Its `arguments` go before the command's own."""
+    """What Bakeoff knows about one well-known ACP program."""
 
     title: str
     package: str
     """The name of its npm package."""
     set_up: Callable[[HeadlessRun], Invocation]
+    """Points the program at the gateway. The arguments it returns go before the command's own."""
     session_paths: tuple[str, ...]
     """Prefixes of the paths in the home that it needs to resume a session."""
     forgets_when_cancelled: bool = False
@@ -42,11 +43,11 @@ class AcpPreset(NamedTuple):
 def preset_for(spec: AgentSpec) -> AcpPreset | None:
     """Return the preset for an agent's command, or None if its program is not a known one."""
     program = preset_program(spec.command)
-    if program in _OF_VENDORS:
+    if program in _VENDOR_SET_UPS:
         adapter = adapter_for(program)
-        set_up, forgets = _OF_VENDORS[program], program == "gemini"
+        set_up, forgets = _VENDOR_SET_UPS[program], program == "gemini"
         return AcpPreset(adapter.title, adapter.package, set_up, adapter.session_paths, forgets)
-    return _OTHERS.get(program or "")
+    return _OTHER_PRESETS.get(program or "")
 
 
 def _wire(run: HeadlessRun) -> WireName:
@@ -67,10 +68,10 @@ def _qwen(run: HeadlessRun) -> Invocation:
         "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False},
         "ui": {"enableFollowupSuggestions": False},
     }
-    written = f"printf %s {shlex.quote(json.dumps(settings))} >~/.qwen/settings.json"
+    write_settings = f"printf %s {shlex.quote(json.dumps(settings))} >~/.qwen/settings.json"
     env = dict.fromkeys(("OPENAI_MODEL", "ANTHROPIC_MODEL"), run.model or "")
-    env["QWEN_CODE_LEGACY_MCP_BLOCKING"] = "1"  # or its first call may lack the MCP tools
-    return Invocation((), env, f"mkdir -p ~/.qwen && {written} || exit")
+    env["QWEN_CODE_LEGACY_MCP_BLOCKING"] = "1"  # otherwise its first call may lack the MCP tools
+    return Invocation((), env, f"mkdir -p ~/.qwen && {write_settings} || exit")
 
 
 def _copilot(run: HeadlessRun) -> Invocation:
@@ -113,8 +114,8 @@ def _opencode(run: HeadlessRun) -> Invocation:
     return Invocation((), {**headless.env, **env}, headless.prelude + _SKIP_OPENCODE_DOWNLOAD)
 
 
-_OF_VENDORS = {"gemini": _gemini, "opencode": _opencode}
-_OTHERS = {
+_VENDOR_SET_UPS = {"gemini": _gemini, "opencode": _opencode}
+_OTHER_PRESETS = {
     "qwen": AcpPreset("Qwen Code", "@qwen-code/qwen-code", _qwen, (".qwen/projects/",)),
     "copilot": AcpPreset("Copilot CLI", "@github/copilot", _copilot, (".copilot/session-state/",)),
 }

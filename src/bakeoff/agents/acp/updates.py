@@ -23,7 +23,7 @@ class Updates:
 
     def __init__(self, meter: TrialMeter, gateway: "Gateway | None") -> None:
         self.session: str | None = None
-        """The session that has been prompted. Updates before that replay an earlier attempt."""
+        """The session that has been prompted. Earlier updates only replay a past attempt."""
         self.has_used_tools = False
         self._meter, self._gateway = meter, gateway
         self._transcript = Transcript()
@@ -55,20 +55,20 @@ class Updates:
                     await self._meter.emit(calling)
         if call_id and update.get("status") in ("completed", "failed"):
             self.has_used_tools, self._characters = True, 0
-            blocks = (as_dict(each.get("content")) for each in as_dicts(update.get("content")))
+            blocks = (as_dict(item.get("content")) for item in as_dicts(update.get("content")))
             output = "\n".join(as_str(block.get("text")) for block in blocks)
             transcript.add_result(call_id, output or update.get("rawOutput") or "")
             if await self._record():
                 await self._meter.permit()
 
     async def finish(self) -> None:
-        """Record the last step. A message alone may be an error, and so is not counted as one."""
+        """Record the last step, unless no tool was used: a lone message may be an error."""
         self._transcript.end_step()
         if self.has_used_tools:
             await self._record()
 
     async def _record(self) -> bool:
-        """Emit the new events unless the gateway records them, and return whether it did."""
+        """Emit the new events and return True, or return False if the gateway records them."""
         events, self._transcript.events = self._transcript.events, []
         if self._gateway and self._gateway.calls:
             return False

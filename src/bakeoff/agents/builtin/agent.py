@@ -64,7 +64,7 @@ class AgentLoop:
         self._running: str | None = None
         self._malformed = self._unanswered = 0
         self._answer: str | None = None
-        self._shown: tuple[str, ...] = ()
+        self._seen_before_submit: tuple[str, ...] = ()
         """The commands before the latest ignored submit, whose output the model has now seen."""
         for event in history:
             self._apply(event)
@@ -100,14 +100,13 @@ class AgentLoop:
         self._apply(event)
 
     async def skip_pending(self) -> None:
-        """Give each pending command a result without running it, so that the user can go next."""
+        """Give each pending command a result without running it, so that a prompt can follow."""
         while self._pending:
             action = self._pending[0]
-            text = (
-                render_prompt("cut_off")
-                if self._running
-                else action.error or render_prompt("not_run")
-            )
+            if self._running:
+                text = render_prompt("cut_off")
+            else:
+                text = action.error or render_prompt("not_run")
             await self.record(Observed(text, action.call_id))
         if self._attended and self._running:  # the user's own command
             await self.record(Observed(render_prompt("cut_off")))
@@ -123,8 +122,8 @@ class AgentLoop:
         if action.error:
             return Observed(action.error, action.call_id)
         await self.record(Running(self._scrub(action.command), action.call_id))
-        done = await execute(action.command)
-        return Observed(done.output, action.call_id, done.exit_code, done.timed_out)
+        completed = await execute(action.command)
+        return Observed(completed.output, action.call_id, completed.exit_code, completed.timed_out)
 
     def _apply(self, event: Event) -> None:
         """Update the loop's state and the conversation with one new or replayed event."""
@@ -135,7 +134,7 @@ class AgentLoop:
                 self._malformed, self._unanswered, self._answer = 0, 0, None
             case Replied():
                 self._pending = deque(parse_actions(event, self._mode, self._attended))
-                self._count_useless(event)
+                self._count_replies_without_command(event)
                 self._answer = None if self._pending else event.text
             case Running():
                 self._running = event.command
@@ -145,20 +144,23 @@ class AgentLoop:
                 if not self._attended:
                     self._answer = read_submission(action.command, event)
                     # The model may have made up the output of the commands before its submit.
-                    if self._answer is not None and action.before_submit not in ((), self._shown):
-                        self._answer, self._shown = None, action.before_submit
+                    if self._answer is not None and action.before_submit not in (
+                        (),
+                        self._seen_before_submit,
+                    ):
+                        self._answer, self._seen_before_submit = None, action.before_submit
                         text = render_prompt("not_submitted", result=text)
                 elif ran and ran != action.command:
                     text = render_prompt("edited", command=ran, result=text)
                 event = replace(event, text=text)
-            case Observed() if self._attended and self._running:  # no reply asked for it
+            case Observed() if self._attended and self._running:  # the user's own command
                 result = format_observation(event)
                 text = render_prompt("user_command", command=self._running, result=result)
                 event, self._running = replace(event, text=text), None
         self.conversation.add(event)
 
-    def _count_useless(self, reply: Replied) -> None:
-        """Count the replies since the last command, by the reason that they held none."""
+    def _count_replies_without_command(self, reply: Replied) -> None:
+        """Count the consecutive replies that were all thinking, and those that were malformed."""
         if has_no_answer(reply):
             self._unanswered += 1
         elif self._pending and all(action.error for action in self._pending):
@@ -194,9 +196,12 @@ async def _execute(sandbox: Sandbox, command: str, limits: Limits) -> Completed:
     if SUBMIT not in command or not limit:
         return await sandbox.run(command, timeout=timeout, limit=limit)
     # Read more than the limit, so that truncation cannot remove the marker or the summary.
-    done = await sandbox.run(command, timeout=timeout, limit=max(limit, MAX_INSTRUCTION_BYTES))
-    result = Observed(done.output, None, done.exit_code, done.timed_out)
-    if len(done.output) <= limit or read_submission(command, result) is not None:
-        return done
-    head, tail = done.output[: limit // 2], done.output[len(done.output) - limit // 2 :]
-    return replace(done, output=f"{head}\n[... output cut ...]\n{tail}")
+    completed = await sandbox.run(command, timeout=timeout, limit=max(limit, MAX_INSTRUCTION_BYTES))
+    result = Observed(completed.output, None, completed.exit_code, completed.timed_out)
+    if len(completed.output) <= limit or read_submission(command, result) is not None:
+        return completed
+    head, tail = (
+        completed.output[: limit // 2],
+        completed.output[len(completed.output) - limit // 2 :],
+    )
+    return replace(completed, output=f"{head}\n[... output cut ...]\n{tail}")

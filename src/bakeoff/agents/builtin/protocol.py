@@ -57,6 +57,7 @@ def parse_actions(reply: Replied, mode: Actions, attended: bool) -> list[Action]
     """
 
     def malformed(problem: str, call_id: str | None = None) -> Action:
+        """Return the action that tells the model what was wrong with its reply."""
         text = render_prompt("format_error", problem=problem, actions=render_prompt(mode))
         return Action(error=text, call_id=call_id)
 

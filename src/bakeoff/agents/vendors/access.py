@@ -57,9 +57,8 @@ def resolve_access(spec: AgentSpec, hub: ModelHub, limits: Limits) -> Access:
     if not hub.lacks_key(endpoint):
         has_key = hub.key_for(endpoint)
         return Access(str(endpoint.key_env) if has_key else f"{endpoint.base_url}, no key", spec)
-    if not _is_official_endpoint(
-        endpoint
-    ):  # never send a CLI's stored credential to another server
+    # Never send a CLI's stored credential to another server.
+    if not _is_official_endpoint(endpoint):
         message = f"{spec.name} needs a key for {endpoint.base_url}"
         raise UsageError(message, f"set {endpoint.key_env}")
     try:
@@ -85,23 +84,25 @@ def resolve_access(spec: AgentSpec, hub: ModelHub, limits: Limits) -> Access:
 def check_setup(spec: AgentSpec, hub: ModelHub, warn: Callable[[str], None] | None = None) -> None:
     """Raise `UsageError` if the user has set the CLI up in a way that a trial would not follow.
 
-    A key for the vendor shows that the user may mean to call it, so then there is only a warning.
+    If the vendor's key is set, the user may intend to call the vendor, so this only warns.
     """
     adapter, endpoint = adapter_for(spec.kind), spec.endpoint
     assert endpoint
     if endpoint.problem:
         raise UsageError(*endpoint.problem)
-    if _is_official_endpoint(endpoint) and spec.model == endpoint.model:  # no provider was named
-        folder, has_key = adapter.login_path().parent, bool(hub.key_for(endpoint))
-        if not (found := find_own_setup(spec.kind, folder, has_key=has_key)):
-            return
-        path, setting = found
-        message = f"{path} sets {setting.name}, but trials run {adapter.title} without that file"
-        if not has_key:
-            named = f"{spec.kind}:{adapter.provider}/MODEL"
-            raise UsageError(message, f"{setting.remedy}; to call the vendor itself, name {named}")
-        if warn:
-            warn(f"{message}, and call {endpoint.base_url}; to change that, {setting.remedy}")
+    names_provider = spec.model != endpoint.model
+    if names_provider or not _is_official_endpoint(endpoint):
+        return
+    folder, has_key = adapter.login_path().parent, bool(hub.key_for(endpoint))
+    if not (own_setup := find_own_setup(spec.kind, folder, has_key=has_key)):
+        return
+    path, setting = own_setup
+    message = f"{path} sets {setting.name}, but trials run {adapter.title} without that file"
+    if not has_key:
+        named = f"{spec.kind}:{adapter.provider}/MODEL"
+        raise UsageError(message, f"{setting.remedy}; to call the vendor itself, name {named}")
+    if warn:
+        warn(f"{message}, and call {endpoint.base_url}; to change that, {setting.remedy}")
 
 
 def _is_official_endpoint(endpoint: Endpoint) -> bool:
@@ -124,13 +125,14 @@ def _check_login_expiry(adapter: Adapter, login: Login, limits: Limits, endpoint
     needed = limits.wall_seconds or _MIN_LOGIN_SECONDS
     if login.expires is None or (left := login.expires - time.time()) >= needed:
         return
-    # Suggest half of the remaining time, so that trials that start later also fit.
-    remedies = [f"give trials less time, such as --wall {left // 120 * 60:.0f}"] * (left >= 120)
+    remedies = []
     if needed < adapter.login_seconds:
-        remedies.insert(0, f"renew it with `{adapter.login_command}`")
+        remedies.append(f"renew it with `{adapter.login_command}`")
     elif left < 120:
         shorter = f"--wall {adapter.login_seconds / 2:.0f}"
         remedies.append(f"renew it with `{adapter.login_command}` and give trials {shorter}")
+    if left >= 120:  # suggest half of the remaining time, so that trials that start later also fit
+        remedies.append(f"give trials less time, such as --wall {left // 120 * 60:.0f}")
     state = f"expires in {duration(left)}" if left > 0 else "has expired"
     raise UsageError(
         f"the login of {adapter.title} {state}, and a trial may take {duration(needed)}",

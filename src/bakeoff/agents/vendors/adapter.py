@@ -24,7 +24,7 @@ from bakeoff.llm.payloads import Json
 REQUEST_TIMEOUT_MS = 2_000_000_000
 """A CLI's request timeout, so long that it cannot expire while the gateway waits out an outage."""
 CLI_RETRIES = 3
-"""How often a CLI behind the gateway retries a call.
+"""How many times a CLI behind the gateway retries a call.
 
 The gateway does most retrying, but only the CLI can repeat a call whose reply broke off midway.
 """
@@ -43,7 +43,7 @@ class HeadlessRun:
     session: str | None = None
     """The id of the CLI session to resume, if any."""
     command: Sequence[str] = ()
-    """The command that starts the CLI in the sandbox, for a prelude that has to ask it."""
+    """The command that starts the CLI in the sandbox, for a prelude that has to run it."""
     mcp_servers: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The arguments that start each MCP server that the CLI is to use."""
 
@@ -115,7 +115,7 @@ class Adapter(ABC):
     home_variable = ""
     """The variable that moves the CLI's settings folder."""
     session_paths: tuple[str, ...] = ()
-    """Prefixes of the paths in the home that the CLI needs to resume a session. No login file."""
+    """Prefixes of the paths in the home that hold a session. They must not match a login file."""
     login_seconds = math.inf
     """How long a new login is valid. Set it if that can be shorter than a trial."""
     counts_earlier_usage = False
@@ -123,7 +123,7 @@ class Adapter(ABC):
     reports_usage_last = False
     """Whether the CLI reports a call's usage only after the results of the call's tools."""
     log_pattern = ""
-    """A glob for the files or folders in the home whose lines `read_log` gets, under a login."""
+    """A glob for the logs in the home. Under a login, their lines are passed to `read_log`."""
     skills_folder: str
     """The folder in the home from which the CLI loads skills."""
 
@@ -193,6 +193,7 @@ def adapter_for(kind: str) -> Adapter:
 
 
 def reasoning_level(spec: AgentSpec) -> str | None:
+    """Return the agent's reasoning level, or None if it asks for none."""
     return None if spec.reasoning == NO_REASONING else spec.reasoning
 
 

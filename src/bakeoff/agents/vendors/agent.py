@@ -71,10 +71,10 @@ class VendorAgent:
         async with AsyncExitStack() as stack:
             sandbox = await stack.enter_async_context(attempt.sandbox(extras))
             installed = str(program.path.stat().st_ctime_ns)  # a CLI may be updated during a run
-            which = (image, image and attempt.trial.task.base, installed, *command)
-            if which not in _versions:
-                _versions[which] = await read_version(sandbox, command)
-            await meter.emit(Identified(_versions[which]))
+            version_key = (image, image and attempt.trial.task.base, installed, *command)
+            if version_key not in _versions:
+                _versions[version_key] = await read_version(sandbox, command)
+            await meter.emit(Identified(_versions[version_key]))
             await _install_skills(attempt, sandbox)
             gateway = login_run = None
             if login:
@@ -82,11 +82,10 @@ class VendorAgent:
             else:
                 gateway = Gateway(self._hub, access.spec, meter, open_network=attempt.open_network)
                 await stack.enter_async_context(gateway.serving(await sandbox.listen()))
-            token = login.token if login else None
             summary = await _CliAttempt(attempt, sandbox, command, gateway, login_run).finish()
             if gateway:
                 return summary, gateway.token
-            return summary, None if attempt.trial.history else token
+            return summary, login.token if login and not attempt.trial.history else None
 
 
 async def _install_skills(attempt: Attempt, sandbox: Sandbox) -> None:
@@ -94,9 +93,9 @@ async def _install_skills(attempt: Attempt, sandbox: Sandbox) -> None:
     if attempt.skills:
         folder = f"~/{adapter_for(attempt.trial.agent.kind).skills_folder}"
         source = shlex.quote(f"{attempt.skills}/.")
-        done = await sandbox.run(f"mkdir -p {folder} && cp -R {source} {folder}")
-        if done.exit_code:
-            message = f"the skills cannot be copied to {folder}: {one_line(done.output)}"
+        completed = await sandbox.run(f"mkdir -p {folder} && cp -R {source} {folder}")
+        if completed.exit_code:
+            message = f"the skills cannot be copied to {folder}: {one_line(completed.output)}"
             raise Stop(ExitStatus.REQUEST_ERROR, message, "make the sandbox's home writable")
 
 

@@ -88,7 +88,7 @@ class Claude(Adapter):
                 for block in () if event.get("error") else blocks:
                     _read_block(event["type"], block, transcript)
                 if event["type"] == "assistant" and event.get("parent_tool_use_id"):
-                    # A subagent's calls are not streamed. The totals bring its output tokens.
+                    # A subagent's calls are not streamed. The totals have its output tokens.
                     transcript.add_usage(_read_call(event["message"]), event["message"]["id"])
             case {"type": "stream_event", "event": dict(part), "parent_tool_use_id": None}:
                 _read_stream_event(part, transcript)
@@ -146,6 +146,7 @@ def _read_block(role: str, block: Json, transcript: Transcript) -> None:
 
 
 def _read_call(message: Json) -> TokenCount:
+    """Return the tokens of the model call that a message belongs to."""
     used = message["usage"]
     cached = used.get("cache_read_input_tokens") or 0
     written = used.get("cache_creation_input_tokens") or 0
@@ -154,13 +155,14 @@ def _read_call(message: Json) -> TokenCount:
         cached=cached,
         written=written,
         completion=used["output_tokens"],
-        reasoning=0,  # the totals bring these
+        reasoning=0,  # a later event or the totals have these
     )
     hour_writes = (used.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
     return TokenCount(str(message["model"]), usage, max(int(hour_writes), 0))
 
 
 def _read_stream_event(event: Json, transcript: Transcript) -> None:
+    """Count a streamed call: its input tokens at the start, and its output tokens at the end."""
     match event, transcript.open_call:
         case {"type": "message_start", "message": dict(message)}, _:
             transcript.open_call = _read_call(message)
@@ -200,7 +202,7 @@ def _read_failure(event: Json, transcript: Transcript) -> CallError | None:
         return UsageLimit(message, transcript.resets_at)
     if status:
         return http_error(int(status), message)
-    if "output token maximum" in message:  # the model wrote too much, which is its own doing
+    if "output token maximum" in message:  # the model wrote too much; the provider did not fail
         return None
     if "/login" in message:
         return CallError("request", message, 401)
@@ -208,6 +210,7 @@ def _read_failure(event: Json, transcript: Transcript) -> CallError | None:
 
 
 def _read_total(model: str, used: Json) -> TokenCount:
+    """Return one model's tokens and list-price cost for the whole run."""
     cached, written = used["cacheReadInputTokens"], used["cacheCreationInputTokens"]
     usage = read_tokens(
         prompt=used["inputTokens"] + cached + written,

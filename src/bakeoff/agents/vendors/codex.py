@@ -161,8 +161,8 @@ class Codex(Adapter):
     def cut_warning(self, spec: AgentSpec, settings: str, path: str, size: int) -> str | None:
         limit = tomllib.loads(settings).get(_DOC_LIMIT_KEY, _DEFAULT_DOC_BYTES)
         for argument in spec.extra_args:
-            if given := _DOC_LIMIT_ARGUMENT.fullmatch(argument):
-                limit = int(given[1].replace("_", ""))
+            if match := _DOC_LIMIT_ARGUMENT.fullmatch(argument):
+                limit = int(match[1].replace("_", ""))
         if not isinstance(limit, int) or size <= limit:
             return None
         return (
@@ -227,21 +227,21 @@ def _read_failure(message: str, utc_offset: str) -> CallError | None:
     # After a 401 Codex tries to renew the login, which fails because it has no refresh token.
     if re.search(r"/oauth/token|access token|(log|sign) in again|Not logged in", message):
         return CallError("request", f"the login was refused: {message}", 401)
-    if found := re.search(r"status:? (\d{3})\b", message):
-        return http_error(int(found[1]), message)
+    if match := re.search(r"status:? (\d{3})\b", message):
+        return http_error(int(match[1]), message)
     kinds = (kind for kind, words in _WORDINGS.items() if re.search(words, message, re.I))
     return next((CallError(kind, message) for kind in kinds), None)
 
 
 def _read_reset(message: str, utc_offset: str) -> float | None:
     """Return the time in "again at 7:36 AM", which is today, or "at Jan 2nd, 2027 7:36 AM"."""
-    if not (found := _RESET_TIME.search(message)):
+    if not (match := _RESET_TIME.search(message)):
         return reset_after_delay(message)
     try:
         today = datetime.now(datetime.strptime(utc_offset, "%z").tzinfo)
-        day = f"{found[1]} {found[2]}" if found[1] else f"{today:%b %d %Y}"
+        day = f"{match[1]} {match[2]}" if match[1] else f"{today:%b %d %Y}"
         return datetime.strptime(
-            f"{day} {found[3]} {utc_offset}", "%b %d %Y %I:%M %p %z"
+            f"{day} {match[3]} {utc_offset}", "%b %d %Y %I:%M %p %z"
         ).timestamp()
     except ValueError:
         return None

@@ -14,7 +14,7 @@ CONNECTION_FAILED = re.compile(
     re.IGNORECASE,
 )
 _LATEST_RESET_SECONDS = 366 * 86_400
-"""A reset time that is further away than this is taken to be misread."""
+"""A reset time that is further away than this is assumed to be a parsing error."""
 
 
 class UsageLimit(CallError):

@@ -42,11 +42,12 @@ _USAGE_LIMIT = re.compile(
     r"|spend(ing)? cap|credits",
     re.IGNORECASE,
 )
+_API_ERROR = "[API Error: "
 _LOGIN_ENDED = re.compile(r"This client is no longer supported for Gemini Code Assist[^.]*")
 _STATUS_OF_EXIT_CODE = {
     status % 256: status for status in (400, 401, 403, 404, 408, 413, 429, 499, 500, 502, 503, 504)
 }
-"""After an API error the CLI exits with the HTTP status, of which a process keeps one byte."""
+"""After an API error the CLI exits with the HTTP status, cut to its lowest byte."""
 
 
 class Gemini(Adapter):
@@ -80,7 +81,9 @@ class Gemini(Adapter):
                 "customOverrides": _thinking_overrides(run.model, run.level)
             }
         if servers := run.mcp_servers:
-            settings["mcpServers"] = {name: stdio_server(each) for name, each in servers.items()}
+            settings["mcpServers"] = {
+                name: stdio_server(command) for name, command in servers.items()
+            }
         env = {"GEMINI_CLI_NO_RELAUNCH": "true"}  # by default the CLI restarts itself
         if run.origin:
             env |= {"GOOGLE_GEMINI_BASE_URL": run.origin, "GEMINI_API_KEY": run.token}
@@ -91,9 +94,9 @@ class Gemini(Adapter):
             *option("--resume", run.session),
             *run.spec.extra_args,
         ]
-        written = f"printf %s {shlex.quote(json.dumps(settings))} >~/.gemini/settings.json"
-        prelude = f"mkdir -p ~/.gemini && {written} || exit"
-        if run.spec.variant and run.spec.variant.personal:  # defaults, which ours overrule
+        write_settings = f"printf %s {shlex.quote(json.dumps(settings))} >~/.gemini/settings.json"
+        prelude = f"mkdir -p ~/.gemini && {write_settings} || exit"
+        if run.spec.variant and run.spec.variant.personal:  # as defaults, which ours override
             prelude += f"\nexport GEMINI_CLI_SYSTEM_DEFAULTS_PATH=~/{_PERSONAL_SETTINGS}"
         return Invocation(arguments, env, prelude)
 
@@ -138,10 +141,11 @@ class Gemini(Adapter):
             return CallError("request", ended[0], 403)
         if transcript.error.startswith("The model response was blocked"):
             return CallError("unusable", transcript.error)
-        if not transcript.error.startswith("[API Error: "):
+        if not transcript.error.startswith(_API_ERROR):
             return None
+        text = transcript.error.removeprefix(_API_ERROR)
         # What follows the error is advice for the interactive CLI.
-        message = re.split(r"\]?\n\n\W*Tip:|\](?:\n[A-Z]|$)", transcript.error[12:])[0]
+        message = re.split(r"\]?\n\n\W*Tip:|\](?:\n[A-Z]|$)", text)[0]
         coded = re.search(r'"code\\?": ?(\d{3})\b', message)
         status = int(coded[1]) if coded else _STATUS_OF_EXIT_CODE.get(completed.exit_code or 0)
         if status in (None, 429) and _USAGE_LIMIT.search(message):
@@ -180,10 +184,8 @@ def _thinking_overrides(model: str | None, level: str) -> list[Json]:
     Google refuses a request with both. An alias such as "flash" is resolved before these apply, so
     they name the CLI's two families of models, and also the model in case it is in neither.
     """
-    by_budget, by_level = (
-        {"thinkingBudget": THINKING_BUDGETS[level]},
-        {"thinkingLevel": level.upper()},
-    )
+    by_budget = {"thinkingBudget": THINKING_BUDGETS[level]}
+    by_level = {"thinkingLevel": level.upper()}
     configs: dict[str, Json] = {"chat-base-2.5": by_budget, "chat-base-3": by_level}
     if model:
         configs[model] = by_budget if "gemini-2.5" in model else by_level

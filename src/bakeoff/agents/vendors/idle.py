@@ -26,8 +26,9 @@ async def wait_unless_idle(
 ) -> None:
     """Wait for a program, and raise `Stop` if it neither prints nor calls its model for too long.
 
-    `lines` counts what it has printed. Count polls, not elapsed time, so that a suspended laptop
-    does not trigger the timeout.
+    `lines` returns how many lines it has printed. `stop_waiting` gets the number of idle polls so
+    far, and can end the wait early. Count polls, not elapsed time, so that a suspended laptop does
+    not trigger the timeout.
     """
     idle_seconds = max(SILENCE_SECONDS, 1.5 * limits.command_timeout_seconds)
     idle_polls, before = 0, None

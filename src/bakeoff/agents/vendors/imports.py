@@ -22,23 +22,24 @@ def with_imports(imports: Imports, start: list[Path], warn: Warn) -> Iterator[tu
     files = list(start)
     left_out: dict[str, None] = {}
 
-    def follow(source: Path, found: re.Match[str]) -> str:
-        written = (found["path"] or "").replace("\\ ", " ")
+    def follow(source: Path, match: re.Match[str]) -> str:
+        """Queue the file that one import names, and return the text to put in its place."""
+        written = (match["path"] or "").replace("\\ ", " ")
         named = os.path.expanduser(written) if imports.expands_home else written
         target = Path(os.path.normpath(source.parent / named))
         if not os.path.isfile(target):  # code, or a mention such as @someone
             beside_link = Path(os.path.realpath(source)).parent / named
             if os.path.isfile(beside_link):
                 left_out[str(beside_link)] = None
-            return found[0]
+            return match[0]
         if not _is_instruction_file(target, imports.folder):
             left_out[str(target)] = None
-            return found[0]
+            return match[0]
         if target not in files:
             files.append(target)
         relative = os.path.relpath(target, source.parent)
         if os.path.normpath(written) == relative:
-            return found[0]
+            return match[0]
         return "@./" + relative.replace(" ", "\\ ")
 
     for path in files:  # `follow` adds to the list
@@ -48,7 +49,7 @@ def with_imports(imports: Imports, start: list[Path], warn: Warn) -> Iterator[tu
     if left_out:
         warn(
             f"personal leaves out these imports: {', '.join(left_out)}; it copies only Markdown "
-            f"files in {imports.folder} that are not hidden or named as credentials are"
+            f"files in {imports.folder} that are not hidden or named like credentials"
         )
 
 
@@ -59,7 +60,7 @@ def _is_instruction_file(path: Path, folder: Path) -> bool:
     real, parts = Path(os.path.realpath(path)), path.relative_to(folder).parts
     names = (*parts[:-1], path.stem, real.stem)
     return (
-        all(each.suffix.lower() in (".md", ".markdown") for each in (path, real))
+        all(file.suffix.lower() in (".md", ".markdown") for file in (path, real))
         and not is_private(path)
         and not any(name.startswith(".") or _SECRET_NAME.fullmatch(name.lower()) for name in names)
     )

@@ -22,13 +22,13 @@ from bakeoff.core.protocols import Attempt
 from bakeoff.core.usage import UNKNOWN_USAGE, CostSource, Usage, least_trusted
 from bakeoff.llm.unlisted import UnlistedCalls
 
-# The agent can print or log anything, and the CLI may change, so such a line is skipped.
+# The agent can print or log anything, and the CLI may change, so an unreadable line is skipped.
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
 class LoginRun:
-    """What an attempt under a login has in place of a gateway."""
+    """The state of an attempt that uses a login, and so has no gateway."""
 
     token: str
     retries: LoginRetryPolicy
@@ -57,7 +57,7 @@ class OutputListener:
         self._log = LogFollower(attempt.host_home, adapter.log_pattern)
         self._replies = self._calls = 0
         self._sent_at = time.monotonic()
-        """When the CLI last had what it needs for a model call."""
+        """About when the CLI sent its latest model call: at its start, or after a tool's result."""
         self._worked_before_call = self._meter.worked_seconds
         self._awaits_call = False
         """Whether a tool has finished, and the next call has not been permitted yet."""

@@ -27,7 +27,7 @@ class LoginUsage:
 
     @property
     def by_model(self) -> Mapping[str | None, Usage]:
-        """What has been counted so far."""
+        """The usage counted so far, by model."""
         return self._counted
 
     def add_call(self, call: TokenCount) -> Usage:
@@ -42,7 +42,7 @@ class LoginUsage:
     def add_totals(self, totals: Sequence[TokenCount]) -> list[Usage]:
         """Count what the run's totals hold beyond its calls, such as side calls, and return it."""
         if self._earlier.prompt_tokens is None and self._counted:
-            return []  # what is new cannot be told from what was earlier
+            return []  # the earlier usage is unknown, so it cannot be subtracted
         # Calls that the totals have under another name, or under none, must not count twice.
         # Gemini CLI logs the name that it was given, and totals the one that it sent.
         by_name = {total.model: total.usage for total in totals}

@@ -24,8 +24,8 @@ class LogFollower:
         """Return the whole lines that were added since the last call."""
         lines: list[str] = []
         budget = _MAX_READ_BYTES
-        found = walk(self._home, self._is_elsewhere, skip_errors=True)
-        for path, status in islice(found, _MAX_ENTRIES):
+        entries = walk(self._home, self._is_elsewhere, skip_errors=True)
+        for path, status in islice(entries, _MAX_ENTRIES):
             offset = self._offsets.get(path, 0)
             if stat.S_ISREG(status.st_mode) and status.st_size > offset and budget:
                 data = read_untrusted(self._home, path, budget, offset) or b""
@@ -37,5 +37,5 @@ class LogFollower:
         return lines
 
     def _is_elsewhere(self, path: str) -> bool:
-        """Return whether a path is neither on the way to the pattern nor inside it."""
+        """Return whether a path is neither a parent of the pattern's matches nor inside one."""
         return not all(map(fnmatchcase, path.split("/"), self._parts))

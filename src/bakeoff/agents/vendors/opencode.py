@@ -136,10 +136,10 @@ class OpenCode(Adapter):
 
     def read_log(self, line: str, transcript: Transcript) -> None:
         # OpenCode prints nothing while it waits to retry, which can be for hours.
-        if (found := _LOGGED_ERROR.match(line)) and not transcript.error:
-            is_limit = "usage limit" in found[1].lower()
+        if (match := _LOGGED_ERROR.match(line)) and not transcript.error:
+            is_limit = "usage limit" in match[1].lower()
             transcript.failure = (
-                UsageLimit(found[1], None) if is_limit else CallError("transient", found[1])
+                UsageLimit(match[1], None) if is_limit else CallError("transient", match[1])
             )
 
     def instruction_files(self, present: Container[str]) -> Sequence[str]:

@@ -23,7 +23,7 @@ class LoginRetryPolicy(RetryPolicy):
 
     def __init__(self, hub: ModelHub, spec: AgentSpec, meter: TrialMeter) -> None:
         assert spec.endpoint
-        # Each CLI has its own login, so one's limit says nothing about another's.
+        # Each CLI has its own login, so each gets its own outage state.
         super().__init__(hub, replace(spec.endpoint, key_env=f"{spec.kind} login"), meter)
         self._adapter = adapter_for(spec.kind)
 
@@ -46,7 +46,7 @@ class LoginRetryPolicy(RetryPolicy):
         self._first_failed_at = self._failed_at = math.inf
 
     async def should_retry(self, error: CallError) -> bool:
-        self._failures = max(self._failures, self._meter.limits.retries)  # the CLI has made them
+        self._failures = max(self._failures, self._meter.limits.retries)  # the CLI has retried
         retry = await super().should_retry(error)
         if isinstance(error, UsageLimit) and error.seconds_left:
             if not self._health.outage:

@@ -1,4 +1,4 @@
-"""Finds a company's set-up in a CLI's own settings, which a trial's fresh home does not have."""
+"""Find a CLI's own settings that choose another server or key, which trials would ignore."""
 
 import json
 import os
@@ -25,7 +25,7 @@ class Setting(NamedTuple):
 
 
 def find_own_setup(kind: str, folder: Path, *, has_key: bool) -> tuple[Path, Setting] | None:
-    """Return the file in `folder`, and its setting, that keeps a CLI from calling its vendor."""
+    """Return the file in `folder` and the setting that redirect a CLI's calls, or None."""
     if kind not in _READERS:
         return None
     name, parse, find = _READERS[kind]

@@ -57,7 +57,7 @@ def in_folder(place: str, folder: Path, *names: str) -> dict[str, Path]:
 
 
 def is_private(path: Path) -> bool:
-    """Return whether a path in a copied folder is hidden, or a file named as credentials are."""
+    """Return whether a path in a copied folder is hidden, or is named like a credential."""
     if os.path.isdir(path):
         return path.name.startswith(".")
     names = (path.name, os.path.basename(os.path.realpath(path)))
@@ -65,7 +65,7 @@ def is_private(path: Path) -> bool:
 
 
 def read_settings(personal: Personal, warn: Warn) -> str:
-    """Return the text of the settings to copy, or "" if there are none. Warn of the others."""
+    """Return the text of the settings to copy, or "" if there are none. Warn about omitted keys."""
     if not (path := next(filter(os.path.isfile, personal.settings), None)):
         return ""
     text, is_toml = read_text(path, MAX_SETTINGS_BYTES, "settings"), path.suffix == ".toml"

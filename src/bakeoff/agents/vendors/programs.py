@@ -58,13 +58,13 @@ def installed_vendors() -> list[str]:
 def find_program(spec: AgentSpec) -> Program:
     """Locate an agent's CLI, and Node.js if it needs it. Raise `UsageError` if one is missing."""
     adapter = adapter_for(spec.kind)
-    if not (found := shutil.which(spec.binary or spec.kind)):
+    if not (path := shutil.which(spec.binary or spec.kind)):
         if spec.binary:
             raise UsageError(
                 f"{spec.binary} is not a program", f"correct binary under [agents.{spec.name}]"
             )
         raise UsageError(f"{adapter.title} is not installed", f"npm install -g {adapter.package}")
-    return program_at(Path(found).absolute(), adapter.title)
+    return program_at(Path(path).absolute(), adapter.title)
 
 
 def program_at(path: Path, title: str) -> Program:
@@ -88,8 +88,8 @@ async def read_version(sandbox: Sandbox, command: list[str]) -> str | None:
             f"{command[-1]} cannot start in the sandbox: {detail}",
             "set binary to the program itself, not a wrapper; an image needs a build for its libc",
         )
-    found = re.search(r"\d+\.\d+[\w.+-]*", completed.output)
-    return found[0] if found else None
+    version = re.search(r"\d+\.\d+[\w.+-]*", completed.output)
+    return version[0] if version else None
 
 
 def _is_node_script(path: Path) -> bool:

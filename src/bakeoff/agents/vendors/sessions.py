@@ -64,12 +64,14 @@ def read_session(
 ) -> dict[str, bytes]:
     """Return the regular files under `home` whose paths start with one of `prefixes`. This blocks.
 
-    Return none if they are too large, or if one holds the token or a key that `scrub` removes.
+    Return no files if they are too large, or if one holds the token or a key that `scrub` removes.
     Editing a secret out could damage a CLI's database.
     """
 
     def is_elsewhere(path: str) -> bool:
-        return not any(path.startswith(each) or each.startswith(f"{path}/") for each in prefixes)
+        return not any(
+            path.startswith(prefix) or prefix.startswith(f"{path}/") for prefix in prefixes
+        )
 
     sizes = {
         path: status.st_size

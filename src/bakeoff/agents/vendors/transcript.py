@@ -18,7 +18,7 @@ class TokenCount:
     hour_writes: int = 0
     """How many of the cache writes are kept for an hour, which costs more."""
     reported_usd: float | None = None
-    """What the CLI says that they cost, if it knows the model's price."""
+    """The cost that the CLI reports, if it knows the model's price."""
 
 
 def read_tokens(

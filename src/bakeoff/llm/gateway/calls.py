@@ -88,7 +88,7 @@ def parse_call(
 
 
 def wire_of_path(path: str, default: WireName) -> Wire:
-    """Return the wire format that a path belongs to, or `default` if it is no model call's."""
+    """Return the wire format that a path belongs to, or `default` if it belongs to none."""
     try:
         return WIRES[_match_path(_without_version(path))[0]]
     except LookupError:
@@ -102,8 +102,8 @@ def _without_version(path: str) -> str:
 def _match_path(path: str) -> tuple[WireName, dict[str, str]]:
     """Return the wire format that a path belongs to, and the named groups of its pattern."""
     for name, wire in WIRES.items():
-        if found := re.fullmatch(wire.path_pattern, path, re.ASCII):
-            return name, found.groupdict()
+        if match := re.fullmatch(wire.path_pattern, path, re.ASCII):
+            return name, match.groupdict()
     raise LookupError("this gateway relays model calls and nothing else")
 
 

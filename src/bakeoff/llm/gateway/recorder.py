@@ -50,7 +50,7 @@ class CallRecorder:
         if not (is_step := self.is_step(call)) and not self._pending:
             return
         for text, call_id, tool_name in call.wire.find_tool_results(call.request):
-            # A compaction may be the only call to hold a result. Its prompt is not one.
+            # A compaction may be the only call that holds a tool's result. Skip its other input.
             if not is_step and (call_id is None or call_id not in self._pending):
                 continue
             if tool_name and call_id not in self._pending:
@@ -64,7 +64,7 @@ class CallRecorder:
             await self._check_model_and_reasoning(call)
 
     async def record_refusal(self, message: str) -> None:
-        """Warn that a call was refused. The agent chooses the names in it, so warnings are few."""
+        """Warn that a call was refused. Warnings are limited, as the agent can vary their text."""
         if len(self._notes) < _MAX_NOTES:
             await self._note_once(Noted("warning", message))
 

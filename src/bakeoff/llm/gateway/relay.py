@@ -34,7 +34,7 @@ class Relay:
         self.is_blank = False
         """Whether the response held no reply. It is passed on, because a retry is billed again."""
         self.refusal = ""
-        """Why the reply was refused, if it was. It is passed on too: the agent may go on."""
+        """Why the reply was refused, if it was. It is passed on, as the agent may recover."""
         self._hub, self._recorder, self._call, self._http = hub, recorder, call, http
         self._assembler = call.wire.new_assembler()
         self._whole_body: Json | None = None
@@ -153,6 +153,7 @@ class Relay:
             raise CallError("transient", "the stream was cut short")
 
     def _remove_keys(self, data: bytes, *, is_error: bool = False) -> bytes:
+        """Return data without API keys. An error also loses the values of custom headers."""
         remove = self._hub.redact if is_error else self._hub.scrub
         return remove(data.decode(errors="replace")).encode()
 

@@ -69,6 +69,7 @@ class Gateway:
 
     @property
     def busy(self) -> bool:
+        """Whether a call is in progress."""
         return bool(self._open_calls)
 
     @property
@@ -123,6 +124,7 @@ class Gateway:
             self._ended.set_result(reason)
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        """Answer one HTTP request: check its token, size and path, and serve it as a call."""
         if not self._has_token(http):
             return self._error_response(http, 401, "that is not this trial's token")
         if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
@@ -154,6 +156,7 @@ class Gateway:
         return any(secrets.compare_digest(word, self.token.encode()) for word in words)
 
     async def _serve(self, call: ModelCall, http: web.BaseRequest) -> web.StreamResponse:
+        """Record and relay one call, and turn any failure into a response for the agent."""
         try:
             if not self._open_network and (tools := call.find_hosted_tools()):
                 return await self._refuse(http, tools)
@@ -181,7 +184,7 @@ class Gateway:
         await self._recorder.record_refusal(f"{message}; {hint}")
         if not self._answered:  # an agent that cannot take one step this way is set up wrongly
             self.side_failure = Stop(ExitStatus.REQUEST_ERROR, message, hint)
-        return self._error_response(http, 400, message)  # CLIs take a 403 for a wrong key
+        return self._error_response(http, 400, message)  # CLIs read a 403 as a wrong key
 
     async def _relay(self, call: ModelCall, http: web.BaseRequest) -> web.StreamResponse:
         """Relay a call, and retry it for as long as the agent has received none of the reply."""
@@ -210,13 +213,13 @@ class Gateway:
                     return self._respond_to_failure(call, http, error, relay)
 
     def _note_timeout(self) -> None:
-        """End the trial after too many timeouts in a row, which a CLI would go on retrying."""
+        """End the trial after too many timeouts in a row, because a CLI would keep retrying."""
         self._timeouts_in_a_row += 1
         if self.failure and self._timeouts_in_a_row > TIMEOUT_RETRIES:
             self._end(self.failure)
 
     def _note_response(self, call: ModelCall, relay: Relay) -> None:
-        """Note a response that the agent gets. Too many in a row with no reply end the trial."""
+        """Note a response to the agent, and end the trial after too many empty ones in a row."""
         is_blank = relay.is_blank
         if relay.refusal:
             self._set_failure(call, refusal_error(relay.refusal))

@@ -133,9 +133,8 @@ class ChatWire(ClientWire):
             for part in as_dicts(message.get("content")):
                 yield from find_linked_files(part)
                 # OpenRouter takes a link in place of a file's data.
-                if re.match(
-                    r"\s*\w+://", url := as_str(as_dict(part.get("file")).get("file_data"))
-                ):
+                url = as_str(as_dict(part.get("file")).get("file_data"))
+                if re.match(r"\s*\w+://", url):
                     yield f"a download of {url}"
 
     def is_opening_event(self, event: Json) -> bool:
@@ -157,8 +156,12 @@ class ChatWire(ClientWire):
         if options.uses_reasoning:
             request["reasoning_effort"] = options.reasoning
         if tool := options.tool:
-            named = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-            request["tools"] = [{"type": "function", "function": named}]
+            function = {
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.schema,
+            }
+            request["tools"] = [{"type": "function", "function": function}]
         if stream:
             request["stream"] = True
             request |= self.fields_for_usage(request)

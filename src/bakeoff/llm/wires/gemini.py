@@ -90,7 +90,9 @@ class GeminiWire(Wire):
         return ParsedReply(
             text=_join_text(parts, thoughts=False),
             reasoning=_join_text(parts, thoughts=True),
-            calls=build_tool_calls((c.get("id"), c.get("name"), c.get("args")) for c in calls),
+            calls=build_tool_calls(
+                (call.get("id"), call.get("name"), call.get("args")) for call in calls
+            ),
             stop_reason=stop_reason,
             cut_off=stop_reason == "MAX_TOKENS",
             is_valid=bool(parts or stop_reason),
@@ -161,4 +163,6 @@ def _read_block_reason(body: Json) -> str:
 
 def _join_text(parts: list[Json], *, thoughts: bool) -> str:
     """Join the text of the parts that are thoughts, or of those that are not."""
-    return "".join(as_str(p.get("text")) for p in parts if bool(p.get("thought")) == thoughts)
+    return "".join(
+        as_str(part.get("text")) for part in parts if bool(part.get("thought")) == thoughts
+    )

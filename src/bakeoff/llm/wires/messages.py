@@ -25,7 +25,7 @@ from bakeoff.llm.wires.reply import ParsedReply, build_tool_calls, parse_argumen
 _CLIENT_TOOLS = re.compile(
     r"custom|(bash|text_editor|computer|computer_toolset|memory|wait)_\d+|tool_search_tool_\w+"
 )
-"""The tools that the client runs, and the search among the request's own tools."""
+"""The tools that the client runs, and tool search, which looks only at the request's tools."""
 _COMPACTION_PROMPT = re.compile(
     r"CRITICAL: Respond with TEXT ONLY.{0,1000}<summary>",
     re.DOTALL,
@@ -113,7 +113,9 @@ class MessagesWire(ClientWire):
         stop_reason = str(message.get("stop_reason") or "")
         return ParsedReply(
             text="".join(as_str(block.get("text")) for block in blocks),
-            reasoning="\n\n".join(filter(None, (as_str(b.get("thinking")) for b in blocks))),
+            reasoning="\n\n".join(
+                filter(None, (as_str(block.get("thinking")) for block in blocks))
+            ),
             calls=calls,
             stop_reason=stop_reason,
             cut_off=stop_reason in _CUT_OFF,
@@ -222,7 +224,11 @@ def _build_echo(blocks: list[Json]) -> Json:
     """
     if not any(block.get("signature") or block.get("data") for block in blocks):
         return {}
-    kept = [b for b in blocks if b.get("type") != "text" or as_str(b.get("text")).strip()]
+    kept = [
+        block
+        for block in blocks
+        if block.get("type") != "text" or as_str(block.get("text")).strip()
+    ]
     return {"content": kept} if kept and "thinking" not in str(kept[-1].get("type")) else {}
 
 

@@ -30,7 +30,7 @@ from bakeoff.llm.wires.reply import ParsedReply, build_tool_calls
 _CLIENT_TOOLS = re.compile(
     "function|custom|local_shell|apply_patch|computer|computer_use_preview|tool_search"
 )
-"""The tools that the client runs, and the search among the request's own tools."""
+"""The tools that the client runs, and tool search, which looks only at the request's tools."""
 _OPENING_EVENT = re.compile(r"response\.(created|queued|in_progress|\w+\.added)|keepalive|ping")
 _OPTIONAL_PARAMETERS = {
     "max_output_tokens": re.compile(r"max_(\w+_)?tokens"),
@@ -88,7 +88,9 @@ class ResponsesWire(ClientWire):
         refusal = "".join(as_str(part.get("refusal")) for part in parts)
         refusal = refusal or ("content_filter" if reason == "content_filter" else "")
         return ParsedReply(
-            text="\n\n".join(filter(None, (extract_text(m.get("content")) for m in messages))),
+            text="\n\n".join(
+                filter(None, (extract_text(message.get("content")) for message in messages))
+            ),
             reasoning="\n\n".join(filter(None, map(_read_reasoning, items))),
             calls=calls,
             stop_reason=status if status in _FINAL_STATUSES else "",
@@ -203,7 +205,7 @@ def _read_reasoning(item: Json) -> str:
 
 
 def _build_echo(items: list[Json], calls: tuple[ToolCall, ...]) -> Json:
-    """Return a reply's items to send back, or {} if its text and calls say it all.
+    """Return a reply's items to send back, or {} if its text and calls are enough.
 
     The API rejects reasoning that it would have to look up by its id, reasoning that no item
     follows, and an item whose id belongs with reasoning that is left out.
@@ -224,6 +226,7 @@ def _build_echo(items: list[Json], calls: tuple[ToolCall, ...]) -> Json:
 
 
 def _without_id(item: Json) -> Json:
+    """Return an item in the form that needs no id, and so none of the reasoning before it."""
     if item.get("type") != "message":
         return {name: value for name, value in item.items() if name != "id"}
     message = _message("assistant", extract_text(item.get("content")))
