@@ -49,6 +49,26 @@ async def test_only_a_race_sees_the_users_builds_and_releases_of_the_project(
     assert (home / dependency).read_text() == "dependency "
 
 
+@pytest.mark.parametrize(
+    ("variables", "saved", "cache"),
+    [
+        ({"GOPATH": "{home}/code:{home}/more"}, "", "code/pkg/mod"),
+        ({}, "GOPATH={home}/code\n", "code/pkg/mod"),
+        ({"GOPATH": "{home}/code"}, "GOMODCACHE={home}/modules\n", "modules"),
+    ],
+)
+async def test_gos_modules_are_found_where_go_keeps_them(
+    bubblewrap, home, monkeypatch, variables, saved, cache
+):
+    for name in ("GOPATH", "GOMODCACHE"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value.format(home=home))
+    write(home, {".config/go/env": saved.format(home=home), f"{cache}/cache/download/a": "found"})
+    task = task_of(bubblewrap, {"go.mod": "module example.org/calc\n"})
+    assert await look(bubblewrap, task, "cat ~/go/pkg/mod/cache/download/a") == "found"
+
+
 @pytest.mark.slow
 async def test_gos_cache_holds_the_dependencies_and_no_candidate_changes_it(bubblewrap):
     need("go")

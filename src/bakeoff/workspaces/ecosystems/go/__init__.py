@@ -1,5 +1,6 @@
 """Go: modules, workspaces and `go test`."""
 
+import os
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -27,6 +28,25 @@ _MODULE = re.compile(r'(?m)^module\s+"?([\w.~/-]+?)(?:/v\d+)?"?(?:\s|$)')
 _MIRROR_VARIABLES = ("GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRIVATE")
 
 
+def _go_env(names: Collection[str]) -> dict[str, str]:
+    """Return those of the settings that the environment has, or that `go env -w` has saved."""
+    lines = read_settings(in_home(".config", "XDG_CONFIG_HOME") / "go/env").splitlines()
+    pairs = (line.partition("=") for line in lines)
+    saved = {name: value for name, _, value in pairs if name in names and value}
+    return saved | user_variables(names)
+
+
+class _ModuleCache(Folder):
+    """Go's module cache, which also moves with the first folder in `GOPATH`."""
+
+    @property
+    def path(self) -> Path:
+        settings = _go_env((self.variable, "GOPATH"))
+        go_path = settings.get("GOPATH", "").partition(os.pathsep)[0] or in_home("go")
+        cache = settings.get(self.variable) or Path(go_path, "pkg/mod")
+        return Path(cache, self.subfolder).absolute()
+
+
 class Go(Ecosystem):
     name = "go"
     syntax = GoSyntax()
@@ -47,7 +67,7 @@ class Go(Ecosystem):
     toolchain_variables = ("GOTOOLCHAIN", "GOEXPERIMENT", "CGO_ENABLED")
     installation_variables = ("GOROOT",)
     offline_env = {"GOPROXY": "off"}
-    downloads = (Folder("GOMODCACHE", "go/pkg/mod", "cache/download"),)
+    downloads = (_ModuleCache("GOMODCACHE", "go/pkg/mod", "cache/download"),)
     warm_up = WarmUp(
         Path(__file__).with_name("warm_up.sh").read_text(),
         ".cache/go-build",
@@ -109,8 +129,4 @@ class Go(Ecosystem):
         return next((root for root in roots if (root / "pkg/tool").is_dir()), None)
 
     def read_mirrors(self) -> Mirrors:
-        """Return the proxy settings from the environment, and those saved by `go env -w`."""
-        lines = read_settings(in_home(".config", "XDG_CONFIG_HOME") / "go/env").splitlines()
-        pairs = (line.partition("=") for line in lines)
-        saved = {name: value for name, _, value in pairs if name in _MIRROR_VARIABLES and value}
-        return Mirrors(saved | user_variables(_MIRROR_VARIABLES))
+        return Mirrors(_go_env(_MIRROR_VARIABLES))
