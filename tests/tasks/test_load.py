@@ -11,6 +11,7 @@ from bakeoff.core.errors import UsageError
 from bakeoff.core.files import MB
 from bakeoff.storage import Store
 from bakeoff.tasks import find_tasks, inline_task, load_task
+from bakeoff.tasks.project import read_id
 
 PROJECT = """\
 [project]
@@ -176,3 +177,9 @@ def test_a_task_given_inline_is_new_with_each_wording_and_hides_no_solution(tmp_
     assert one.version != two.version
     with pytest.raises(UsageError, match="is a task folder"):
         inline_task(store, folder, "Do it", None)
+
+
+def test_the_id_that_is_read_alone_is_that_of_the_loaded_task(tmp_path):
+    files = {"project.toml": "", "instruction.md": "Do it.", "workspace/a": ""}
+    folder = write(tmp_path / "fix login (copy)", files)
+    assert read_id(folder) == load_task(folder, Store(tmp_path / "store")).task.id

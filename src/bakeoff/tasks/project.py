@@ -16,7 +16,7 @@ from bakeoff.storage.globs import has_magic
 from bakeoff.tasks.folder import HIDDEN, TaskFolder, project_file, read_instruction, snapshot
 from bakeoff.tasks.load import LoadedTask, check_prompt_size
 from bakeoff.tasks.metadata import labels_of
-from bakeoff.tasks.schema import EnvironmentTable, ProjectFile, ProjectTable
+from bakeoff.tasks.schema import EnvironmentTable, ProjectFile, ProjectTable, safe_name
 from bakeoff.tasks.snapshots import load_snapshot, snapshots_of
 from bakeoff.tasks.verifier import load_verifier
 
@@ -35,7 +35,8 @@ def read_id(folder: Path) -> str | None:
     path = project_file(folder)
     if not path or path.name != "project.toml":
         return None
-    return read_toml(path, ProjectFile, "task file").project.id or folder.resolve().name
+    project = read_toml(path, ProjectFile, "task file").project
+    return project.id or safe_name(folder.resolve().name)
 
 
 def load_project(folder: TaskFolder) -> LoadedTask:
