@@ -127,11 +127,13 @@ async def test_one_trial_cannot_spoil_the_seed_for_the_next(factory):
 async def test_dependencies_and_caches_are_not_frozen_unless_the_base_holds_them(factory):
     task = task_of(factory, {"vendor/node_modules/x.js": "1"})
     command = """
-        mkdir -p a/node_modules/b pkg/__pycache__ env built .venv/bin
+        mkdir -p a/node_modules/b pkg/__pycache__ env built .venv/bin vendor/bundle/ruby bundle
+        touch vendor/bundle/ruby/gem.rb bundle/own.rb
         touch a/node_modules/b/c pkg/__pycache__/x.pyc env/pyvenv.cfg built/CACHEDIR.TAG mine
         touch .venv/bin/python; touch vendor/node_modules/y.js
     """
-    assert (await attempt(factory, task, command)).paths == ["mine", "vendor/node_modules/y.js"]
+    paths = (await attempt(factory, task, command)).paths
+    assert paths == ["bundle/own.rb", "mine", "vendor/node_modules/y.js"]
 
 
 @pytest.mark.parametrize(

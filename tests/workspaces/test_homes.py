@@ -44,3 +44,10 @@ def test_a_user_may_have_no_home_at_all(monkeypatch):
     monkeypatch.delenv("HOME")
     monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
     assert in_home(".cache") == Path("/nonexistent/.cache")
+
+
+async def test_java_is_told_the_home_of_a_sandbox_that_belongs_to_no_task(bubblewrap, tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    async with bubblewrap.sandbox_in(folder) as sandbox:
+        done = await sandbox.run('test "$MAVEN_OPTS" = "-Duser.home=$HOME"')
+    assert done.exit_code == 0

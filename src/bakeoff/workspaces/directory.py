@@ -24,7 +24,7 @@ from bakeoff.workspaces.ignores import IgnoreRules
 from bakeoff.workspaces.plan import WorkspacePlan
 from bakeoff.workspaces.scratch import key_of
 from bakeoff.workspaces.seed import OBJECTS_INSIDE, in_git
-from bakeoff.workspaces.sharing import SharedDir, has_marker, is_cache, is_installed
+from bakeoff.workspaces.sharing import SharedDir, has_marker, is_cache, is_named_like_dependencies
 from bakeoff.workspaces.variables import with_variables
 from bakeoff.workspaces.workspace import INSIDE, NO_EXTRAS, Workspace, on_disk
 
@@ -94,10 +94,7 @@ class DirWorkspace(Workspace):
         if hosts := (*environment.allow_hosts, *extras.hosts):
             policy = replace(policy, allow_hosts=(*policy.allow_hosts, *hosts))
         online = bool(policy.allow_hosts) or not self._backend.capabilities.filters_egress
-        env = self._plan.variables(environment, self.workspace, online=online)
-        env["HOME"] = str(self.home)
-        if not environment.image:
-            env |= ecosystems().home_variables(self.home)
+        env = self._plan.variables(environment, self.workspace, self.home, online=online)
         if self.context:
             env["BAKEOFF_CONTEXT"] = str(self.context)
         state = self.folder / f"sandbox-{(number := next(self._sandboxes))}"
@@ -210,7 +207,7 @@ class DirWorkspace(Workspace):
                 return True
             if path in shared_paths or is_cache(path) or has_marker(root, path):
                 return True
-            if not is_installed(root, path):
+            if not is_named_like_dependencies(path):
                 return False
             # A `node_modules` that was written by hand, for a test, can be added with `git add -f`.
             return not (rules and path in rules.added) or has_marker(

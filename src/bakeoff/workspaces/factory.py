@@ -238,7 +238,7 @@ class WorkspaceFactory:
             plan.write_mirror_files(host_home)
             link_allowed_paths(self.policy, host_home)
             online = bool(self.policy.allow_hosts) or not capabilities.filters_egress
-            env = plan.variables(Environment(), folder, online=online) | {"HOME": str(home)}
+            env = plan.variables(Environment(), folder, home, online=online)
             tools = (Mount(path, path) for path in plan.readable if not is_within(path, folder))
             mounts = (
                 *tools,

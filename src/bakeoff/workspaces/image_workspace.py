@@ -241,14 +241,11 @@ def compare_archives(store: Store, before: Path, after: Path) -> Candidate:
 def _entries(
     store: Hasher, archive: Path, only: Collection[str] | None = None
 ) -> Iterator[tuple[str, Entry]]:
-    left_out = (".git", *ecosystems().dependencies, *ecosystems().caches)
+    left_out = ("**/.git", *ecosystems().dependencies, *ecosystems().caches)
     with suppress(FileNotFoundError, tarfile.TarError), tarfile.open(archive, "r:") as tar:
         for member in tar:
-            parts = PurePosixPath(member.name.lstrip("/")).parts
-            path = "/".join(parts)
-            if (only is not None and path not in only) or not parts:
-                continue
-            if any(matches(part, left_out) for part in parts):
+            path = "/".join(PurePosixPath(member.name.lstrip("/")).parts)
+            if not path or (only is not None and path not in only) or matches(path, left_out):
                 continue
             if member.issym():
                 yield path, store.put_link(os.fsencode(member.linkname))

@@ -82,11 +82,11 @@ class WorkspacePlan:
         )
 
     def variables(
-        self, environment: Environment, workspace: Path, *, online: bool
+        self, environment: Environment, workspace: Path, home: Path, *, online: bool
     ) -> dict[str, str]:
-        """Return the environment variables for a sandbox whose workspace is at `workspace`."""
+        """Return the environment variables for a sandbox that has these two paths inside."""
         # Not TERM=dumb, under which Node's readline ignores keys and real test suites fail.
-        env = {"LANG": LOCALE, "TERM": "xterm", **self.mirrors.env}
+        env = {"LANG": LOCALE, "TERM": "xterm", "HOME": str(home), **self.mirrors.env}
         if environment.image:
             return env
         env |= self.mirrors.certificates
@@ -97,7 +97,7 @@ class WorkspacePlan:
         for ecosystem in ecosystems():
             env |= {**ecosystem.env, **({} if online else ecosystem.offline_env)}
             env |= ecosystem.variables(layout, workspace, env)
-        return env
+        return env | ecosystems().home_variables(home)
 
 
 class Planner:

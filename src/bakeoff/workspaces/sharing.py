@@ -107,7 +107,14 @@ def is_cache(path: str) -> bool:
 
 def is_installed(root: Path, path: str) -> bool:
     """Return whether a path holds dependencies or build output, and not someone's work."""
-    return matches(os.path.basename(path), ecosystems().dependencies) or has_marker(root, path)
+    return is_named_like_dependencies(path) or has_marker(root, path)
+
+
+def is_named_like_dependencies(path: str) -> bool:
+    """Return whether a path is a folder such as `node_modules`, and not just inside one."""
+    globs, (parent, name) = ecosystems().dependencies, os.path.split(path)
+    # A glob of several names, such as `**/vendor/bundle`, does not match the last name alone.
+    return (matches(path, globs) and not matches(parent, globs)) or matches(name, globs)
 
 
 def has_marker(root: Path, path: str, markers: Iterable[str] | None = None) -> bool:
