@@ -82,3 +82,12 @@ async def test_a_module_in_latin_1_stays(tmp_path):
     module = store.put_entry("# coding: latin-1\nname = 'é'\n".encode("latin-1"))
     candidate = Candidate.between(task.base, base, {**base, "__init__.py": module})
     assert restore_tests(store, candidate, task.verifier).changed == {"__init__.py": module}
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_module_is_read_alike_with_a_byte_order_mark(mark):
+    text = f"{mark}def one(): return 'é'\nfrom calc import add, new\n"
+    [function] = Python.syntax.read("a.py", text).functions
+    assert text[slice(*function.body)] == "return 'é'"
+    assert Python().definitions("a.py", text) == {"one": "def one()"}
+    assert Python().without_names("a.py", text, {"new"}) == text.replace(", new", "")

@@ -80,15 +80,19 @@ class ManifestChanges:
     def changed(self, *globs: str) -> list[str]:
         """Return the project's own changed files that match one of the globs, at any depth."""
         anywhere = [f"**/{glob}" for glob in globs]
-        found = (path for path in self.paths if matches(path, anywhere))
-        return sorted(path for path in found if not matches(path, _NOT_THE_PROJECT))
+        paths = (path for path in self.paths if matches(path, anywhere))
+        return sorted(path for path in paths if not matches(path, _NOT_THE_PROJECT))
+
+    def changed_at(self, name: str, keys: Sequence[str]) -> list[str]:
+        """Return the manifests of this name in which one of the dotted keys has changed."""
+        return [path for path in self.changed(name) if self._differs(path, keys)]
 
     def manifests_beside(self, name: str, *globs: str) -> list[str]:
-        """Return the manifest beside each such changed file. A lock file alone installs nothing."""
+        """Return the file `name` beside each changed file that matches a glob, where it exists."""
         places = (beside(path, name) for path in self.changed(*globs))
         return [place for place in dict.fromkeys(places) if place in self.after]
 
-    def differs(self, path: str, keys: Sequence[str]) -> bool:
+    def _differs(self, path: str, keys: Sequence[str]) -> bool:
         """Return whether one of a manifest's keys has changed, or the file is malformed."""
         try:
             return any(self.before.value(path, key) != self.after.value(path, key) for key in keys)

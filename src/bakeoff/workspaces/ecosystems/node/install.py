@@ -40,7 +40,7 @@ class NodeInstaller(Installer):
     lock_files = tuple(_MANAGERS)
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
-        edited = (path for path in changes.changed("package.json") if changes.differs(path, _KEYS))
+        edited = changes.changed_at("package.json", _KEYS)
         paths = [*edited, *changes.changed(*_MANAGERS)]
         for manifest in dict.fromkeys(_root_manifest(changes, path) for path in paths):
             is_workspace = beside(manifest, "pnpm-workspace.yaml") in changes.after

@@ -11,19 +11,21 @@ from typing import NamedTuple
 from bakeoff.core.checks import StaticKind
 from bakeoff.core.files import in_home
 from bakeoff.storage import ask_git
-from bakeoff.workspaces.ecosystems.base import ProjectFiles, StaticCheck, read_settings, read_toml
+from bakeoff.workspaces.ecosystems.base import ProjectFiles, StaticCheck, read_settings
 from bakeoff.workspaces.ecosystems.project_commands import ProjectCommands, without_comments
-from bakeoff.workspaces.ecosystems.python.poetry import find_environment
+from bakeoff.workspaces.ecosystems.python import poetry
 
 _PYTEST_FILES = ("pytest.ini", "conftest.py", "*/conftest.py")
 _SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
-_POETRY_CACHES = (".cache/pypoetry", "Library/Caches/pypoetry")
 
 
 class _Environment(NamedTuple):
+    """How to start the programs of a project's environment."""
+
     prefix: str = ""
     """What to put before a program's name."""
     programs: Path | None = None
+    """The folder that holds them."""
 
 
 def pytest_command(project: ProjectFiles) -> str:
@@ -75,14 +77,12 @@ def static_checks(project: ProjectFiles) -> Iterator[StaticCheck]:
         words = (prefix + call, flags, commands.paths_given_to(call, default))
         return StaticCheck(kind, " ".join(filter(None, words)), call.split()[0], programs)
 
-    if is_configured("ruff", "ruff.toml", ".ruff.toml") or commands.mention(
-        "ruff[ -]check|id: ruff"
-    ):
+    runs_ruff = commands.mention("ruff[ -]check|id: ruff")
+    if runs_ruff or is_configured("ruff", "ruff.toml", ".ruff.toml"):
         yield check("lint", "ruff check", "--no-fix")
     if is_configured("flake8", ".flake8") or commands.mention("flake8"):
-        yield check(
-            "lint", "flake8", "" if "exclude" in settings else "--extend-exclude=.venv,venv"
-        )
+        exclude = "" if "exclude" in settings else "--extend-exclude=.venv,venv"
+        yield check("lint", "flake8", exclude)
     if commands.paths_given_to("pylint", ""):
         yield check("lint", "pylint")
     if is_configured("mypy", "mypy.ini", ".mypy.ini") or commands.mention("mypy"):
@@ -117,25 +117,15 @@ def _environment(project: ProjectFiles) -> _Environment:
         return _Environment(prefix, venv.parent / "bin")
     if os.environ.get("VIRTUAL_ENV"):
         return _Environment()
-    if project.has(["poetry.lock"]) and shutil.which("poetry") and (venv := _poetry_venv(project)):
-        return _Environment("poetry run ", venv / "bin")
+    if project.has(["poetry.lock"]) and shutil.which("poetry"):
+        venv = poetry.find_environment(project.root) or poetry.find_by_name(project.root)
+        if venv:
+            return _Environment("poetry run ", venv / "bin")
     named = re.search(r"(?m)^name:\s*['\"]?([\w.-]+)", project.text("environment.y*ml"))
     if named and named[1] != os.environ.get("CONDA_DEFAULT_ENV"):
         created = read_settings(in_home(".conda/environments.txt")).splitlines()
         conda = next(filter(shutil.which, ("conda", "mamba", "micromamba")), None)
-        folder = next((Path(each) for each in created if Path(each).name == named[1]), None)
+        folder = next((Path(line) for line in created if Path(line).name == named[1]), None)
         if conda and folder:
             return _Environment(f"{conda} run -n {named[1]} ", folder / "bin")
     return _Environment()
-
-
-def _poetry_venv(project: ProjectFiles) -> Path | None:
-    """Return the environment that Poetry keeps for this project, or for one of its name."""
-    if venv := find_environment(str(project.root)):
-        return venv
-    settings = read_toml(project.root / "pyproject.toml")
-    tables = (settings.get("project"), settings.get("tool", {}).get("poetry"))
-    names = (table.get("name") for table in tables if isinstance(table, dict))
-    name = re.sub(r"[\W_]+", "?", str(next(filter(None, names), "non-package-mode")).lower())
-    caches = (in_home(cache, "POETRY_CACHE_DIR") for cache in _POETRY_CACHES)
-    return next((venv for cache in caches for venv in cache.glob(f"virtualenvs/{name}-*")), None)

@@ -13,6 +13,7 @@ from bakeoff.workspaces.ecosystems.installer import (
     TreeVersion,
     beside,
 )
+from bakeoff.workspaces.ecosystems.python.venvs import is_venv
 
 _KEYS = (
     *("project.dependencies", "project.optional-dependencies", "dependency-groups"),
@@ -28,9 +29,7 @@ class PythonInstaller(Installer):
     lock_files = ("uv.lock", "poetry.lock", "*requirements*.txt", "requirements/*.txt")
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
-        edited = [
-            path for path in changes.changed("pyproject.toml") if changes.differs(path, _KEYS)
-        ]
+        edited = changes.changed_at("pyproject.toml", _KEYS)
         locked = changes.manifests_beside("pyproject.toml", "uv.lock", "poetry.lock")
         for manifest in dict.fromkeys([*edited, *locked]):
             yield from _from_pyproject(changes, manifest)
@@ -43,14 +42,13 @@ class PythonInstaller(Installer):
 
 
 def _from_pyproject(changes: ManifestChanges, manifest: str) -> Iterator[Install]:
-    """Have uv sync its own venv. Otherwise install the requirements that are new."""
-    lock, venv = changes.nearest(manifest, ["uv.lock"]), _venv(changes, manifest)
+    """Yield `uv sync` for a venv that uv manages, or else an install of the new requirements."""
+    uv_lock, venv = changes.nearest(manifest, ["uv.lock"]), _venv(changes, manifest)
+    lock = uv_lock or beside(manifest, "poetry.lock")
     try:
-        if lock and venv:
+        if uv_lock and venv:
             yield _uv_sync(changes, manifest, venv)
-        elif added := _added_requirements(
-            changes, manifest, lock or beside(manifest, "poetry.lock")
-        ):
+        elif added := _added_requirements(changes, manifest, lock):
             yield _pip(changes, manifest, ["--", *added])
     except (ValueError, TypeError, AttributeError, KeyError):
         yield _pip(changes, manifest, ["--dry-run", "."])  # pip says what is wrong with the file
@@ -83,7 +81,7 @@ def _pip(changes: ManifestChanges, manifest: str, arguments: Sequence[str]) -> I
 
 def _venv(changes: ManifestChanges, manifest: str) -> str | None:
     """Return the path from a manifest's folder to the nearest shared venv, beside or above it."""
-    venvs = [path for path, source in changes.shared.items() if (source / "pyvenv.cfg").exists()]
+    venvs = [path for path, source in changes.shared.items() if is_venv(source)]
     for folder in Path(manifest).parents:
         if here := sorted(path for path in venvs if Path(path).parent == folder):
             return os.path.relpath(f"/{here[0]}", f"/{os.path.dirname(manifest)}")
@@ -94,7 +92,7 @@ def _added_requirements(changes: ManifestChanges, manifest: str, lock: str) -> l
     """Return a project's new requirements, at their locked versions, and its updated packages."""
     added = _declared(changes.after, manifest) - _declared(changes.before, manifest)
     old, new = _locked(changes.before, lock), _locked(changes.after, lock)
-    names = {_normalise(re.split(r"[^\w.-]", requirement)[0]) for requirement in added}
+    names = set(map(_package_of, added))
     pinned = (name for name in new if name in names or old.get(name, new[name]) != new[name])
     return sorted({*added, *(f"{name}=={new[name]}" for name in pinned)})
 
@@ -109,14 +107,13 @@ def _declared(version: TreeVersion, manifest: str) -> set[str]:
     ]
     elsewhere = {_normalise(name) for name in version.value(manifest, "tool.uv.sources")}
     elsewhere.add(_normalise(version.value(manifest, "project.name") or ""))
-    found = {
+    declared = {
         requirement
         for requirements in lists
         for requirement in requirements
-        if isinstance(requirement, str)
-        and _normalise(re.split(r"[^\w.-]", requirement)[0]) not in elsewhere
+        if isinstance(requirement, str) and _package_of(requirement) not in elsewhere
     }
-    return found | set(_poetry_requirements(version, manifest))
+    return declared | set(_poetry_requirements(version, manifest))
 
 
 def _poetry_requirements(version: TreeVersion, manifest: str) -> Iterator[str]:
@@ -133,12 +130,9 @@ def _poetry_requirements(version: TreeVersion, manifest: str) -> Iterator[str]:
             constraint = re.sub(r"^(?=\d)", "==", re.sub(r"\^|~(?!=)", ">=", constraint))
             extras = f"[{','.join(fields['extras'])}]" if "extras" in fields else ""
             markers = f"; {fields['markers']}" if "markers" in fields else ""
-            yield (
-                name
-                + extras
-                + ("" if constraint == "*" or "|" in constraint else constraint)
-                + markers
-            )
+            if constraint == "*" or "|" in constraint:
+                constraint = ""
+            yield name + extras + constraint + markers
 
 
 def _locked(version: TreeVersion, lock: str) -> dict[str, str]:
@@ -148,7 +142,11 @@ def _locked(version: TreeVersion, lock: str) -> dict[str, str]:
         source = package.get("source", {})
         if not source or "registry" in source or source.get("type") == "legacy":
             versions.setdefault(_normalise(package["name"]), []).append(package["version"])
-    return {name: found[0] for name, found in versions.items() if len(found) == 1}
+    return {name: locked[0] for name, locked in versions.items() if len(locked) == 1}
+
+
+def _package_of(requirement: str) -> str:
+    return _normalise(re.split(r"[^\w.-]", requirement)[0])
 
 
 def _normalise(name: str) -> str:

@@ -2,12 +2,12 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate
 
 from bakeoff.workspaces.ecosystems.lexing import Piece, lex
+from bakeoff.workspaces.ecosystems.python.source import BYTE_ORDER_MARK, parse_module
 from bakeoff.workspaces.ecosystems.syntax import Function, Source, Span, Syntax, blanked, emptied
 
 _DEFINITION = re.compile(r"(?<=\n\n)(?=def |class |@)")
@@ -29,10 +29,7 @@ class PythonSyntax(Syntax):
 
     def read(self, path: str, text: str) -> Source:
         """Parse with `ast`, which is many times faster than a lexer. Type hints are not code."""
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(text)
-        except (SyntaxError, ValueError, RecursionError):
+        if not (tree := parse_module(text)):
             return Source(text, text, text)
         offsets = _Offsets(text)
         strings: list[Span] = []
@@ -55,7 +52,7 @@ class PythonSyntax(Syntax):
         return Source(text, code, emptied(code, strings), tuple(functions))
 
     def pieces(self, path: str, text: str) -> Iterator[Piece]:
-        """The lexer is slow, so it gets one definition at a time: most are in every version."""
+        """Lex one definition at a time, so that those which versions share come from the cache."""
         waiting = ""
         for chunk in _DEFINITION.split(text):
             pieces = _lex(waiting + chunk)
@@ -84,8 +81,10 @@ class _Offsets:
     """Turns the lines and UTF-8 columns of `ast` into offsets in the text."""
 
     def __init__(self, text: str) -> None:
-        self._lines = text.split("\n")
-        self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+        code = text.removeprefix(BYTE_ORDER_MARK)
+        self._lines = code.split("\n")
+        lengths = (len(line) + 1 for line in self._lines)
+        self._starts = list(accumulate(lengths, initial=len(text) - len(code)))
 
     def span(self, node: ast.AST) -> Span:
         assert isinstance(node, ast.expr | ast.stmt)
@@ -115,9 +114,9 @@ def _function(node: ast.FunctionDef | ast.AsyncFunctionDef, offsets: _Offsets) -
     """Return the function as a list of one, or of none if its body is only a docstring."""
     if not (body := node.body[ast.get_docstring(node, clean=False) is not None :]):
         return []
-    given = node.args
-    every = (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)
-    names = [each.arg for each in every if each]
+    args = node.args
+    arguments = (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg)
+    names = [argument.arg for argument in arguments if argument]
     is_method = names[:1] in (["self"], ["cls"])
     start = offsets.span(body[0])[0]
     if decorators := getattr(body[0], "decorator_list", None):
