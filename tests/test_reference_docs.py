@@ -1,4 +1,4 @@
-"""The manual lists exactly the commands, flags and settings that exist, with their defaults."""
+"""The manual lists exactly the commands, flags, settings and MCP tools, with their defaults."""
 
 import re
 from pathlib import Path
@@ -11,6 +11,7 @@ from bakeoff.config.schema import Table
 from bakeoff.config.tables import SettingsFile
 from bakeoff.core.isolation import Policy
 from bakeoff.engine.options import Options
+from bakeoff.mcp.tools import TOOLS
 
 DOCS = Path(__file__).parents[1] / "docs"
 FLAG = r"`(--?[a-z][a-z-]*)"
@@ -139,3 +140,18 @@ def test_the_defaults_of_settings_are_those_of_the_code():
 
     for key in ("memory_mb", "processes"):
         assert SETTINGS_SECTIONS["sandbox"][key] == as_written(getattr(Policy(), key))
+
+
+def test_each_mcp_tool_lists_exactly_its_arguments():
+    text = sections("mcp.md", "(Tools)")["Tools"]
+    running_agents = re.search(r"Tools that run agents \((.*?)\) also take (.*?)\.", text, re.S)
+    paid, shared = (set(re.findall(KEY, part)) for part in running_agents.groups())
+    documented, destructive = {}, set()
+    for names, cell in re.findall(r"^\| (`.*?) \| (.*) \|$", text, re.M):
+        own = set(re.findall(KEY, cell.partition(". ")[0]))  # later sentences are remarks
+        for name in re.findall(KEY, names):
+            documented[name] = own | shared if name in paid else own
+            destructive |= {name} if "marked destructive" in cell else set()
+    assert documented == {name: set(tool.arguments.model_fields) for name, tool in TOOLS.items()}
+    assert paid == {name for name, tool in TOOLS.items() if tool.paid}
+    assert destructive == {name for name, tool in TOOLS.items() if tool.destructive}

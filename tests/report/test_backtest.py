@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 from support import results as made_up
 
-from bakeoff.report import stats, summarise
+from bakeoff.report import stats, summarise, tables
 from bakeoff.report.backtest.picks import (
     BacktestPicks,
     Pick,
@@ -103,3 +103,22 @@ def test_the_interval_of_recovered_covers_the_true_share(tasks, right):
 def test_nothing_is_recovered_where_the_agents_never_differ():
     found = backtest(results("a", "1 0") + results("b", "1 0")).to_json()
     assert (found["recovered"], found["interval"]) == (None, None)
+
+
+def test_the_advice_says_why_its_race_does_better_than_those_of_the_table():
+    def prefers_c(trials):
+        return next((trial for trial in trials if trial.agent.name == "c"), trials[0])
+
+    records = results("a", "1 1 1") + results("b", "1 1 1") + results("c", "0 0 0")
+    found = backtest(records, prefers_c, agents=("a-none", "b-none", "c-none"))
+    table = tables.backtest(found)
+    assert [row[1] for row in table.rows if row[0].startswith("Selected")] == ["0%"] * 3
+    assert "Selected: a race of all 3 agents, on 3 tasks." in table.note
+    assert summarise(records, (), found).shown_advice[:3] == [
+        "Just use a: racing gained nothing in the backtest.",
+        "In a backtest on 3 tasks, the best race (of a and b) solved 100% for $0.2000 a task. "
+        "The best single agent solved 100% for $0.1000 a task.",
+        "That race's figures differ from the table's, which are for a race of all 3 agents. "
+        "Other line-ups and orders were tried too, and each task was scored with the "
+        "race that did best on the remaining tasks (cross-validation).",
+    ]

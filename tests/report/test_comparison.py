@@ -174,3 +174,13 @@ def test_the_least_solve_rate_holds_for_each_agent_but_idle():
     assert solve_rate_error(results("idle", "0"), 0.5)
     assert "no solve rate to check for c-none" in str(solve_rate_error(results("c", "N"), 0))
     assert solve_rate_error([], 0)
+
+
+@pytest.mark.parametrize(
+    ("cost", "change", "finding"),
+    [(0.998, "-0.2%", "lower"), (1.0001, "<0.1%", "higher"), (1, "0%", "unclear")],
+)
+def test_a_small_change_in_cost_is_not_shown_as_zero(cost, change, finding):
+    found = compare_roots(results("a", "1 " * 10, cost=1), results("a", "1 " * 10, cost=cost))
+    row = comparison_tables(found)[1].rows[0]
+    assert (row[1], row[4], row[7]) == ("cost", change, finding)

@@ -1,12 +1,11 @@
 """report.html in Chromium, opened from disk with no network."""
 
-import asyncio
 import shlex
 import shutil
 
 import pytest
 from playwright.sync_api import expect
-from support.answers import SOLVE, suite
+from support.answers import solve_once_exists, suite
 from support.browser import opened
 from support.command import bakeoff, finish, start, wait_until
 from support.files import write
@@ -119,12 +118,7 @@ def test_it_fits_a_phone_follows_the_theme_and_needs_no_colour(tmp_path):
 def test_an_open_page_follows_a_real_run_to_its_end(tmp_path):
     report, go = tmp_path / ".bakeoff/bench/report.html", tmp_path / "go"
 
-    async def script(request):
-        while not go.exists():
-            await asyncio.sleep(0.05)
-        return steps(SOLVE)(request)
-
-    with ScriptedServer(script) as server:
+    with ScriptedServer(solve_once_exists(go)) as server:
         run = start("bench", suite(tmp_path), "--model", "scripted", "--base-url", server.url)
         try:
             wait_until(report.exists)

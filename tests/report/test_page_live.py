@@ -1,12 +1,11 @@
 """report.html while a run goes on, in Chromium and in Firefox."""
 
-import asyncio
 import time
 from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
-from support.answers import SOLVE, suite
+from support.answers import solve_once_exists, suite
 from support.browser import opened
 from support.command import finish, start, wait_until
 from support.files import write
@@ -16,7 +15,7 @@ from support.results import drawn, results
 
 from bakeoff.core.records import RunRecord
 from bakeoff.report import write_report
-from bakeoff.scripted import ScriptedServer, steps
+from bakeoff.scripted import ScriptedServer
 from bakeoff.storage.ledger.detail import write_detail
 
 pytestmark = pytest.mark.slow
@@ -114,12 +113,7 @@ def test_updates_leave_the_reader_undisturbed_in_firefox(tmp_path):
 def test_a_quiet_run_is_running_a_killed_one_is_not_and_a_resumed_one_is_followed(tmp_path):
     report, go = tmp_path / ".bakeoff/bench/report.html", tmp_path / "go"
 
-    async def script(request):
-        while not go.exists():
-            await asyncio.sleep(0.05)
-        return steps(SOLVE)(request)
-
-    with ScriptedServer(script) as server:
+    with ScriptedServer(solve_once_exists(go)) as server:
         command = "bench", suite(tmp_path, ["alpha"]), "--model", "m", "--base-url", server.url
         process = start(*command)
         try:

@@ -13,8 +13,8 @@ from bakeoff.config.catalog import select_agents
 from bakeoff.core.agent import AgentSpec, Limits
 from bakeoff.core.records import RunRecord
 from bakeoff.report import summarise
-from bakeoff.report.advice import percent
 from bakeoff.report.chart import cost_chart
+from bakeoff.report.figures import percent
 from bakeoff.report.tables import leaderboard, pairs
 
 

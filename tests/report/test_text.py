@@ -10,8 +10,9 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 from support.results import agent, results
 
-from bakeoff.cli.tables import print_summary
+from bakeoff.cli.tables import print_summary, print_table
 from bakeoff.core.records import ROW_FIELDS
+from bakeoff.core.usage import CostSource, Usage
 from bakeoff.report import summarise, write_report
 from bakeoff.report.formats import render_markdown
 
@@ -125,3 +126,27 @@ def test_a_narrow_terminal_keeps_a_long_name_whole_and_ends_in_advice():
     assert f"\n{name} " in spend
     assert "…" not in shown
     assert shown.split("\n\n")[-1].startswith("Advice")
+
+
+def printed_table(width, *rows):
+    console = Console(file=io.StringIO(), width=width)
+    print_table(console, ("Agent", ">Solved"), rows)
+    return [line.split() for line in console.file.getvalue().splitlines()[2:]]
+
+
+def test_a_name_that_does_not_fit_its_column_breaks_between_its_parts():
+    name = "openrouter/anthropic/claude-sonnet-4.5-high"
+    assert printed_table(60, (name, "50%")) == [[name, "50%"]]
+    assert printed_table(24, (name, "50%")) == [
+        ["openrouter/", "50%"],
+        ["anthropic/claude-"],
+        ["sonnet-4.5-high"],
+    ]
+    assert printed_table(24, ("x" * 20, "50%")) == [["x" * 17, "50%"], ["xxx"]]
+
+
+def test_the_pages_leaderboard_marks_an_estimated_cost(tmp_path):
+    usage = Usage(900, 0, 0, 100, 0, 0.25, CostSource.ESTIMATED)
+    write_report(tmp_path, results("a", "1 0", usage=usage), [])
+    page = (tmp_path / "report.html").read_text()
+    assert "~$0.5000" in page.partition('id="leaderboard"')[2].partition("</section>")[0]

@@ -86,3 +86,9 @@ def test_the_recommended_profile_keeps_what_makes_an_agent_a_variant():
     records = results("plain", "1 0") + results(replace(GUIDE, reasoning="high"), "0 1")
     tables = tomllib.loads(summarise(records).profile)["agents"]
     assert tables["guide-high"] == {"extends": "guide", "reasoning": "high"}
+
+
+@pytest.mark.parametrize(("cost", "words"), [(0.998, "0.2% less"), (1.0001, "<0.1% more")])
+def test_a_small_proven_change_in_cost_is_not_called_zero(cost, words):
+    summary = summarise(results("plain", "1 " * 10, cost=1) + results(GUIDE, "1 " * 10, cost=cost))
+    assert summary.variant_verdicts[0].endswith(f"It costs {words}.")

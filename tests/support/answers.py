@@ -1,5 +1,8 @@
 """A small benchmark, run for real with command agents."""
 
+import asyncio
+
+from bakeoff.scripted import steps
 from support.files import write
 from support.tasks import command_agents
 
@@ -12,6 +15,17 @@ report = {"version": 1, "score": {"percentage": 100 * passed, "hardFailPassed": 
 pathlib.Path(os.environ["BAKEOFF_REPORT"]).write_text(json.dumps({**report, "checks": checks}))
 """
 SOLVE = "echo right > answer.txt"
+
+
+def solve_once_exists(file):
+    """Return a model's script that waits for `file` to exist, and then solves its task."""
+
+    async def script(request):
+        while not file.exists():
+            await asyncio.sleep(0.05)
+        return steps(SOLVE)(request)
+
+    return script
 
 
 def suite(folder, tasks=("alpha", "beta"), **agents):

@@ -1,9 +1,13 @@
 """Print tables in the terminal, including those that summarise a benchmark."""
 
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from rich import box
-from rich.console import Console
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.measure import Measurement
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -11,6 +15,34 @@ from bakeoff.cli.output import print_wrapped
 from bakeoff.core.text import one_line, printable
 from bakeoff.report import Summary, tables
 from bakeoff.report.table import ReportTable
+
+_PART_OF_NAME = re.compile(r"[^/_:@-]*[/_:@-]*")
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """A table's cell, in which a name that is too wide breaks after a `/`, `-` or the like."""
+
+    text: str
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement.get(console, options, Text(self.text))
+
+    def __rich_console__(self, _console: Console, options: ConsoleOptions) -> RenderResult:
+        words = self.text.split()
+        if not options.no_wrap:  # rich prefers to break lines at spaces, so add some
+            words = [piece for word in words for piece in _split_name(word, options.max_width)]
+        yield Text(" ".join(words))
+
+
+def _split_name(name: str, width: int) -> list[str]:
+    """Split a name after its separators, into pieces that fit in `width` where possible."""
+    pieces = [""]
+    for part in filter(None, _PART_OF_NAME.findall(name)):
+        if pieces[-1] and cell_len(pieces[-1] + part) > width:
+            pieces.append("")
+        pieces[-1] += part
+    return pieces
 
 
 def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -33,7 +65,7 @@ def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence
     gap = (0, 0 if tight else 1, 0, 0)
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=gap)
     for row in cells:
-        table.add_row(*map(Text, row))
+        table.add_row(*map(_Cell, row))
     console.print(table)
 
 

@@ -3,33 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
-from math import ceil, floor
 
 from bakeoff.core.agent import Limits
 from bakeoff.core.agent_files import changed_files
 from bakeoff.core.records import TrialRecord, has_work
 from bakeoff.core.text import count, dollars, duration, format_paths
 from bakeoff.report.agent_changes import changed_settings
+from bakeoff.report.figures import interval_text, percent
 from bakeoff.report.lineups import Lineup
 from bakeoff.report.pairs import Pair
 from bakeoff.report.standings import Standing
-
-
-def percent(rate: float | None) -> str:
-    """Format a rate as a whole percentage, without rounding to "0%" or "100%"."""
-    if rate is None:
-        return "-"
-    return "<1%" if 0 < rate < 0.01 else ">99%" if 0.99 < rate < 1 else f"{rate:.0%}"
-
-
-def interval_text(agent: Standing) -> str:
-    """Format an agent's 95% interval, rounded outwards so that it never looks narrower."""
-    return range_text(agent.interval) if agent.interval else "-"
-
-
-def range_text(interval: tuple[float, float]) -> str:
-    low, high = interval
-    return f"{floor(low * 100)}-{ceil(high * 100)}%"
 
 
 def advise(

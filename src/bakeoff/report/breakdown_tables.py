@@ -1,9 +1,9 @@
 """The tables that break the results down: by the cause of failure, by task and by metadata."""
 
 from bakeoff.core.outcomes import FailureCause
-from bakeoff.core.text import count, dollars, one_line
-from bakeoff.report.advice import interval_text, percent
+from bakeoff.core.text import count, one_line
 from bakeoff.report.failure_causes import UnsolvedTask
+from bakeoff.report.figures import cost_per_solve, interval_text, percent
 from bakeoff.report.summary import Summary
 from bakeoff.report.table import ReportTable
 
@@ -79,7 +79,7 @@ def groups(summary: Summary, limit: int) -> ReportTable:
         (
             *(value, summary.names(agent.key), f"{len(agent.counts):,}"),
             *(percent(agent.solve_rate), interval_text(agent)),
-            dollars(agent.per_solve.cost_usd, agent.cost_estimated) if agent.solve_rate else "-",
+            cost_per_solve(agent),
         )
         for value in list(by_value)[:limit]
         for agent in by_value[value]

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.text import dollars, duration
-from bakeoff.report.advice import percent
 from bakeoff.report.changes import Difference, SpendChange
 from bakeoff.report.comparison import Comparison
+from bakeoff.report.figures import gap_cell, p_cell, percent, percent_change
 from bakeoff.report.pairs import Pair
-from bakeoff.report.table import ReportTable, gap_cell, p_cell
+from bakeoff.report.table import ReportTable
 
 
 def comparison_tables(comparison: Comparison, limit: int | None = None) -> list[ReportTable]:
@@ -74,7 +74,7 @@ def _spend_rows(change: Difference, names: AgentNames) -> list[Sequence[str]]:
 def _spend_cells(spend: SpendChange | None, text: Callable[[float], str]) -> list[str]:
     if spend is None:
         return ["-", "-", "-", "0", "-", "unknown"]
-    relative = f"{spend.new / spend.base - 1:+.0%}" if spend.base else "-"
+    relative = percent_change(spend.base, spend.new) if spend.base else "-"
     test = [f"{spend.tasks:,}", p_cell(spend.p_value), spend.verdict]
     return [text(spend.base), text(spend.new), relative, *test]
 

@@ -2,12 +2,11 @@
 
 from bakeoff.core.events import OUT_OF_BUDGET
 from bakeoff.core.outcomes import Status
-from bakeoff.core.text import count, dollars, duration
-from bakeoff.report.advice import findings, interval_text, join_names
-from bakeoff.report.standings import Standing
+from bakeoff.core.text import count, duration
+from bakeoff.report.advice import findings, join_names
+from bakeoff.report.figures import cost_per_solve, interval_text, solve_rate_text
 from bakeoff.report.summary import Summary
 from bakeoff.report.table import ReportTable
-from bakeoff.report.tables import solved_cell
 
 _MAX_ROWS = 10
 
@@ -22,7 +21,7 @@ def answers(summary: Summary) -> list[str]:
         leader = ranked[0] if ranked and ranked[0].solve_rate else None
         # Where no agent is proven best, the finding already names the cheapest and its price.
         if leader and leader.per_solve.cost_usd is not None and "$" not in found[0]:
-            found.append(f"{leader.key} costs {_cost_per_solve(leader)} per solve.")
+            found.append(f"{leader.key} costs {cost_per_solve(leader)} per solve.")
         lines.insert(len(summary.variants), " ".join(found))
     return [summary.names.in_text(line) for line in lines]
 
@@ -57,10 +56,10 @@ def table(summary: Summary) -> ReportTable:
     rows = [
         (
             summary.names(agent.key),
-            solved_cell(agent),
+            solve_rate_text(agent),
             interval_text(agent),
             f"{len(agent.counted):,}",
-            _cost_per_solve(agent),
+            cost_per_solve(agent),
             "-" if agent.per_trial.seconds is None else duration(agent.per_trial.seconds),
         )
         for place, agent in enumerate(summary.agents)
@@ -70,7 +69,3 @@ def table(summary: Summary) -> ReportTable:
     note = f"The report has {count(hidden, 'more agent')}." if hidden else ""
     header = ("Agent", "Solved", "95% interval", "Trials", "Cost /solve", "Time /trial")
     return ReportTable("", note, header, rows)
-
-
-def _cost_per_solve(agent: Standing) -> str:
-    return dollars(agent.per_solve.cost_usd, agent.cost_estimated) if agent.solve_rate else "-"

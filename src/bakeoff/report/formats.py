@@ -14,9 +14,9 @@ from bakeoff.core.outcomes import Status
 from bakeoff.core.records import ROW_FIELDS, STAGES, Row, RunRecord, TrialRecord
 from bakeoff.core.text import code_block, one_line, printable
 from bakeoff.report import breakdown_tables, tables
-from bakeoff.report.advice import percent
 from bakeoff.report.backtest.scores import Backtest
 from bakeoff.report.chart import cost_chart
+from bakeoff.report.figures import cost_per_solve, percent
 from bakeoff.report.standings import task_of
 from bakeoff.report.summary import Summary, summarise
 from bakeoff.report.table import ReportTable
@@ -102,6 +102,7 @@ def _render_page(summary: Summary, links: TrialLinks, pause_seconds: float) -> s
         breakdowns=breakdown_tables,
         tables=tables,
         percent=percent,
+        cost_per_solve=cost_per_solve,
     )
 
 

@@ -9,13 +9,22 @@ from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.outcomes import Owner
 from bakeoff.core.text import count, dollars, duration, one_line
 from bakeoff.report import breakdown_tables, stats
-from bakeoff.report.advice import interval_text, percent, range_text
-from bakeoff.report.backtest.advice import p_text
 from bakeoff.report.backtest.scores import Backtest
 from bakeoff.report.change_tables import floor_note, solve_rate_table, spend_table
+from bakeoff.report.figures import (
+    gap_cell,
+    interval_text,
+    p_cell,
+    p_text,
+    percent,
+    points,
+    range_text,
+    solve_rate_text,
+    stderr_cell,
+)
 from bakeoff.report.standings import Spend, Standing
 from bakeoff.report.summary import Summary
-from bakeoff.report.table import ReportTable, gap_cell, p_cell, stderr_cell
+from bakeoff.report.table import ReportTable
 
 _OWNERS = {
     Owner.CANDIDATE: "Candidate",
@@ -38,15 +47,9 @@ def main_tables(summary: Summary) -> list[ReportTable]:
     return [table for table in shown if table.rows]
 
 
-def solved_cell(agent: Standing) -> str:
-    solved = percent(agent.solve_rate)
-    is_unranked = agent.too_little_measured and agent.counts and not agent.control
-    return f"unranked ({solved})" if is_unranked else solved
-
-
 def leaderboard(summary: Summary) -> ReportTable:
     def cells(agent: Standing) -> list[str]:
-        rate = [solved_cell(agent), interval_text(agent), stderr_cell(agent.stderr)]
+        rate = [solve_rate_text(agent), interval_text(agent), stderr_cell(agent.stderr)]
         return [*rate, percent(agent.mean_score), f"{len(agent.counted):,}"]
 
     note = "Averaged over tasks. Clopper-Pearson interval, allowing for repeats of a task."
@@ -181,16 +184,17 @@ def backtest(found: Backtest | None) -> ReportTable:
         row("Oracle", found.oracle),
     ]
     paired = found.paired
-    note = f"{count(len(found.specs), 'agent')} on {count(len(found.tasks), 'task')}. "
+    tasks = count(len(found.tasks), "task")
+    note = f"Selected: a race of all {len(found.specs)} agents, on {tasks}. "
     note += f"Under {found.plan.strategy}, the race "
     if share := found.recovered:
         low, high = share.interval
         note += (
-            f"recovers {share.estimate:.0%} of the gap from random to oracle "
+            f"recovers {share.estimate:z.0%} of the gap from random to oracle "
             f"(95% interval {floor(low * 100)}% to {ceil(high * 100)}%), and "
         )
     note += (
-        f"is {paired.difference * 100:+.1f} points from the best single agent "
+        f"is {points(paired.difference)} points from the best single agent "
         f"({paired.test}, {p_text(paired.p_value)})."
     )
     if found.no_winner:

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bakeoff.core.text import count, dollars, duration, printable
+from bakeoff.core.text import count, printable
 from bakeoff.core.version import VERSION
 
 if TYPE_CHECKING:
@@ -54,6 +54,6 @@ def _environment() -> "Environment":
         optimized=False,  # optimising takes longer than it saves
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters.update(counted=count, dollars=dollars, duration=duration)
+    environment.filters.update(counted=count)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

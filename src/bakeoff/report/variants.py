@@ -9,6 +9,7 @@ from bakeoff.core.records import TrialRecord
 from bakeoff.core.text import count
 from bakeoff.core.variant import UNCHANGED, describe_caveats
 from bakeoff.report.changes import Difference, SpendChange, changes
+from bakeoff.report.figures import percent_change
 from bakeoff.report.pairs import Pair
 from bakeoff.report.standings import Standing, standings
 
@@ -74,7 +75,8 @@ def variant_advice(
         spending = _proven(change.cost, "costs") + _proven(change.time, "takes", " time")
         finding = change.finding
         if change.verdict != "unclear":
-            finding += f" by {abs(change.pair.difference) * 100:.0f} points"
+            gap = round(abs(change.pair.difference) * 100)
+            finding += f" by {count(gap, 'point')}" if gap else " by less than 1 point"
         elif change.pair.more and not change.equivalent:
             finding += f". About {change.pair.more_text}"
         verdict = f"{change.new.key} against its base {change.base.key}: {finding}.{spending}"
@@ -105,5 +107,5 @@ def _proven(spend: SpendChange | None, verb: str, noun: str = "") -> str:
     """Return a sentence such as " It costs 20% more.", or "" if the change could be chance."""
     if spend is None or spend.verdict == "unclear":
         return ""
-    size = f"{abs(spend.new / spend.base - 1):.0%} " if spend.base else ""
+    size = f"{percent_change(spend.base, spend.new, signed=False)} " if spend.base else ""
     return f" It {verb} {size}{'more' if spend.verdict == 'higher' else 'less'}{noun}."

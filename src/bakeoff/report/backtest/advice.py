@@ -5,36 +5,44 @@ from collections.abc import Iterator
 
 from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.text import count, format_paths
-from bakeoff.report.advice import join_names, percent
+from bakeoff.report.advice import join_names
 from bakeoff.report.backtest.plans import Performance
 from bakeoff.report.backtest.scores import Backtest
+from bakeoff.report.figures import p_text, percent
 from bakeoff.report.lineups import profile_toml
 from bakeoff.report.stats import ALPHA
 
 
 def backtest_advice(backtest: Backtest) -> Iterator[str]:
     """Yield whether to race, cascade or use one agent. One task is too few for any advice."""
-    if not (found := backtest.recommendation):
+    if not (recommendation := backtest.recommendation):
         return
-    plan, race, alone = found.plan, _result(found.race.held_out), _result(found.baseline)
-    tasks = count(len(backtest.tasks), "task")
-    if len(plan.agents) == 1:
+    plan, race, p_value = recommendation.plan, recommendation.race, recommendation.paired.p_value
+    should_race = len(plan.agents) > 1
+    doubt = "" if p_value < ALPHA else ", though the gain is not proven"
+    if not should_race:
         yield f"Just use {plan.agents[0]}: racing gained nothing in the backtest."
-        yield (
-            f"On {tasks}, the best single agent solved {alone}. "
-            f"A race chosen on the other tasks solved {race}."
-        )
-        return
-    doubt = "" if found.paired.p_value < ALPHA else ", though the gain is not proven"
-    if plan.strategy == "cascade":
+    elif plan.strategy == "cascade":
         yield f"Cascade {', then '.join(plan.agents)}{doubt}."
     else:
         yield f"Race {join_names(plan.agents)}{doubt}."
+
+    raced, alone = _result(race.held_out), _result(recommendation.baseline)
+    test = f" ({p_text(p_value)})" if should_race else ""
     yield (
-        f"In a backtest on {tasks}, a race chosen on the other tasks solved {race}. "
-        f"The best single agent solved {alone} ({p_text(found.paired.p_value)})."
+        f"In a backtest on {count(len(backtest.tasks), 'task')}, the best race "
+        f"(of {join_names(race.plan.agents)}) solved {raced}. "
+        f"The best single agent solved {alone}{test}."
     )
-    yield "With the profile, run `bakeoff auto --profile lineup --spec FILE`."
+    if raced not in map(_result, backtest.strategies.values()):
+        yield (
+            "That race's figures differ from the table's, which are for a race of all "
+            f"{len(backtest.plan.agents)} agents. Other line-ups and orders were tried too, and "
+            "each task was scored with the race that did best on the remaining tasks "
+            "(cross-validation)."
+        )
+    if should_race:
+        yield "With the profile, run `bakeoff auto --profile lineup --spec FILE`."
 
 
 def backtest_profile(backtest: Backtest, names: AgentNames | None = None) -> str | None:
@@ -55,10 +63,6 @@ def backtest_warnings(backtest: Backtest) -> Iterator[str]:
         tasks_by_reason[reason].append(task)
     for reason, tasks in tasks_by_reason.items():
         yield f"The backtest leaves out races on {format_paths(tasks)}: {reason}."
-
-
-def p_text(p_value: float) -> str:
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
 
 
 def _result(performance: Performance) -> str:
