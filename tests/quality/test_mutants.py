@@ -104,7 +104,7 @@ def test_a_file_saved_on_windows_gives_the_same_mutants(choose):
 )
 def test_a_solution_that_is_rightly_a_constant_is_only_undone_whole(choose, after):
     (mutant,) = choose("", after, "assert f(*args) == 2")
-    assert mutant.files == mutant.unless == {"a.py": ""}  # so it can never flag the task
+    assert mutant.files == mutant.control == {"a.py": ""}  # so it can never flag the task
 
 
 OTHER = "def g(xs):\n    if xs:\n        n = len(xs)\n        return n * 2\n    return h(xs)\n"

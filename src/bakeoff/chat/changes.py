@@ -1,4 +1,4 @@
-"""Remembers the files as they were before a chat's first command, to show what has changed."""
+"""Stores the files as they were before a chat's first command, to show what has changed."""
 
 import os
 import stat
@@ -30,7 +30,7 @@ class ChatChanges:
         self._store = self._copies.store
 
     def remember_start(self) -> None:
-        """Store the files, unless that was tried before. A failure must not stop the command."""
+        """Store the files, unless that was tried before. An error does not stop the command."""
         if self._copies.start_of(self._id):
             return
         with RootLock(self._store.root):
@@ -64,26 +64,30 @@ class ChatChanges:
         return diff(self._store, candidate).decode(errors="replace")
 
     def _snapshot(self) -> dict[str, Entry]:
+        """Store the current files and return them. Raise `UsageError` if there are too many."""
         if in_home().resolve().is_relative_to(self._root):
             raise UsageError(
                 "/diff keeps no copy of your home folder", "chat in a project's folder"
             )
         has_no_link = cache(lambda folder: os.path.realpath(folder) == folder)
-        found = {}
+        statuses = {}
         with tempfile.TemporaryDirectory(prefix="bakeoff-chat-") as git_dir:
             run_git("init", "--bare", "--template=", git_dir)
             for path in _list_files(self._root, git_dir):
                 place = os.path.join(self._root, path)
                 with suppress(OSError):
                     if has_no_link(os.path.dirname(place)) and not path.startswith("/"):
-                        found[path] = os.lstat(place)
-        size = sum(each.st_size for each in found.values() if each.st_size <= _MAX_FILE_BYTES)
-        if len(found) > _MAX_FILES or size > _MAX_BYTES:
+                        statuses[path] = os.lstat(place)
+        size = sum(
+            status.st_size for status in statuses.values() if status.st_size <= _MAX_FILE_BYTES
+        )
+        if len(statuses) > _MAX_FILES or size > _MAX_BYTES:
             raise UsageError(f"{self._root} is too large for /diff", _USE_GIT)
-        entries = {path: self._entry(path, status) for path, status in found.items()}
+        entries = {path: self._entry(path, status) for path, status in statuses.items()}
         return {path: entry for path, entry in entries.items() if entry}
 
     def _entry(self, path: str, status: os.stat_result) -> Entry | None:
+        """Store one file, or a note in place of a large one. Return None if it cannot be read."""
         if stat.S_ISDIR(status.st_mode):
             return None
         if status.st_size > _MAX_FILE_BYTES:

@@ -40,11 +40,11 @@ def read_guidance(root: Path, folder: Path, warn: Callable[[str], None]) -> list
         for name in _IMPORT.findall(_CODE.sub(" ", text)) if depth else ():
             yield from read(path.parent / name.replace("\\ ", " ").rstrip(".,;:!?)"), depth - 1)
 
-    found: list[str] = []
-    for each in reversed([folder, *folder.parents]):
-        if each.is_relative_to(root):
-            own = list(read(each / "AGENTS.md", 0))
-            found += own or (
-                text for name in _CLAUDE_FILES for text in read(each / name, _MAX_IMPORT_DEPTH)
+    texts: list[str] = []
+    for place in reversed([folder, *folder.parents]):
+        if place.is_relative_to(root):
+            own = list(read(place / "AGENTS.md", 0))
+            texts += own or (
+                text for name in _CLAUDE_FILES for text in read(place / name, _MAX_IMPORT_DEPTH)
             )
-    return found
+    return texts

@@ -37,8 +37,8 @@ _RECENT_EVENTS = 12
 
 def parse_slash_command(message: str) -> tuple[str, str] | None:
     """Return a slash command's name and argument, or None for a message such as `/usr/bin`."""
-    found = re.fullmatch(r"(/[A-Za-z]+)(?: +(.*))?", message)
-    return (found[1].lower(), found[2] or "") if found else None
+    match = re.fullmatch(r"(/[A-Za-z]+)(?: +(.*))?", message)
+    return (match[1].lower(), match[2] or "") if match else None
 
 
 async def pick_chat(ui: ChatUI, folder: Path) -> ChatHeader | None:
@@ -123,7 +123,8 @@ class SlashCommands:
         usages, total = [usage for usage in map(usage_of, events) if usage], Tally.of(events).usage
         kinds = ("prompt", "cached", "completion", "reasoning")
         self._ui.table(
-            [f">{kind}" for kind in kinds], [[_total_tokens(usages, f"{k}_tokens") for k in kinds]]
+            [f">{kind}" for kind in kinds],
+            [[_total_tokens(usages, f"{kind}_tokens") for kind in kinds]],
         )
         source = f" ({total.cost_source})" if usages and total.cost_usd is not None else ""
         self._ui.say(f"{count(len(usages), 'call')}, {_format_cost(total)}{source}")
@@ -157,6 +158,7 @@ class SlashCommands:
             await self.show_recent()
 
     async def _choose(self, choice: ModelChoice) -> None:
+        """Switch the chat to another model or level of reasoning."""
         self._session.spec = spec = await self._connector.connect(choice)
         self._session.log.update(choice)
         self._ui.say(f"The model is {spec.model}, with reasoning {spec.reasoning}.")
@@ -166,6 +168,7 @@ class SlashCommands:
         self._session.log = log
 
     def _replay(self, events: Sequence[Event]) -> None:
+        """Show earlier events as they appeared when they happened."""
         for event in events:
             if isinstance(event, Prompted) and event.role == "user":
                 self._ui.say(f"\n> {event.text}")

@@ -55,9 +55,8 @@ async def chat(options: Options, observer: Observer, ui: ChatUI, *, yes: bool = 
             await session.close_shell()
         if session.log.events:
             ui.say(f"`bakeoff chat --resume {session.log.header.id}` resumes this chat.")
-        failed_in_script = (
-            failed and not ui.is_terminal
-        )  # a script can only tell by the exit status
+        # A script learns of a failed turn only from the exit status.
+        failed_in_script = failed and not ui.is_terminal
         return Result("chat", "failed" if failed_in_script else "succeeded", session.log.header.id)
 
 

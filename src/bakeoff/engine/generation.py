@@ -39,7 +39,7 @@ from bakeoff.engine.named_files import mark_written, read_named_files
 from bakeoff.engine.revisions import load_earlier_work, restore_session
 from bakeoff.engine.variants.setup import VariantSetup
 from bakeoff.storage import Store, diff
-from bakeoff.verify import port_turn
+from bakeoff.verify import lock_ports
 from bakeoff.workspaces import Workspace, WorkspaceFactory, solve
 from bakeoff.workspaces.disk_watch import DiskWatch
 from bakeoff.workspaces.refusals import InstallWatch
@@ -103,7 +103,7 @@ class Generation:
             if self._trial.agent.kind in CONTROLS:
                 await self._run_control()
             else:
-                async with port_turn(self._factory, self._trial.task):
+                async with lock_ports(self._factory, self._trial.task):
                     await self._generate(agent_for(self._trial.agent))
         for earlier in range(1, self._trial.attempt):
             await self._factory.discard(self._scratch_name(earlier))

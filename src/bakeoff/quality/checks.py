@@ -21,9 +21,10 @@ def fairness_of(
     failing: Sequence[str] = (),
     review: Review | None = None,
 ) -> tuple[Finding, str]:
-    """Return the finding on a task as it stands, and text that its instruction lacks. This blocks.
+    """Return a task's fairness finding, and the text that its instruction lacks. This blocks.
 
-    What an earlier review found holds until the instruction is edited or a new one has a verdict.
+    An earlier review's reasons count until the instruction is edited, or a new review has a
+    verdict.
     """
     task, labels = loaded.task, loaded.labels
     assert task.verifier
@@ -50,7 +51,7 @@ async def strength_of(
     passes_alone: bool | None = None,
     all_tests: Collection[TestId] = (),
 ) -> Finding:
-    """Return whether a task's tests reject weakened forms of its reference solution."""
+    """Return the strength finding of a task. `check_strength` describes the arguments."""
     strength = await check_strength(
         factory,
         task,

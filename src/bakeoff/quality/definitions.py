@@ -72,7 +72,7 @@ def definitions(path: str, lines: Sequence[Line]) -> list[Definition]:
     parsed = next((result for result in results if result is not None), None)
     language = language_of(path)
     has_docstrings = language is not None and language.syntax.has_docstrings
-    found = []
+    defined = []
     for index, name, owners in _scan(lines, is_parsed=parsed is not None):
         if parsed is None:
             signature = _signature(lines[index : index + 30])
@@ -80,8 +80,8 @@ def definitions(path: str, lines: Sequence[Line]) -> list[Definition]:
             continue
         summary = _summary(lines, index, is_below=has_docstrings)
         owner = next(reversed(owners), "")
-        found.append(Definition(name, owner, one_line(signature, 400), summary, lines[index]))
-    return found
+        defined.append(Definition(name, owner, one_line(signature, 400), summary, lines[index]))
+    return defined
 
 
 def _scan(lines: Sequence[Line], *, is_parsed: bool) -> Iterator[tuple[int, str, tuple[str, ...]]]:
@@ -102,7 +102,9 @@ def _scan(lines: Sequence[Line], *, is_parsed: bool) -> Iterator[tuple[int, str,
             yield index, match[1] or match[2], owners
         else:
             patterns = (*_FUNCTIONS, *_VALUES, *(_MEMBERS if is_member else ()))
-            if match := next(filter(None, (re.match(each, code[:300]) for each in patterns)), None):
+            if match := next(
+                filter(None, (re.match(pattern, code[:300]) for pattern in patterns)), None
+            ):
                 if owners and re.fullmatch(r"[A-Z]\w* \{", code):  # an enum's case with fields
                     scopes[line] = (*owners, code[:-2])
                 receiver = re.match(r"func \((?:\w+ )?\*?(\w+)", code)
@@ -132,6 +134,7 @@ def _signature(lines: Sequence[Line]) -> str:
 
 
 def _without_comment(line: Line) -> str:
+    """Return a line's text without its comment."""
     return line.text.replace(line.comment, "") if line.comment else line.text
 
 
@@ -153,7 +156,8 @@ def _summary(lines: Sequence[Line], index: int, *, is_below: bool) -> str:
                 break
             comments.insert(0, line.comment)
     texts = (
-        re.sub(r"""^\s*(r?"{3}|'{3}|[/*#!]+)|("{3}|'{3}|\*/)\s*$""", "", each) for each in comments
+        re.sub(r"""^\s*(r?"{3}|'{3}|[/*#!]+)|("{3}|'{3}|\*/)\s*$""", "", comment)
+        for comment in comments
     )
     paragraph = re.split(r"\n\s*(?:\n|@|>>>|```|:param)", "\n" + "\n".join(texts).strip())[0]
     return one_line(paragraph, _MAX_SUMMARY_CHARACTERS)

@@ -20,14 +20,16 @@ class CodeLine(NamedTuple):
     indent: int
     code: str
     bare: str
+    """The code with nothing between the quotes of its strings."""
 
     @property
     def only_closes(self) -> bool:
+        """Whether the line only closes brackets or blocks."""
         return bool(_CLOSING.fullmatch(self.bare))
 
     @property
     def key(self) -> str:
-        """What is the same in two lines that differ only in their formatting."""
+        """The code without its formatting, for comparing two lines."""
         return re.sub(r"\s+", "", self.code).replace("'", '"').rstrip(",;")
 
 
@@ -60,7 +62,11 @@ class EditedFile:
         )
         before, after = ([(line.indent, line.key) for line in lines] for lines in (old, new))
         steps = SequenceMatcher(None, before, after).get_opcodes()
-        return [Hunk(old[a:b], new[c:d]) for step, a, b, c, d in steps if step != "equal"]
+        return [
+            Hunk(old[old_start:old_end], new[new_start:new_end])
+            for step, old_start, old_end, new_start, new_end in steps
+            if step != "equal"
+        ]
 
     @cached_property
     def changed_functions(self) -> list[Function]:
@@ -75,7 +81,7 @@ class EditedFile:
     def before(self, function: Function) -> Function | None:
         """Return the function as it was, or None if it is new."""
         olds, news = (
-            [each for each in source.functions if each.name == function.name]
+            [namesake for namesake in source.functions if namesake.name == function.name]
             for source in (self.old, self.new)
         )
         # Methods of several classes may share a name, so the unchanged ones are paired first.
@@ -85,12 +91,16 @@ class EditedFile:
                 if new == function:
                     return same
                 olds.remove(same)
-                news = [each for each in news if each != new]
+                news = [other for other in news if other != new]
         return dict(zip(news, olds, strict=False)).get(function)
 
     def function_at(self, offset: int) -> Function | None:
         """Return the innermost function whose body holds an offset of the new text."""
-        around = [each for each in self.new.functions if each.body[0] <= offset < each.body[1]]
+        around = [
+            function
+            for function in self.new.functions
+            if function.body[0] <= offset < function.body[1]
+        ]
         return around[-1] if around else None
 
 
@@ -115,4 +125,5 @@ def lines_of(source: Source) -> list[CodeLine]:
 
 
 def _body_key(source: Source, function: Function) -> str:
+    """Return a function's body without its formatting, for comparing two versions."""
     return re.sub(r"[\s,;]+", "", source.code[slice(*function.body)]).replace("'", '"')

@@ -29,15 +29,15 @@ class Expected(NamedTuple):
     """The literals that tests may expect of a function."""
 
     compared: list[str]
-    """Those that a call's result is compared with directly."""
+    """The literals that a call's result is compared with directly."""
     nearby: list[str]
-    """Those that stand around a call, where the result may be compared with them."""
+    """The literals near a call, which its result may be compared with."""
     lines: str
     """The lines that hold the calls, each with the next ones."""
 
 
 def expected_values(tests: str, name: str) -> Expected:
-    """Return the distinct literals that stand by the calls of a function, the nearest first."""
+    """Return the distinct literals near the calls of a function, the nearest first."""
     compared, same_line, later, passages = [], [], [], []
     for call in re.finditer(rf"(?<![\w$]){re.escape(name)}(?![\w$])(?!['\"])", tests):
         end = _arguments_end(tests, call.end())
@@ -73,18 +73,19 @@ def is_literal(code: str) -> bool:
 
 
 def _distinct(values: list[str]) -> list[str]:
-    """Return the values without repeats, of which `1` and `1.0`, or `'a'` and `"a"`, are some."""
-    found: dict[object, str] = {}
+    """Return the values without repeats. `1` equals `1.0` here, and `'a'` equals `"a"`."""
+    by_key: dict[object, str] = {}
     for value in values:
         key: object = re.sub(r"\s", "", value).replace("'", '"')
         if re.fullmatch(r"-?[\d.]+", value):
             with suppress(ValueError, SyntaxError):
                 key = ast.literal_eval(value)
-        found.setdefault(key, value)
-    return list(found.values())
+        by_key.setdefault(key, value)
+    return list(by_key.values())
 
 
 def _arguments_end(text: str, start: int) -> int:
+    """Return the offset after the argument list at `start`, or `start` if there is none."""
     if not text.startswith("(", start):
         return start
     depth = 0

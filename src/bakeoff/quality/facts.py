@@ -17,7 +17,7 @@ _SIZES = (("small", 10), ("medium", 100))
 def missing_facts(
     store: Store, loaded: LoadedTask, reference: Candidate | None
 ) -> dict[str, object]:
-    """Return the facts that a task's metadata lacks. A key that it has is left to its author."""
+    """Return the facts that a task's metadata lacks. Keys that it has are not changed."""
     labels, repository = loaded.labels, loaded.task.environment.mount
     facts = patch_facts(store, reference) if reference else {}
     if is_mined(labels) and "commit" in labels and repository:
@@ -64,6 +64,7 @@ def date_facts(day: str) -> dict[str, object]:
 
 
 def _changed_lines(store: Store, reference: Candidate, path: str) -> int:
+    """Count the lines that a solution adds to and removes from one file."""
     entry = reference.changed.get(path)
     part = Candidate(reference.base, {path: entry} if entry else {}, () if entry else (path,))
     hunks = diff(store, part).partition(b"\n@@")[2]

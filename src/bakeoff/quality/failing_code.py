@@ -51,8 +51,8 @@ def failing_code(hidden: Sequence[ChangedFile], failing: Sequence[str]) -> Faili
     chosen = _locate(tests, failing) or tests
     unused = {line for test in tests for line in test.lines}
     unused -= {line for test in chosen for line in test.lines}
-    idle_paths = {test.path for test in tests} - {test.path for test in chosen}
-    files = [file for file in hidden if file.path not in idle_paths]
+    unused_paths = {test.path for test in tests} - {test.path for test in chosen}
+    files = [file for file in hidden if file.path not in unused_paths]
     if len(chosen) < len(tests):
         unused |= _unused_helpers(files, unused, {test.head for test in tests})
     kept = [
@@ -62,7 +62,7 @@ def failing_code(hidden: Sequence[ChangedFile], failing: Sequence[str]) -> Faili
     optional = {
         line
         for test in tests
-        if any(each.code.startswith("#[cfg(") for each in test.lines)
+        if any(part.code.startswith("#[cfg(") for part in test.lines)
         for line in test.lines
     }
     must_compile = [
@@ -70,12 +70,13 @@ def failing_code(hidden: Sequence[ChangedFile], failing: Sequence[str]) -> Faili
         for file in hidden
         if file.path.endswith(_COMPILED)
         for line in file.added
-        if (line in unused or file.path in idle_paths) and line not in optional
+        if (line in unused or file.path in unused_paths) and line not in optional
     ]
     return FailingCode(chosen, kept, must_compile)
 
 
 def _tests_in(file: ChangedFile) -> Iterator[HiddenTest]:
+    """Yield the tests in a hidden file: test functions, macros and `it("title")` blocks."""
     inside: set[Line] = set()
     for index, line in enumerate(file.after if is_code(file.path) else ()):
         named = _FUNCTION.match(line.code) or _MACRO.match(line.code)
@@ -84,13 +85,13 @@ def _tests_in(file: ChangedFile) -> Iterator[HiddenTest]:
         block = block_at(file.after, index)
         if not named:
             # `test.each([...])("title", ...)` has its title after the table.
-            starts = (each for each in block if each is line or each.code[:1] in ("]", ")"))
-            strings = [text for each in (*starts, *block) for text in each.strings]
+            starts = (part for part in block if part is line or part.code[:1] in ("]", ")"))
+            strings = [text for part in (*starts, *block) for text in part.strings]
             title = next(iter(strings), "")
         elif (
             re.match(r"(?i)test(?!main)|example|benchmark|fuzz", named[1])
             or (named.re is _MACRO and not line.code.startswith(("assert", "print", "panic")))
-            or any(_TEST_MARK.match(each.code) for each in block)
+            or any(_TEST_MARK.match(part.code) for part in block)
         ):
             title = named[1]
         else:
@@ -104,11 +105,11 @@ def _locate(tests: Sequence[HiddenTest], failing: Sequence[str]) -> list[HiddenT
     by_title: dict[str, list[HiddenTest]] = defaultdict(list)
     for test in tests:
         by_title[test.title].append(test)
-    found: set[HiddenTest] = set()
+    located: set[HiddenTest] = set()
     for name in failing:
-        titles = [title for title in by_title if title in name and _is_whole(title, name)]
+        titles = [title for title in by_title if title in name and _ends_id(title, name)]
         if not titles:  # a computed title, or the id of a whole file
-            found.update(
+            located.update(
                 test
                 for test in tests
                 if re.search(r"[$#]\{|%[sdijop]|\$\w|^$", test.title) or name == test.path
@@ -118,11 +119,11 @@ def _locate(tests: Sequence[HiddenTest], failing: Sequence[str]) -> list[HiddenT
         title = max(titles, key=lambda title: (name.rfind(title) + len(title), len(title)))
         words = set(re.findall(r"\w+", name))
         fits = {test: len(words & _surroundings(test)) for test in by_title[title]}
-        found.update(test for test, fit in fits.items() if fit == max(fits.values()))
-    return [test for test in tests if test in found]
+        located.update(test for test, fit in fits.items() if fit == max(fits.values()))
+    return [test for test in tests if test in located]
 
 
-def _is_whole(title: str, name: str) -> bool:
+def _ends_id(title: str, name: str) -> bool:
     """Return whether `title` ends the id `name`, apart from a case such as `[1]` or `/empty`."""
     return bool(title and re.search(rf"(?<![^\W_]){re.escape(title)}($|[\[(/{{]| [#(\[]|::)", name))
 
@@ -134,14 +135,14 @@ def _surroundings(test: HiddenTest) -> set[str]:
 
 
 def _unused_helpers(files: Sequence[ChangedFile], unused: set[Line], heads: set[Line]) -> set[Line]:
-    """Return the lines of the functions that only the `unused` lines lead to."""
+    """Return the lines of the helper functions that only the `unused` lines call."""
     helpers: dict[str, set[Line]] = defaultdict(set)
     for file in files:
         for index, line in enumerate(file.after):
             named = _FUNCTION.match(line.code)
             if named and not line.parent and line not in heads:
                 block = block_at(file.after, index)
-                is_automatic = any("autouse" in each.code for each in block)
+                is_automatic = any("autouse" in part.code for part in block)
                 if not (is_automatic or _RUN_BY_RUNNER.match(named[1])):
                     helpers[named[1]].update(block)
     skipped = unused.union(*helpers.values())

@@ -23,8 +23,8 @@ from bakeoff.quality.unstated import unstated_behaviour
 from bakeoff.quality.wording import gives_fix_away, other_topics, quote, says_too_little
 from bakeoff.storage import Store
 
-MAX_TEXTS = 6
-"""More exact texts than this would be the tests' expected values, and not a detail."""
+_MAX_TEXTS = 6
+"""The most exact texts to add to an instruction. More would give the expected values away."""
 _NAMES = "The tests use these new names and signatures:"
 
 
@@ -64,6 +64,7 @@ def check_fairness(
 
 
 def _against_reference(task: TaskText) -> Fairness:
+    """Check fairness for a task whose reference solution shows which names and texts are new."""
     names, flags, texts = needed_names(task), expected_flags(task), expected_texts(task)
     topics = other_topics(task, texts)
     problems = [*says_too_little(task, names, topics), *gives_fix_away(task)]
@@ -72,12 +73,12 @@ def _against_reference(task: TaskText) -> Fairness:
         problems.append(f"the tests use packages that only the solution adds: {quote(packages)}")
     called = {name.definition.called for name in names}
     listed = {*called, *topics, *flags, *(flag[2:] for flag in flags)}
-    texts = _unknown_texts(task, [each for each in texts if each.text not in listed])
-    shown = [each.text for each in texts]
-    if any(each.is_the_fix for each in texts):
+    texts = _unknown_texts(task, [expected for expected in texts if expected.text not in listed])
+    shown = [expected.text for expected in texts]
+    if any(expected.is_the_fix for expected in texts):
         problems.append(f"the tests expect exact text that is itself the fix: {quote(shown)}")
         shown = []
-    elif len(texts) > MAX_TEXTS:
+    elif len(texts) > _MAX_TEXTS:
         many = count(len(texts), "exact text")
         problems.append(f"the tests expect {many} that the instruction lacks: {quote(shown)}")
         shown = []
@@ -93,7 +94,7 @@ def _against_reference(task: TaskText) -> Fairness:
     }
     names = [name for name in names if not task.says(name.definition.signature)]
     unstated = [name.definition.called for name in names if not name.is_stated]
-    examples = {each.text: each.example for each in texts if each.example}
+    examples = {expected.text: expected.example for expected in texts if expected.example}
     sections = [*_name_sections(names), *_sections(lists, examples)]
     missing = _missing({"names or signatures": unstated, **lists})
     return Fairness(printable("\n\n".join(sections)), (*problems,), (*missing,))
@@ -101,8 +102,8 @@ def _against_reference(task: TaskText) -> Fairness:
 
 def _unknown_texts(task: TaskText, texts: Sequence[ExpectedText]) -> list[ExpectedText]:
     """Return the texts with a part that the starting tree lacks."""
-    unknown = task.not_in_tree(piece for each in texts for piece in each.pieces)
-    return [each for each in texts if unknown.intersection(each.pieces)]
+    unknown = task.not_in_tree(piece for expected in texts for piece in expected.pieces)
+    return [expected for expected in texts if unknown.intersection(expected.pieces)]
 
 
 def _names_file(task: TaskText, path: str) -> bool:
@@ -113,6 +114,7 @@ def _names_file(task: TaskText, path: str) -> bool:
 
 
 def _name_sections(names: Sequence[NeededName]) -> Iterator[str]:
+    """Yield the Markdown that lists new names and signatures, by file."""
     if names:
         yield _NAMES
     for path, group in groupby(sorted(names, key=lambda name: name.path), lambda name: name.path):
@@ -128,6 +130,7 @@ def _name_item(name: NeededName) -> str:
 
 
 def _sections(lists: dict[str, list[str]], examples: Mapping[str, str]) -> Iterator[str]:
+    """Yield a Markdown list for each kind of demand that has items."""
     for kind, items in lists.items():
         if items:
             note = ", where `{}` stands for a value" * any("{}" in item for item in items)
@@ -137,6 +140,7 @@ def _sections(lists: dict[str, list[str]], examples: Mapping[str, str]) -> Itera
 
 
 def _missing(lists: dict[str, list[str]]) -> Iterator[str]:
+    """Yield a reason for each kind of demand that has items."""
     for kind, items in lists.items():
         if items:
             yield f"the tests need {kind} that the instruction lacks: {quote(items)}"

@@ -1,4 +1,4 @@
-"""Says which of a project's files are not the product, and reads a stored file as text."""
+"""Says which files are documentation or support and not the product, and reads stored text."""
 
 import re
 

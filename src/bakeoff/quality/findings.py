@@ -39,11 +39,11 @@ class Findings:
 
     @classmethod
     def from_labels(cls, labels: Labels) -> Self:
-        """Return the findings in a task's metadata. Anything but our own values is unknown."""
+        """Return the findings in a task's metadata. A status that is not valid is `unknown`."""
 
         def read(key: str) -> Finding:
             known: tuple[Status, ...] = ("passed", "flagged")
-            status = next((each for each in known if labels.get(key) == (each,)), None)
+            status = next((value for value in known if labels.get(key) == (value,)), None)
             return Finding(status or "unknown", labels.get(f"{key}_reasons", ()))
 
         return cls(read("fairness"), read("strength"))
@@ -60,7 +60,12 @@ class Findings:
     def reasons(self) -> list[str]:
         """Why the task has its status."""
         both = (self.fairness, self.strength)
-        return [reason for each in both if each.status == self.status for reason in each.reasons]
+        return [
+            reason
+            for finding in both
+            if finding.status == self.status
+            for reason in finding.reasons
+        ]
 
     def to_json(self) -> dict[str, object]:
         return {"status": self.status, **encode(self)}

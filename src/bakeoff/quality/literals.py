@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from bakeoff.quality.names import IMPORT
+from bakeoff.quality.names import is_import
 from bakeoff.quality.source_lines import ChangedFile, Line
-from bakeoff.quality.task_text import TaskText, holds, stems
+from bakeoff.quality.task_text import TaskText, contains_words, stems
 
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]+")
 EXPECTS_ERROR = re.compile(
@@ -45,7 +45,7 @@ def expected_texts(task: TaskText) -> list[ExpectedText]:
     """Return the solution's new strings that the failing tests have and the instruction lacks."""
     checks = (line for line in task.failing.added if not DESCRIPTION.match(line.code))
     tested = [_unescaped(text) for text in _strings(checks)]
-    everything, found = "\n".join(tested), {}
+    all_tested, by_label = "\n".join(tested), {}
     fragments = {part.strip() for text in tested for part in _fixed_parts(text)}
     phrases = sorted(filter(_is_phrase, fragments))
     only_strings = all(map(_changes_only_strings, task.solution))
@@ -57,14 +57,16 @@ def expected_texts(task: TaskText) -> list[ExpectedText]:
             string = _unescaped(string)
             pieces = [piece.strip() for piece in _PLACEHOLDER.split(string)]
             pieces = [piece for piece in pieces if re.search(r"[^\W\d_]", piece)]
-            matched = [piece for piece in pieces if _occurs(piece, everything)]
+            matched = [piece for piece in pieces if _occurs(piece, all_tested)]
             shown = _template(string)
             if _is_reworded(shown, old_templates, tested):
                 parts: dict[str, tuple[str, ...]] = {shown: (shown,)}
             elif matched and matched == pieces and len(string) <= _MAX_TEXT_CHARACTERS:
                 parts = {shown: tuple(matched)}
             else:  # the tests look for a part of it
-                inside = [text for text in tested if _is_phrase(text) and holds(string, text)]
+                inside = [
+                    text for text in tested if _is_phrase(text) and contains_words(string, text)
+                ]
                 parts = {text: (text,) for text in (*filter(_is_phrase, matched), *inside)}
                 if not parts and len(string) <= _MAX_TEXT_CHARACTERS:
                     shared = (_overlap(piece, phrase) for piece in pieces for phrase in phrases)
@@ -75,8 +77,8 @@ def expected_texts(task: TaskText) -> list[ExpectedText]:
                 if not (is_implied or all(_is_stated(task, piece) for piece in fixed)):
                     example = _example(shown, fixed, tested)
                     label = shown if example and len(parts) == 1 else text
-                    found[label] = ExpectedText(label, fixed, only_strings, example)
-    return list(found.values())
+                    by_label[label] = ExpectedText(label, fixed, only_strings, example)
+    return list(by_label.values())
 
 
 def expected_flags(task: TaskText) -> list[str]:
@@ -94,7 +96,7 @@ def expected_flags(task: TaskText) -> list[str]:
         flag
         for flag in flags
         if _letters(flag) in defined and not task.says(flag)
-        if _letters(flag) not in old or holds(spelled, flag[2:])
+        if _letters(flag) not in old or contains_words(spelled, flag[2:])
     }
     return sorted(task.not_in_tree(flags))
 
@@ -124,26 +126,25 @@ def expected_numbers(task: TaskText) -> list[str]:
     """Return `NAME = VALUE` for each new numeric constant whose value the tests depend on."""
     tested = _numbers(line.text for line in task.failing.added if line.code)
     known = _numbers([task.instruction, task.instruction.replace(",", "")])
-    found = []
+    constants = []
     for line in task.added:
         constant = re.search(_CONSTANT, line.code)
         value = float(constant[2].replace("_", "")) if constant else 0
         # A test of a limit often has only the first value beyond it.
         if constant and value > 2 and value not in known and tested & {value, value + 1}:
-            found.append(f"{constant[1]} = {constant[2]}")
-    return found
+            constants.append(f"{constant[1]} = {constant[2]}")
+    return constants
 
 
 def _numbers(texts: Iterable[str]) -> set[float]:
-    return {float(each.replace("_", "")) for text in texts for each in re.findall(_NUMBER, text)}
+    return {
+        float(number.replace("_", "")) for text in texts for number in re.findall(_NUMBER, text)
+    }
 
 
 def _strings(lines: Iterable[Line]) -> list[str]:
-    return [text for line in lines if not _is_import(line) for text in line.strings]
-
-
-def _is_import(line: Line) -> bool:
-    return bool(IMPORT.match(line.code) or (line.parent and line.parent.code == "import ("))
+    """Return the strings in these lines, apart from those in imports."""
+    return [text for line in lines if not is_import(line) for text in line.strings]
 
 
 def _unescaped(text: str) -> str:
@@ -158,23 +159,24 @@ def _template(string: str) -> str:
 
 def _fixed_parts(text: str) -> list[str]:
     """Return the parts of a regular expression or a format string that do not vary."""
-    return [each for part in _WILDCARD.split(text) for each in _PLACEHOLDER.split(part)]
+    return [fixed for part in _WILDCARD.split(text) for fixed in _PLACEHOLDER.split(part)]
 
 
 def _overlap(piece: str, tested: str) -> str:
-    """Return the phrase in `piece` that is all of `tested`, or where one runs on into the other.
+    """Return the phrase that `piece` and `tested` share, or "".
 
-    A tested text runs on past a piece when the message is joined from several strings or values.
+    That is all of `tested`, or the end of one that is the start of the other. The latter happens
+    when a message is joined from several strings or values.
     """
     words = tested.split(" ")
     if not any(f"{first} {second}" in piece for first, second in pairwise(words)):
         return ""
-    if holds(piece, tested):
+    if contains_words(piece, tested):
         return tested
     for size in range(len(words) - 1, 1, -1):
         start, end = " ".join(words[:size]), " ".join(words[-size:])
         for shared, fits in ((start, piece.endswith(start)), (end, piece.startswith(end))):
-            if fits and _is_phrase(shared) and holds(piece, shared):
+            if fits and _is_phrase(shared) and contains_words(piece, shared):
                 return shared
     return ""
 
@@ -196,7 +198,7 @@ def _is_reworded(template: str, old: set[str], tested: Iterable[str]) -> bool:
     """Return whether a tested message is a new form of an old one, maybe of the same words."""
     pieces = template.split("{}")
     phrases = [piece.strip() for piece in pieces if _is_phrase(piece)]
-    if template in old or not any(phrase in each for each in old for phrase in phrases):
+    if template in old or not any(phrase in earlier for earlier in old for phrase in phrases):
         return False
     pattern = "".join(f"(?>.*?{re.escape(piece)})" for piece in pieces)
     return len(pieces) > 1 and any(re.match(pattern, text, re.DOTALL) for text in tested)
@@ -204,10 +206,13 @@ def _is_reworded(template: str, old: set[str], tested: Iterable[str]) -> bool:
 
 def _occurs(piece: str, text: str) -> bool:
     """Return whether `piece` is in `text` as whole words. A unit may follow its number."""
-    return piece in text and (holds(text, piece) or holds(re.sub(r"\d|\\[ntr]", " ", text), piece))
+    return piece in text and (
+        contains_words(text, piece) or contains_words(re.sub(r"\d|\\[ntr]", " ", text), piece)
+    )
 
 
 def _is_phrase(text: str) -> bool:
+    """Return whether a text is one line of at least two words, and neither tiny nor huge."""
     words = re.findall(r"[^\W\d_]{2,}", text)
     return len(words) >= 2 and 8 <= len(text) <= _MAX_TEXT_CHARACTERS and "\n" not in text
 
@@ -218,10 +223,13 @@ def _is_stated(task: TaskText, piece: str) -> bool:
 
 
 def _letters(text: str) -> str:
+    """Return a name in lower case without `-` and `_`, so that its spellings compare equal."""
     return re.sub(r"[-_]", "", text).lower()
 
 
 def _changes_only_strings(file: ChangedFile) -> bool:
+    """Return whether a file's new lines differ from its removed ones only in their strings."""
+
     def shapes(lines: Iterable[Line]) -> set[str]:
         return {re.sub(r'[\s,]|""', "", line.code) for line in lines} - {"", ":"}
 

@@ -20,10 +20,10 @@ from bakeoff.workspaces.ecosystems import ecosystems
 from bakeoff.workspaces.ecosystems.languages import syntax_of
 from bakeoff.workspaces.ecosystems.syntax import Function, Span
 
-MAX_FUNCTIONS = 3
-MAX_TRIVIAL = 6
+_MAX_FUNCTIONS = 3
+_MAX_TRIVIAL = 6
 """The most mutants in which a function is made trivial."""
-MAX_UNDONE = 3
+_MAX_UNDONE = 3
 """The most mutants in which parts of the solution are undone."""
 _MAX_FILES = 50
 _LARGE_LINES = 4
@@ -38,10 +38,10 @@ class Mutant:
     """What it is, in words that continue "the tests accept"."""
     files: Mapping[str, str]
     """The text of each file that differs from the reference solution's."""
-    unless: Mapping[str, str]
-    """Files that leave out the change in question. If the tests accept these too, that change is
-    beside the fix or reaches the tests through a build, and the mutant shows nothing.
-    It is empty if neither can be."""
+    control: Mapping[str, str]
+    """The files with the weakened change left out completely. If the tests accept these too, the
+    mutant shows nothing: that change is not the fix, or reaches the tests only through a build.
+    It is empty if neither is possible."""
     guess: tuple[_Place, str] | None = None
     """The function that is made trivial, and what it returns."""
 
@@ -70,21 +70,21 @@ class Mutants:
     def choose(self) -> list[Mutant]:
         """Return the mutants in the order in which to try them. It is the same every time."""
         by_function = [self._trivial(*target) for target in self._targets()]
-        in_turn = (each for row in zip_longest(*by_function) for each in row if each)
-        return [*islice(in_turn, MAX_TRIVIAL), *self._undone()] or self._fallback()
+        in_turn = (mutant for row in zip_longest(*by_function) for mutant in row if mutant)
+        return [*islice(in_turn, _MAX_TRIVIAL), *self._undone()] or self._fallback()
 
     def _fallback(self) -> list[Mutant]:
         """Return mutants for a solution that has no main function and no large part to undo.
 
         Its most changed function is made trivial. A very small solution can only be undone whole.
         """
-        for file, function in sorted(self._changed, key=lambda each: -self._lines_in(*each)):
+        for file, function in sorted(self._changed, key=lambda place: -self._lines_in(*place)):
             if self._lines_in(file, function) and (mutants := self._trivial(file, function)):
                 return mutants
         if self._size >= _LARGE_LINES:
             return []
         undone = {file.path: file.old.text for file in self.files}
-        return [Mutant("the source as it was", undone, unless=undone)]
+        return [Mutant("the source as it was", undone, control=undone)]
 
     def next_guess(self, rejected: Mutant, messages: Iterable[str]) -> Mutant | None:
         """Return a mutant that returns what the failed tests wanted, if that is one literal.
@@ -122,7 +122,7 @@ class Mutants:
         passages = [_changed_passages("", old, new) for old, new in inline]
         for path, entry in sorted(self._hidden.items()):
             if not path.startswith("workspace/") and (syntax_of(path) or path.endswith(".sh")):
-                old, new = (self._text(each) for each in (self._base.get(path), entry))
+                old, new = (self._text(version) for version in (self._base.get(path), entry))
                 passages.append(_changed_passages(path, old, new))
         if text := "\n".join(passages).strip():
             return text
@@ -137,25 +137,27 @@ class Mutants:
         return _words(re.sub(r"\bdef \w+", "", self._test_text))
 
     def _is_named(self, function: Function) -> bool:
+        """Return whether the tests mention a function's name."""
         return function.name.rstrip("?!=") in self._test_words
 
     def _lines_in(self, file: EditedFile, function: Function) -> int:
+        """Count the solution's new lines in a function."""
         lines = self._added[file.path]
         return sum(line.end > function.start and line.start < function.body[1] for line in lines)
 
     def _targets(self) -> list[_Place]:
-        """Return the functions that the task is about: the tests name them, or they are most of it.
+        """Return the functions to make trivial: those that the tests name, or most of the change.
 
-        A small helper or accessor beside a larger change is not worth a flag.
+        A small helper or accessor in a larger change is no reason to flag a task.
         """
-        changed = sorted(self._changed, key=lambda each: -self._lines_in(*each))
-        named = [each for each in changed if self._is_named(each[1])]
+        changed = sorted(self._changed, key=lambda place: -self._lines_in(*place))
+        named = [place for place in changed if self._is_named(place[1])]
         least = min(_LARGE_LINES, self._size / 4)
-        targets = named[:1] + [each for each in named[1:] if self._lines_in(*each) >= least]
-        for each in changed[:1]:
-            if each not in targets and 2 * self._lines_in(*each) >= self._size:
-                targets.append(each)
-        return targets[:MAX_FUNCTIONS]
+        targets = named[:1] + [place for place in named[1:] if self._lines_in(*place) >= least]
+        for place in changed[:1]:
+            if place not in targets and 2 * self._lines_in(*place) >= self._size:
+                targets.append(place)
+        return targets[:_MAX_FUNCTIONS]
 
     def _trivial(self, file: EditedFile, function: Function) -> list[Mutant]:
         """Return mutants in which one function returns a constant, its argument or nothing."""
@@ -163,8 +165,9 @@ class Mutants:
         return [self._returning(file, function, value) for value in values]
 
     def _returning(self, file: EditedFile, function: Function, value: str) -> Mutant:
+        """Return the mutant in which a function only returns `value`."""
         # A function may be written once for each platform, and the tests run only one of those.
-        copies = [each for each in self._changed if _is_copy(each[1], function)]
+        copies = [place for place in self._changed if _is_copy(place[1], function)]
         is_helper = not (file.before(function) or self._is_named(function))
         what = f"`return {one_line(value, 60)}` as the whole body" if value else "an empty body"
         return Mutant(
@@ -177,7 +180,7 @@ class Mutants:
         )
 
     def _without_change(self, copies: Sequence[_Place], function: Function) -> dict[str, str]:
-        """Return the files with `copies` as they were. If it is empty, restore the callers."""
+        """Return the files with `copies` as they were or, if there are none, their callers."""
         places = copies or [
             (file, caller)
             for file, caller in self._changed
@@ -185,9 +188,9 @@ class Mutants:
         ]
         return (
             _edited(
-                (file, each.body, file.old.text[slice(*old.body)])
-                for file, each in places
-                if (old := file.before(each))
+                (file, changed.body, file.old.text[slice(*old.body)])
+                for file, changed in places
+                if (old := file.before(changed))
             )
             or self._without_source()
         )
@@ -201,10 +204,10 @@ class Mutants:
         # If the parts are the whole solution, one of them is needed for the tests to pass.
         firsts: list[Part | None] = [*parts] if total == self._size else [None, *parts]
         # With many parts, keeping another one first gives nearly the same mutant again.
-        for first in firsts[: MAX_UNDONE if len(parts) <= MAX_UNDONE + 1 else 1]:
+        for first in firsts[: _MAX_UNDONE if len(parts) <= _MAX_UNDONE + 1 else 1]:
             undone = [part for part in parts if part is not first]
             for part in list(undone):
-                if 2 * (sum(each.size for each in undone) - part.size) > self._size:
+                if 2 * (sum(other.size for other in undone) - part.size) > self._size:
                     undone.remove(part)
             size = sum(part.size for part in undone)
             if 2 * size > self._size and size > 1 and undone not in seen:
@@ -216,18 +219,18 @@ class Mutants:
         unused = []
         for function in file.changed_functions:
             uses = sum(
-                len(re.findall(rf"\b{re.escape(function.name)}\b", each.new.code))
-                for each in self.files
+                len(re.findall(rf"\b{re.escape(function.name)}\b", other.new.code))
+                for other in self.files
             )
             values, size = file.syntax.constants_for(function), self._lines_in(file, function)
-            is_idle = uses == 1 and not self._is_named(function) and not file.before(function)
-            if is_idle and values and size and not file.function_at(function.start):
+            is_unused = uses == 1 and not self._is_named(function) and not file.before(function)
+            if is_unused and values and size and not file.function_at(function.start):
                 body = file.syntax.returning(file.new, function, values[0])
                 unused.append(Part(file, function, function.body, body, size))
         return unused + [
             part
             for part in parts_of(file, self._added[file.path])
-            if not any(each.span[0] <= part.span[0] < each.span[1] for each in unused)
+            if not any(whole.span[0] <= part.span[0] < whole.span[1] for whole in unused)
         ]
 
     def _relevance(self, part: Part) -> float:
@@ -236,10 +239,13 @@ class Mutants:
         return self._is_named(part.function) + len(words & self._test_words) / max(len(words), 1)
 
     def _without(self, parts: Sequence[Part], size: int) -> Mutant:
+        """Return the mutant in which these parts, of `size` new lines, are undone."""
         places = []
         for file in self.files:
-            if own := sorted((p for p in parts if p.file is file), key=lambda part: part.span):
-                names = format_paths(list(dict.fromkeys(f"`{p.function.name}`" for p in own)))
+            if own := sorted(
+                (part for part in parts if part.file is file), key=lambda part: part.span
+            ):
+                names = format_paths(list(dict.fromkeys(f"`{part.function.name}`" for part in own)))
                 lines = [str(file.new.text.count("\n", 0, part.span[0]) + 1) for part in own]
                 at = f"line{'s' * (len(lines) > 1)} {format_paths(lines)}"
                 places.append(f"{names} in {file.path}, at {at}")
@@ -249,16 +255,21 @@ class Mutants:
         return Mutant(description, files, self._without_source())
 
     def _without_source(self) -> dict[str, str]:
-        """Return the source as it was, or nothing if the solution has no other file to pass by."""
+        """Return the source as it was, if the solution's other files could make the tests pass."""
         others = set(self._reference.paths) - {file.path for file in self.files}
         if self._reference.image or not all(matches(path, NOT_BUILT) for path in others):
             return {file.path: file.old.text for file in self.files}
         return {}
 
 
-def _is_copy(one: Function, other: Function) -> bool:
-    same = (one.name, one.parameters, one.result) == (other.name, other.parameters, other.result)
-    return one is other or (same and not one.is_method)
+def _is_copy(first: Function, other: Function) -> bool:
+    """Return whether two functions are one and the same, or versions for different platforms."""
+    same = (first.name, first.parameters, first.result) == (
+        other.name,
+        other.parameters,
+        other.result,
+    )
+    return first is other or (same and not first.is_method)
 
 
 def _edited(edits: Iterable[tuple[EditedFile, Span, str]]) -> dict[str, str]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from bakeoff.quality.definitions import Definition, definitions
-from bakeoff.quality.source_lines import ChangedFile
-from bakeoff.quality.task_text import TaskText, holds
+from bakeoff.quality.source_lines import ChangedFile, Line
+from bakeoff.quality.task_text import TaskText, contains_words
 from bakeoff.workspaces.ecosystems.languages import is_code
 
 IMPORT = re.compile(
@@ -20,6 +20,7 @@ _PARAMETER_NAMES = {
     **dict.fromkeys(("rs", "ts"), r"(?<=[(,]) *(?:mut )?\w+(?=\??: )"),
     **dict.fromkeys(("java", "c", "h"), r"(?<=[\w>\]*] |.\*)\w+(?=[,)])"),
 }
+_NAMED_PARAMETER = re.compile(r"[(,] *(\w+)(?=[:=])")
 _PACKAGE_FILES = ("__init__", "index", "mod")
 
 
@@ -44,18 +45,22 @@ def needed_names(task: TaskText) -> list[NeededName]:
     code = [file for file in task.solution if is_code(file.path) and file.path not in stubs]
     anywhere = {name for line in task.failing.lines for name in line.names}
     in_new_lines = _used_in_new_lines(task)
-    found = [name for file in code for name in _changed_definitions(file, anywhere | in_new_lines)]
-    unseen = task.not_in_tree(name.definition.called for name in found if name.is_new)
-    needed = [name for name in found if name.definition.called in unseen | in_new_lines]
+    changed = [
+        name for file in code for name in _changed_definitions(file, anywhere | in_new_lines)
+    ]
+    unseen = task.not_in_tree(name.definition.called for name in changed if name.is_new)
+    needed = [name for name in changed if name.definition.called in unseen | in_new_lines]
     # A member with a familiar name, such as `get`, may be that of a type which the tests never see.
-    owners = {name.definition.owner for name in found} - {""}
+    owners = {name.definition.owner for name in changed} - {""}
     new_types = task.not_in_tree(owners)
     visible = _visible_types(needed, anywhere, new_types)
-    unseen_types = {each for each in owners - visible if each in new_types or each.startswith("_")}
+    unseen_types = {
+        owner for owner in owners - visible if owner in new_types or owner.startswith("_")
+    }
     members = _members_used(task)
     needed = [
         name
-        for name in found
+        for name in changed
         if name in needed
         or name.definition.owner in new_types & anywhere
         or (name.definition.owner in new_types & visible and name.definition.called in members)
@@ -78,13 +83,9 @@ def needed_names(task: TaskText) -> list[NeededName]:
 
 def needed_files(task: TaskText) -> list[str]:
     """Return the solution's new files that the failing tests import or name."""
-    imports = " ".join(
-        line.text
-        for line in task.failing.lines
-        if IMPORT.match(line.code) or (line.parent and line.parent.code == "import (")
-    )
+    imports = " ".join(line.text for line in task.failing.lines if is_import(line))
     strings = " ".join(text for line in task.failing.added for text in line.strings)
-    words, found = set(re.findall(r"[\w-]+", imports)), []
+    words, paths = set(re.findall(r"[\w-]+", imports)), []
     for file in task.solution:
         path = PurePosixPath(file.path)
         is_package = path.stem in _PACKAGE_FILES or path.suffix == ".go"
@@ -92,10 +93,15 @@ def needed_files(task: TaskText) -> list[str]:
             continue
         module = path.parent.name if is_package else path.stem
         # A bare word in a string is too common to be taken for a file's name.
-        is_named = bool(path.suffix) and holds(strings, path.name)
+        is_named = bool(path.suffix) and contains_words(strings, path.name)
         if file.path not in task.tree and (is_named or (is_code(file.path) and module in words)):
-            found.append(file.path)
-    return found
+            paths.append(file.path)
+    return paths
+
+
+def is_import(line: Line) -> bool:
+    """Return whether a line is an import, or part of a block of them."""
+    return bool(IMPORT.match(line.code) or (line.parent and line.parent.code == "import ("))
 
 
 def _visible_types(needed: list[NeededName], named: set[str], new_types: set[str]) -> set[str]:
@@ -140,6 +146,7 @@ def _members_used(task: TaskText) -> set[str]:
 
 
 def _changed_definitions(file: ChangedFile, used: set[str]) -> Iterator[NeededName]:
+    """Yield a file's new or changed definitions whose names are in `used`."""
     before: dict[tuple[str, str], list[str]] = defaultdict(list)
     for old in definitions(file.path, file.before):
         before[old.owner, old.name].append(old.signature)
@@ -157,9 +164,9 @@ def _words(*signatures: str) -> set[str]:
 
 
 def _shape(path: str, signature: str) -> str:
-    """Return what matters to a caller in a signature.
+    """Return a signature without the parts that do not matter to a caller.
 
-    Python's annotations do not, nor do the names of parameters that cannot be passed by name.
+    Those are Python's annotations, and the names of parameters that cannot be passed by name.
     """
     if path.endswith((".py", ".pyi")):
         signature = signature.partition(" -> ")[0]
@@ -179,7 +186,7 @@ def _new_parameters(
     old = {name for line in file.before for name in line.names}
     wanted = {name for line in file.added for name in line.names} & used - old - listed
     for definition in definitions(file.path, file.after) if wanted else ():
-        parameters = set(re.findall(r"[(,] *(\w+)(?=[:=])", definition.signature))
+        parameters = set(_NAMED_PARAMETER.findall(definition.signature))
         if parameters & wanted and not definition.called.startswith("_"):
             wanted -= parameters
             yield NeededName(file.path, definition, is_new=False)
@@ -189,23 +196,23 @@ def _other_members(task: TaskText, known: list[NeededName]) -> Iterator[NeededNa
     """Yield the new attributes and option keys that no declaration shows."""
     listed = _words(*(name.definition.signature for name in known))
     wanted = _members_used(task) - listed
-    found: dict[str, NeededName] = {}
+    by_name: dict[str, NeededName] = {}
     pattern = r"(?:\b(?:self|this|opt\w*|config|settings)\??\.|@|\[:|[{,] *|^)(\w+)\b(?![(.])"
     for file in task.solution:
         for line in file.added:
             for name in wanted.intersection([*re.findall(pattern, line.code), *line.strings]):
-                found.setdefault(
+                by_name.setdefault(
                     name, NeededName(file.path, Definition(name, "", name, "", line), True)
                 )
-    yield from (found[name] for name in sorted(task.not_in_tree(found)))
+    yield from (by_name[name] for name in sorted(task.not_in_tree(by_name)))
 
 
 def _words_used(name: NeededName, used: set[str]) -> set[str]:
     """Return the name of a definition, and those of its parameters that the tests spell out."""
-    parameters = re.findall(r"[(,] *(\w+)(?=[:=])", name.definition.signature)
-    is_python = name.path.endswith((".py", ".rb"))
+    parameters = _NAMED_PARAMETER.findall(name.definition.signature)
+    has_keywords = name.path.endswith((".py", ".rb"))
     return {
         name.definition.called,
         *name.changed_words,
-        *(used.intersection(parameters) if is_python else ()),
+        *(used.intersection(parameters) if has_keywords else ()),
     }

@@ -51,16 +51,17 @@ def unknown_flags(task: TaskText) -> list[str]:
 
 def unknown_messages(task: TaskText) -> list[str]:
     """Return the error messages that the tests match."""
-    found = set()
+    messages = set()
     for line in _code(task):
         if (match := _MESSAGE.search(line.code)) and (
             EXPECTS_ERROR.search(_statement(line)) or "match=" not in match[0]
         ):
-            found.update(line.strings[line.code.count('""', 0, match.end()) - 1 :][:1])
-    return _unknown(task, {text for text in found if re.fullmatch(r"[\w ,:'-]+\.?", text)})
+            messages.update(line.strings[line.code.count('""', 0, match.end()) - 1 :][:1])
+    return _unknown(task, {text for text in messages if re.fullmatch(r"[\w ,:'-]+\.?", text)})
 
 
 def _project_names(file: ChangedFile, modules: set[str]) -> Iterator[str]:
+    """Yield the names that a test file imports from the project's `modules`, or uses on them."""
     imported: set[str] = set()
     for line in file.after:
         head = line.parent if line.parent and IMPORT.match(line.parent.code) else line
@@ -82,13 +83,16 @@ def _project_names(file: ChangedFile, modules: set[str]) -> Iterator[str]:
 
 
 def _code(task: TaskText) -> list[Line]:
+    """Return the failing tests' new lines, without data files."""
     return [line for file in task.failing.files if is_code(file.path) for line in file.added]
 
 
 def _statement(line: Line) -> str:
+    """Return a line's text, after that of the line that it continues, if any."""
     is_continued = line.parent and line.parent.code.endswith(("(", "[", ","))
     return (line.parent.text if line.parent and is_continued else "") + line.text
 
 
 def _unknown(task: TaskText, texts: set[str]) -> list[str]:
+    """Return the texts that are neither in the instruction nor in the starting tree."""
     return sorted(task.not_in_tree(text for text in texts if not task.says(text)))

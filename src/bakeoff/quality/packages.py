@@ -3,7 +3,7 @@
 from posixpath import basename
 
 from bakeoff.quality.files import text_of
-from bakeoff.quality.task_text import TaskText, holds
+from bakeoff.quality.task_text import TaskText, contains_words
 from bakeoff.storage.globs import matches_name
 from bakeoff.workspaces.ecosystems import ecosystems
 from bakeoff.workspaces.ecosystems.base import Ecosystem
@@ -27,4 +27,4 @@ def _needed_in(ecosystem: Ecosystem, task: TaskText) -> set[str]:
         text_of(task.store, entry) for path, entry in task.tree.items() if is_manifest(path)
     )
     known = "\n".join([task.instruction, *manifests]).replace("-", "_")
-    return {name for name in packages if not holds(known, name.replace("-", "_"))}
+    return {name for name in packages if not contains_words(known, name.replace("-", "_"))}

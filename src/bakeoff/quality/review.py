@@ -10,6 +10,7 @@ from bakeoff.core.candidate import Candidate
 from bakeoff.core.task import Task
 from bakeoff.core.text import one_line
 from bakeoff.quality.fairness import Fairness
+from bakeoff.quality.findings import NO_VERDICT
 from bakeoff.quality.model_call import MAX_PART_CHARACTERS, TaskModelCall
 from bakeoff.quality.task_text import TaskText
 from bakeoff.quality.wording import gives_fix_away
@@ -43,7 +44,7 @@ class _Gap(BaseModel):
     reveals_fix: StrictBool
 
 
-class _Verdict(BaseModel):
+class _Reply(BaseModel):
     missing: list[_Gap]
     gives_fix_away: str | None
 
@@ -71,13 +72,13 @@ async def review_fairness(
 
 def no_verdict(cause: str) -> Review:
     """Return the result of a review that did not take place, or whose reply is unusable."""
-    return Review(problems=(f"the review gave no verdict: {cause}",), is_usable=False)
+    return Review(problems=(f"{NO_VERDICT}: {cause}",), is_usable=False)
 
 
 def read_review(reply: str, task: TaskText) -> Review:
     """Turn a model's reply into a review. A sentence that quotes the solution is never added."""
     try:
-        verdict = _Verdict.model_validate_json(reply[reply.find("{") : reply.rfind("}") + 1])
+        verdict = _Reply.model_validate_json(reply[reply.find("{") : reply.rfind("}") + 1])
     except ValidationError:
         return no_verdict("its reply was not the JSON that was asked for")
     problems, added = list[str](), list[str]()
@@ -90,8 +91,8 @@ def read_review(reply: str, task: TaskText) -> Review:
             problems.append(f"the review finds behaviour that cannot be stated fairly: {sentence}")
         else:
             added.append(sentence)
-    additions = "\n".join([_HEADING, "", *(f"- {each}" for each in added)]) if added else ""
-    missing = (f"the review finds that the instruction lacks this: {each}" for each in added)
+    additions = "\n".join([_HEADING, "", *(f"- {text}" for text in added)]) if added else ""
+    missing = (f"the review finds that the instruction lacks this: {text}" for text in added)
     return Review(additions, (*problems,), (*missing,))
 
 

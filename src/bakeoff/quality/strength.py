@@ -13,7 +13,7 @@ from bakeoff.core.task import Task
 from bakeoff.core.testrun import TestId
 from bakeoff.core.text import count, one_line
 from bakeoff.quality.mutants import Mutant, Mutants
-from bakeoff.verify import examine
+from bakeoff.verify import examine, service_of
 from bakeoff.verify.expected import Baseline
 from bakeoff.verify.grading import grade
 from bakeoff.verify.result import FailureReason, VerifierFailure, VerifierResult
@@ -32,10 +32,10 @@ done
 
 @dataclass(frozen=True)
 class Strength:
-    """What a task's tests made of mutants of its reference solution."""
+    """Whether a task's tests rejected the mutants of its reference solution."""
 
     status: Literal["strong", "weak", "unchecked"]
-    """They are "strong" if they rejected the mutants that were tried, which proves no more."""
+    """`strong` only means that the tests rejected the mutants that were tried."""
     reason: str = ""
     mutants: int = 0
     """How many were tried."""
@@ -60,12 +60,12 @@ async def check_strength(
     `to_fix` is the tests that fail without the solution and pass with it, which are run first.
     `passes_alone` says whether the reference passes them without the others; None finds that out.
     `seconds` is how long the whole verifier takes on the reference, and sets the time limit.
-    `all_tests` is every test of that run. Narrowing a run to them leaves none out, yet costs less.
+    `all_tests` is every test of that run. A run narrowed to them is complete, and yet faster.
     """
     if reference is None or task.verifier is None:
         lacking = "reference solution" if task.verifier else "verifier"
         return Strength("unchecked", f"the task has no {lacking}")
-    if task.verifier.service and task.verifier.service.external:
+    if service_of(task).external:
         return Strength(
             "unchecked", "its service is external, so no weakened solution would be run"
         )
@@ -76,19 +76,22 @@ async def check_strength(
         if not (mutants := await asyncio.to_thread(source.choose)):
             reason = "the solution has no function to make trivial and no large part to undo"
             return Strength("unchecked", reason)
-        judge = _Judge(factory, task, reference, to_fix, seconds, all_tests)
+        runner = _MutantRunner(factory, task, reference, to_fix, seconds, all_tests)
         if to_fix and passes_alone is None:
-            passes_alone = await judge.passes_deciding(reference)
+            passes_alone = await runner.passes_to_fix(reference)
         if not passes_alone:
-            judge.to_fix = ()
-        return await _try_mutants(judge, source, mutants)
+            runner.to_fix = ()
+        return await _try_mutants(runner, source, mutants)
     except (BakeoffError, Stop) as error:
         return Strength(
             "unchecked", f"a weakened solution could not be run: {one_line(error.message, 200)}"
         )
 
 
-async def _try_mutants(judge: "_Judge", source: Mutants, chosen: Sequence[Mutant]) -> Strength:
+async def _try_mutants(
+    runner: "_MutantRunner", source: Mutants, chosen: Sequence[Mutant]
+) -> Strength:
+    """Run the mutants in turn, and stop at the first that the tests wrongly accept."""
     waiting, guesses_left = list(chosen), _MAX_FURTHER_GUESSES
     seen: list[Mapping[str, str]] = []
     rejected = 0
@@ -96,14 +99,14 @@ async def _try_mutants(judge: "_Judge", source: Mutants, chosen: Sequence[Mutant
         if (mutant := waiting.pop(0)).files in seen:
             continue
         seen.append(mutant.files)
-        if not await judge.accepts(mutant.files):
+        if not await runner.accepts(mutant.files):
             rejected += 1
-            guess = source.next_guess(mutant, judge.messages) if guesses_left else None
+            guess = source.next_guess(mutant, runner.messages) if guesses_left else None
             if guess and guess.files not in seen:
                 waiting.insert(0, guess)
                 guesses_left -= 1
-        elif mutant.unless and await judge.accepts(mutant.unless):
-            waiting = [each for each in waiting if each.unless != mutant.unless]
+        elif mutant.control and await runner.accepts(mutant.control):
+            waiting = [other for other in waiting if other.control != mutant.control]
         else:
             return Strength("weak", f"the tests accept {mutant.description}", len(seen))
     tried = len(seen)
@@ -113,7 +116,7 @@ async def _try_mutants(judge: "_Judge", source: Mutants, chosen: Sequence[Mutant
 
 
 @dataclass
-class _Judge:
+class _MutantRunner:
     """Runs a task's verifier on mutants of its reference solution."""
 
     factory: WorkspaceFactory
@@ -129,7 +132,7 @@ class _Judge:
         """Return whether the reference with these files gets the full score."""
         assert self.task.verifier
         verifier, candidate = self.task.verifier, await self._candidate(files)
-        if self.to_fix and not await self.passes_deciding(candidate):
+        if self.to_fix and not await self.passes_to_fix(candidate):
             return False
         if verifier.fail_to_pass or not self.to_fix:
             result = await self._run(candidate, self.all_tests)
@@ -142,13 +145,14 @@ class _Judge:
         verdict, _ = await examine(self.factory, self.task, candidate)
         return verdict.passed and verdict.score == 100
 
-    async def passes_deciding(self, candidate: Candidate) -> bool:
+    async def passes_to_fix(self, candidate: Candidate) -> bool:
+        """Return whether a candidate passes the tests `to_fix`, in a run narrowed to them."""
         if (result := await self._run(candidate, self.to_fix)) is None:
             return False
         if not result.tests:
             return result.score == 100
         results = [result.tests.result_for(test) for test in self.to_fix]
-        return all(each.passed for each in results if each) and any(results)
+        return all(result.passed for result in results if result) and any(results)
 
     async def _run(
         self, candidate: Candidate, only: Collection[TestId] = ()
@@ -163,8 +167,11 @@ class _Judge:
         self.messages = [failure.message for failure in outcome.tests.failures]
         if not isinstance(outcome, VerifierFailure):
             return outcome
-        is_machines = outcome.reason in (FailureReason.DISK_FULL, FailureReason.COULD_NOT_START)
-        if is_machines and outcome.owner is not Owner.CANDIDATE:
+        is_machine_error = outcome.reason in (
+            FailureReason.DISK_FULL,
+            FailureReason.COULD_NOT_START,
+        )
+        if is_machine_error and outcome.owner is not Owner.CANDIDATE:
             raise InfrastructureError(outcome.message, outcome.hint, outcome.log)
         return None
 

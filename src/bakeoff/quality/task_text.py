@@ -42,7 +42,8 @@ class TaskText:
     def read(
         cls, store: Store, task: Task, reference: Candidate | None, failing: Sequence[str]
     ) -> Self:
-        base, hidden = store.tree(task.base), hidden_files(store, task)
+        """Read a task's texts from the store. `failing` has the ids of the failing tests."""
+        base, hidden = store.tree(task.base), _hidden_files(store, task)
 
         def changed(files: Tree, used: Container[str] = ()) -> list[ChangedFile]:
             return [
@@ -62,7 +63,7 @@ class TaskText:
         lines = (line for file in tests for line in file.added if line.code)
         imports = " ".join(line.text for line in lines if re.search("import|require", line.code))
         new_code = (path for path in own if is_code(path) and path not in base)
-        used = {path for path in new_code if holds(imports, PurePosixPath(path).stem)}
+        used = {path for path in new_code if contains_words(imports, PurePosixPath(path).stem)}
         solution = changed(own, used)
         context = store.tree(task.context) if task.context else {}
         tree = {**base, **{f"$BAKEOFF_CONTEXT/{path}": entry for path, entry in context.items()}}
@@ -75,7 +76,8 @@ class TaskText:
 
     @cached_property
     def description(self) -> str:
-        return without_additions(self.instruction)
+        """The instruction without the lists that the fairness check adds."""
+        return _ADDITIONS.sub("", self.instruction).strip()
 
     @cached_property
     def topics(self) -> set[str]:
@@ -83,17 +85,17 @@ class TaskText:
         return stems(self.description) | stems(self.description.lower())
 
     def says(self, text: str) -> bool:
-        """Return whether the instruction holds `text`, however it is wrapped."""
-        return holds(self._one_line, " ".join(text.split()))
+        """Return whether the instruction contains `text`, however it is wrapped."""
+        return contains_words(self._one_line, " ".join(text.split()))
 
     def not_in_tree(self, texts: Iterable[str]) -> set[str]:
-        """Return those of `texts` that no file of the starting tree holds."""
+        """Return the texts that no file of the starting tree contains."""
         missing = set(texts)
         for entry in self.tree.values():
             if not missing:
                 break
             content = text_of(self.store, entry)
-            missing = {text for text in missing if not holds(content, text)}
+            missing = {text for text in missing if not contains_words(content, text)}
         return missing
 
     @cached_property
@@ -101,12 +103,7 @@ class TaskText:
         return " ".join(self.instruction.split())
 
 
-def without_additions(instruction: str) -> str:
-    """Return an instruction without the lists that the fairness check adds."""
-    return _ADDITIONS.sub("", instruction).strip()
-
-
-def hidden_files(store: Store, task: Task) -> Tree:
+def _hidden_files(store: Store, task: Task) -> Tree:
     """Return the verifier's files, without the rest of the task's folder."""
     if not (task.verifier and task.verifier.files):
         return {}
@@ -116,7 +113,7 @@ def hidden_files(store: Store, task: Task) -> Tree:
     return {path: entry for path, entry in files.items() if path.startswith("verifier/")}
 
 
-def holds(content: str, text: str) -> bool:
+def contains_words(content: str, text: str) -> bool:
     """Return whether `text` is in `content`, other than as part of a longer word."""
     if text not in content:
         return False

@@ -31,8 +31,8 @@ def trivial_results(
     `tests` is the text of the tests that decide, and `is_named` says whether they call it by name.
     """
     syntax, body = file.syntax, file.new.code[slice(*function.body)].strip()
-    only = re.sub(r"^return\b\s*|\s*;$", "", body)
-    if is_literal(only) or re.fullmatch(r"[\w.:@&]*", only):
+    expression = re.sub(r"^return\b\s*|\s*;$", "", body)
+    if is_literal(expression) or re.fullmatch(r"[\w.:@&]*", expression):
         return []  # the right solution is itself a constant, an argument or a field
     plain = list(syntax.constants_for(function))
     if plain == [""]:
@@ -41,7 +41,7 @@ def trivial_results(
     if not function.result:
         plain.sort(key=lambda value: not _is_hinted_at(value, expected.lines))
     if not (function.parameters or function.is_method):
-        # With no input, the one value that the tests expect may be all that there is to it.
+        # With no input, the one value that the tests expect may be the right solution.
         return [] if expected.compared else plain[:2]
 
     def results(values: Iterable[str]) -> list[str]:
@@ -52,8 +52,8 @@ def trivial_results(
     if len(expected.compared) > 1:  # no constant can pass
         return argument or results(expected.compared[:1]) or plain[:1]
     guesses = results(expected.compared) or [*results(expected.nearby[:2]), *plain[:3], *argument]
-    most = 1 if is_established(file, function) else None if is_named else 2
-    return list(dict.fromkeys(guesses))[:most]
+    limit = 1 if is_established(file, function) else None if is_named else 2
+    return list(dict.fromkeys(guesses))[:limit]
 
 
 def is_established(file: EditedFile, function: Function) -> bool:
@@ -63,15 +63,14 @@ def is_established(file: EditedFile, function: Function) -> bool:
 
 
 def _is_hinted_at(value: str, lines: str) -> bool:
+    """Return whether the lines around a function's calls suggest that it returns `value`."""
     return bool(re.search(_HINTS.get(value.lower(), rf"\b{value}\b"), lines))
 
 
 def _fits(value: str, result: str) -> bool:
     """Return False if a literal is plainly of another kind than a declared result type."""
-    literal, declared = (
-        {kind for kind, patterns in _KINDS.items() if find(patterns[index], text, re.IGNORECASE)}
-        for index, (find, text) in enumerate([(re.fullmatch, value), (re.search, result)])
-    )
+    literal = {kind for kind, (pattern, _) in _KINDS.items() if re.fullmatch(pattern, value, re.I)}
+    declared = {kind for kind, (_, pattern) in _KINDS.items() if re.search(pattern, result, re.I)}
     return not (literal and declared) or bool(literal & declared)
 
 

@@ -1,6 +1,6 @@
 """Splits a solution into the parts that add behaviour and can be undone one by one.
 
-No rule tells every refactoring from a fix. So a part counts only if it has the look of a fix: a new
+No rule tells every refactoring from a fix. So a part counts only if it looks like a fix: a new
 branch or statement, an added call, or another operator or number in the same expression.
 """
 
@@ -44,8 +44,8 @@ def parts_of(file: EditedFile, added: Sequence[CodeLine]) -> list[Part]:
     parts: list[Part] = []
     new = set(added)
     for hunk in file.hunks:
-        found = list(_new_statements(file, hunk, new)) or list(_corrections(file, hunk, new))
-        parts += [part for part in found if not parts or part.span[0] >= parts[-1].span[1]]
+        in_hunk = list(_new_statements(file, hunk, new)) or list(_corrections(file, hunk, new))
+        parts += [part for part in in_hunk if not parts or part.span[0] >= parts[-1].span[1]]
     return parts
 
 
@@ -56,7 +56,7 @@ def _new_statements(file: EditedFile, hunk: Hunk, new: set[CodeLine]) -> Iterato
         if line.start < done or not (function := file.function_at(line.start)):
             continue
         statement = _statement(file, line, function)
-        counted = [each for each in statement if not each.only_closes]
+        counted = [part for part in statement if not part.only_closes]
         if _NO_BEHAVIOUR.match(line.bare):
             done = statement[-1].end
             continue
@@ -83,10 +83,11 @@ def _calls_moved_code(file: EditedFile, line: CodeLine, new: set[CodeLine]) -> b
     """Return whether a line calls a function that was extracted from old code."""
     words = re.findall(r"\w+", line.bare)
     return any(
-        function.body[0] <= each.start < function.body[1] and not (each in new or each.only_closes)
+        function.body[0] <= body_line.start < function.body[1]
+        and not (body_line in new or body_line.only_closes)
         for function in file.changed_functions
         if function.name in words and not file.before(function)
-        for each in file.lines
+        for body_line in file.lines
     )
 
 
@@ -109,7 +110,7 @@ def _is_corrected(old: CodeLine, new: CodeLine) -> bool:
         changes = [pair for pair in zip(before, after, strict=True) if pair[0] != pair[1]]
         tokens = [token for pair in changes for token in pair]
         is_spelling = set(tokens) <= {"==", "===", "!=", "!=="} and all(
-            one[0] == other[0] for one, other in changes
+            removed[0] == added[0] for removed, added in changes
         )
         return not is_spelling and all(map(_OPERAND.fullmatch, tokens))
     remaining = iter(after)

@@ -42,12 +42,12 @@ def unstated_behaviour(
     is_short = len(content_words(task)) <= _FEW_WORDS and not any(name.is_new for name in names)
     if is_short and branches >= _SEVERAL_BRANCHES:
         yield f"the instruction has only a few words for a solution with {branches} new conditions"
-    said = " ".join((task.description, *(name.definition.summary for name in names)))
+    stated = " ".join((task.description, *(name.definition.summary for name in names)))
     sorts = any(re.search(r"(?i)\bsort", line.code) for line in task.failing.added)
     adds_order = _count(_COMPARISON, task.added) > _count(_COMPARISON, removed)
-    if sorts and adds_order and not _ORDER.search(said):
+    if sorts and adds_order and not _ORDER.search(stated):
         yield "the tests sort by a new order, which the instruction does not state"
-    yield from _unstated_effects(task, said)
+    yield from _unstated_effects(task, stated)
     if files := _data_files(task):
         yield f"the tests read {quote(files)}, whose new contents are only in the solution"
     values = [
@@ -55,20 +55,20 @@ def unstated_behaviour(
         for file in task.failing.files
         for value in _replaced_values(file)
         if not task.says(value)
-        if not any(piece in value for each in texts for piece in each.pieces)
+        if not any(piece in value for expected in texts for piece in expected.pieces)
     ]
     if unknown := sorted(task.not_in_tree(values)):
         yield f"an old test now expects {quote(unknown)}, which the instruction does not state"
 
 
-def _unstated_effects(task: TaskText, said: str) -> Iterator[str]:
-    """Yield a sign if new tests expect a log or an error, and the text `said` speaks of none."""
+def _unstated_effects(task: TaskText, stated: str) -> Iterator[str]:
+    """Yield a sign if new tests expect a log or an error, and `stated` mentions none."""
     checks = "\n".join(line.code for line in task.failing.added)
-    if _READS_LOG.search(checks) and not re.search(r"(?i)\blog|warn|debug", said):
+    if _READS_LOG.search(checks) and not re.search(r"(?i)\blog|warn|debug", stated):
         yield "the tests read the log, but the instruction asks for no logging"
     removed = (line for file in task.failing.files for line in file.removed)
     is_new = len(_EXPECTS_FAILURE.findall(checks)) > _count(_EXPECTS_FAILURE, removed)
-    if is_new and not _MENTIONS_FAILURE.search(said):
+    if is_new and not _MENTIONS_FAILURE.search(stated):
         yield "the tests expect an error, but the instruction does not say what must be refused"
 
 
@@ -80,6 +80,7 @@ def _data_files(task: TaskText) -> list[str]:
 
 
 def _count(pattern: re.Pattern[str], lines: Iterable[Line]) -> int:
+    """Count the matches of a pattern in the code of these lines."""
     return sum(len(pattern.findall(line.code)) for line in lines)
 
 

@@ -1,4 +1,4 @@
-"""Judges whether an instruction says too little for its tests, or gives the fix away."""
+"""Checks whether an instruction says too little for its tests, or gives the fix away."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from bakeoff.quality.definitions import definitions
 from bakeoff.quality.literals import ExpectedText, expected_errors
 from bakeoff.quality.names import IMPORT, NeededName
 from bakeoff.quality.source_lines import block_at
-from bakeoff.quality.task_text import TaskText, holds, stems
+from bakeoff.quality.task_text import TaskText, contains_words, stems
 from bakeoff.workspaces.ecosystems.languages import is_code
 
 # Words that any commit message or test title may have, and that describe no behaviour.
@@ -29,7 +29,7 @@ _FEATURE = re.compile(
 )
 _MACRO_DEFINITION = re.compile(r"(?:macro_rules!|# *define) *(\w+)")
 _LINES_PER_WORD = 10
-"""How many new lines of a solution one word of an instruction may have to account for."""
+"""The most new lines that a solution may have for each word of its instruction."""
 _ENOUGH_WORDS = 25
 _QUOTED_LINES = 3
 
@@ -44,7 +44,7 @@ def says_too_little(
     # "Support `Path`" or a new name says what is wanted. "Fix `Path`" does not.
     asks_for_feature = _FEATURE.search(task.description) and task.topics - _FILLER
     is_named = asks_for_feature or any(
-        name.is_new and holds(task.description, name.definition.called) for name in names
+        name.is_new and contains_words(task.description, name.definition.called) for name in names
     )
     if len(words) < 2 and not is_named and not (words and (described or 0 < unexplained <= 3)):
         yield "the instruction does not say what behaviour is wanted"
@@ -70,18 +70,20 @@ def content_words(task: TaskText) -> set[str]:
 def other_topics(task: TaskText, texts: Sequence[ExpectedText]) -> list[str]:
     """Return the single words among `texts` that new tests are named after.
 
-    Such a word stands for behaviour of its own, so to list it would not be enough.
+    Such a word stands for a behaviour of its own, so listing it in the instruction is not enough.
     """
     titles = stems(" ".join(test.title for test in task.failing.tests if test.head.is_new))
-    words = (each.text for each in texts if each.text.isalpha() and len(each.text) > 2)
+    words = (
+        expected.text for expected in texts if expected.text.isalpha() and len(expected.text) > 2
+    )
     return [word for word in words if stems(word) <= titles - _FILLER]
 
 
 def gives_fix_away(task: TaskText) -> Iterator[str]:
     """Yield a reason if the instruction holds three lines of the solution, or half of it."""
-    said = _squeezed(task.description)
+    description = _without_spaces(task.description)
     old = [line.text for file in task.solution for line in file.removed]
-    public = _squeezed("\n".join((*old, *(line.text for line in task.failing.lines))))
+    public = _without_spaces("\n".join((*old, *(line.text for line in task.failing.lines))))
     heads = {
         definition.line
         for file in task.solution
@@ -90,14 +92,14 @@ def gives_fix_away(task: TaskText) -> Iterator[str]:
         if "(" in definition.signature or " " in definition.signature
     }
     statements = {
-        _squeezed(re.sub(r"^(return|if|elif|while)\b|[:;{]$", "", line.text.strip())): line
+        _without_spaces(re.sub(r"^(return|if|elif|while)\b|[:;{]$", "", line.text.strip())): line
         for line in task.added
         if line not in heads and not IMPORT.match(line.code) and not line.code.endswith(",")
         if re.search(r"[=(<>\[]|^return .*[-+*/%]", line.code)
         if not re.match(r"raise|throw|@|#\[|export \{", line.code)  # these state the interface
     }
     code = [text for text in statements if len(text) >= 10 and text not in public]
-    quoted = [text for text in code if text in said]
+    quoted = [text for text in code if text in description]
     if quoted and len(quoted) >= min(_QUOTED_LINES, len(code) / 2):
         example = one_line(statements[quoted[0]].text, 80)
         yield f"the instruction gives the fix away: it has the solution's `{example}`"
@@ -126,13 +128,15 @@ def _lines_outside(task: TaskText, described: Sequence[NeededName]) -> int:
 def _unrelated_tests(task: TaskText, names: Sequence[NeededName]) -> list[str]:
     """Return the new failing tests that share no word with the instruction or the new names.
 
-    One among many is let pass, since it usually tests the same thing in other words.
+    A few among many are ignored, since they usually test the same thing in other words.
     """
     topics = task.topics - _FILLER
     needed = {name.definition.called for name in names}
     old = "\n".join(line.text for file in task.failing.files for line in file.removed)
     new_tests = [
-        test for test in task.failing.tests if test.head.is_new and not holds(old, test.title)
+        test
+        for test in task.failing.tests
+        if test.head.is_new and not contains_words(old, test.title)
     ]
     macros = {
         macro[1]: block_at(file.after, index)
@@ -140,16 +144,16 @@ def _unrelated_tests(task: TaskText, names: Sequence[NeededName]) -> list[str]:
         for index, line in enumerate(file.after)
         if (macro := _MACRO_DEFINITION.match(line.code))
     }
-    found = []
+    unrelated = []
     for test in new_tests:
-        expanded = (each for name in test.head.names for each in macros.get(name, ()))
+        expanded = (line for name in test.head.names for line in macros.get(name, ()))
         lines = (*test.head.ancestors(), *test.lines, *expanded)
         text = " ".join(line.text for line in lines)
         uses_new_name = any(needed.intersection(line.names) for line in lines)
         is_described = stems(test.title) - _FILLER  # `test7` is one more case of the same thing
         if is_described and not ((stems(text) | stems(text.lower())) & topics or uses_new_name):
-            found.append(test.title)
-    return found if len(found) * 3 >= len(new_tests) else []
+            unrelated.append(test.title)
+    return unrelated if len(unrelated) * 3 >= len(new_tests) else []
 
 
 def _is_unexplained(task: TaskText, name: NeededName) -> bool:
@@ -160,8 +164,8 @@ def _is_unexplained(task: TaskText, name: NeededName) -> bool:
     called = name.definition.called
     is_unexported = name.path.endswith(".go") and called[0].islower()
     is_private = re.match(r"_(?!_)", called) or (is_unexported and not name.definition.summary)
-    return bool(name.is_new and is_private and not holds(task.description, called))
+    return bool(name.is_new and is_private and not contains_words(task.description, called))
 
 
-def _squeezed(text: str) -> str:
+def _without_spaces(text: str) -> str:
     return re.sub(r"\s", "", text).replace("'", '"')

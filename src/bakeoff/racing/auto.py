@@ -31,7 +31,7 @@ from bakeoff.racing.revision import revisable, revise_race
 from bakeoff.racing.verification import pick_winner
 from bakeoff.report.race_result import AutoResult, RaceResult
 
-_OWN_WORDS = """
+_ORIGINAL_REQUEST = """
 
 ## The request in the user's own words
 
@@ -75,7 +75,9 @@ async def _run_stages(
             if not (spec := await _draft_spec(runner, text, drafters, judges, stages)):
                 return _combine(stages)
             request = replace(request, spec=spec, description=None)
-            text = read_instruction(request, project.options).rstrip() + _OWN_WORDS.format(text)
+            text = read_instruction(request, project.options).rstrip() + _ORIGINAL_REQUEST.format(
+                text
+            )
         stages.append(raced := await race(runner, request, text, racers, will_verify=True))
         for number in range(1, request.rounds + 1):
             earlier = load_earlier_run(project, RunRef("run", raced.id or ""))
@@ -83,22 +85,22 @@ async def _run_stages(
                 stages.append(await pick_winner(runner, earlier, judges))
             if number == request.rounds or not (names := _to_revise(project, earlier, stages[-1])):
                 break
-            why = "the winner is disputed" if stages[-1].winner else "nobody won"
-            project.observer.notice(f"{why}, so round {number + 1} of {request.rounds} begins")
+            reason = "the winner is disputed" if stages[-1].winner else "nobody won"
+            project.observer.notice(f"{reason}, so round {number + 1} of {request.rounds} begins")
             stages.append(raced := await revise_race(runner, earlier, names, will_verify=True))
         result = _combine(stages)
         return await _apply_winner(project, request, result) if request.apply else result
     except BakeoffError as error:
         if not stages:
             raise
-        # Drop the error's class: the exit status for bad usage would say that nothing was spent.
+        # A plain `BakeoffError`, because a usage error's exit status means that nothing was spent.
         failure = BakeoffError(*error.args)
         status: RunStatus = "errored" if isinstance(error, InfrastructureError) else "failed"
         return replace(_combine(stages), status=status, error=failure)
 
 
 def _to_revise(project: Project, earlier: EarlierRun, outcome: RaceResult) -> list[str]:
-    """Return the candidates for another round, or none if it is not needed or cannot help."""
+    """Return the candidates to revise, or [] if another round is not needed or cannot help."""
     if outcome.winner and outcome.evidence != "disputed":
         return []
     decision = outcome.verification.decision if outcome.verification else None
@@ -129,7 +131,7 @@ async def _check_later_stages(
     judges: Sequence[AgentSpec],
     drafters: Sequence[AgentSpec],
 ) -> None:
-    """Raise any error that would stop a later stage now, before money is spent."""
+    """Check what the later stages need, so that a mistake is found before money is spent."""
     project = runner.project
     if judges:
         rubric_for(project.settings, "run")

@@ -55,7 +55,7 @@ async def check_base(runner: CheckRunner, task: Task) -> BaseChecks:
         file, table = ("the task's project.toml", "environment")
     for name, result in results.items():
         if result.passed is None:
-            reason = await _explain(runner, task, checks[name], result)
+            reason = await _sandbox_hint(runner, task, checks[name], result)
             raise UsageError(
                 f'the check "{name}" does not run on the starting tree: {result.verdict.message}',
                 f"{reason} (the check is in {file})"
@@ -70,10 +70,10 @@ async def check_base(runner: CheckRunner, task: Task) -> BaseChecks:
 async def _with_unreached_tests(runner: CheckRunner, task: Task, base: BaseChecks) -> BaseChecks:
     """Add the project's test runner as a check of its own, if a linter stops the tests.
 
-    In `eslint . && vitest`, one old finding would otherwise hide all that a patch breaks.
+    In `eslint . && vitest`, one old finding would otherwise hide every broken test.
     """
     results = base.results
-    is_stopped = any(each.findings for name, each in results.items() if not is_static_check(name))
+    is_stopped = any(run.findings for name, run in results.items() if not is_static_check(name))
     if not is_stopped or any(result.tests for result in results.values()):
         return base
     used = await runner.once(
@@ -81,16 +81,16 @@ async def _with_unreached_tests(runner: CheckRunner, task: Task, base: BaseCheck
     )
     for _, test_runner in used:
         result = await runner.on_base(task, test_runner.command)
-        if (name := test_runner.name) not in results and any(each.passed for each in result.tests):
+        if (name := test_runner.name) not in results and any(test.passed for test in result.tests):
             commands = {**base.commands, name: test_runner.command}
             return BaseChecks(commands, {**results, name: result})
     return base
 
 
-async def _explain(
+async def _sandbox_hint(
     runner: CheckRunner, task: Task, command: str, result: CheckResult
 ) -> str | None:
-    """Return what a check that failed on the starting tree could not see in its sandbox."""
+    """Return a hint on what a failed check lacked in its sandbox, if its log shows that."""
     factory = runner.runtime.workspaces
     hint = await factory.explain_failure(task, command, result.verdict.log)
     return hint or await explain_offline(factory, result.verdict.log)
@@ -108,7 +108,7 @@ async def announce_base(runner: CheckRunner, task: Task) -> BaseChecks:
     for name, result in base.results.items():
         if result.passed:
             continue
-        if reason := await _explain(runner, task, base.commands[name], result):
+        if reason := await _sandbox_hint(runner, task, base.commands[name], result):
             project.observer.notice(f'the check "{name}": {reason}')
         failures = [str(test.id) for test in result.results.failures if test.id != WHOLE_CHECK]
         if result.findings:
@@ -170,7 +170,7 @@ class CandidateCheck:
 
     @property
     def result(self) -> CheckResult:
-        """The candidate's result as it submitted it."""
+        """The best result of the candidate as submitted, with its own version of the tests."""
         return _best(self.runner.runs_of(self.candidate, self.command))
 
     def change(self) -> CheckChange:
@@ -196,6 +196,7 @@ class CandidateCheck:
         )
 
     def _run_on(self, candidate: Candidate, command: str, repeat: object) -> Awaitable[CheckResult]:
+        """Run a command on a candidate, with a time limit based on the starting tree's run."""
         # A failing run may have stopped early, so its time says little about the suite's.
         timeout = max(_MIN_TIMEOUT_SECONDS, _TIMEOUT_FACTOR * self.base.verdict.seconds)
         timeout = timeout if self.base.passed else max(timeout, Verifier.timeout_seconds)
@@ -220,17 +221,18 @@ class CandidateCheck:
         return replace(restored, tests=(*restored.tests, *others))
 
 
-def _differing_paths(one: Candidate, other: Candidate) -> list[str]:
+def _differing_paths(first: Candidate, second: Candidate) -> list[str]:
+    """Return the paths at which two candidates of the same starting tree differ."""
     changed = (
         path
-        for path in {*one.changed, *other.changed}
-        if one.changed.get(path) != other.changed.get(path)
+        for path in {*first.changed, *second.changed}
+        if first.changed.get(path) != second.changed.get(path)
     )
-    return sorted({*changed, *set(one.deleted).symmetric_difference(other.deleted)})
+    return sorted({*changed, *set(first.deleted).symmetric_difference(second.deleted)})
 
 
 def _without_new_tests(store: Store, candidate: Candidate) -> Candidate:
-    """Remove the test files that a candidate added. They may need the edits that were undone."""
+    """Remove the test files that a candidate added, which may need edits that were undone."""
     base = store.tree(candidate.base)
     added = (path for path in candidate.changed if path not in base)
     tests = (path for path in added if ecosystems().is_test_file(path))

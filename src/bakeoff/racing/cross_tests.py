@@ -1,4 +1,4 @@
-"""Finds out which of the tests that racers and test writers wrote count, and who passes them."""
+"""Runs each author's new tests on every candidate, and decides which of them count."""
 
 import asyncio
 import re
@@ -18,7 +18,7 @@ from bakeoff.workspaces.ecosystems import ecosystems
 _BASE = ""
 """The name of the starting tree among the candidates."""
 _MAX_PRIVATE_NAMES = 4
-"""Python reports one missing name at a time, and each costs a run."""
+"""The most reruns of a suite without a private name. Python reports one missing name per run."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class CrossTester:
         """Return the tests that count, and the names of those that turned out to be flaky."""
         suites = [suite for suite in suites if suite.written]
         for name, source in self._sources.items():
-            self.suites.start_together(source, [each for each in suites if each.author != name])
-        found = await asyncio.gather(*map(self._run_suite, suites))
-        counted = [test for tests, _ in found for test in tests]
-        return counted, {name for _, flaky in found for name in flaky}
+            self.suites.start_together(source, [suite for suite in suites if suite.author != name])
+        outcomes = await asyncio.gather(*map(self._run_suite, suites))
+        counted = [test for tests, _ in outcomes for test in tests]
+        return counted, {name for _, flaky in outcomes for name in flaky}
 
     async def _run_suite(self, suite: AuthoredTests) -> tuple[list[CountedTest], set[str]]:
         """Run one author's tests everywhere, and once more on the candidates that fail them."""
@@ -59,13 +59,15 @@ class CrossTester:
             return [], set()
         versions = dict.fromkeys(runs, suite)
         for name in self.candidates:
-            versions[name], runs[name] = await self._without_private(name, suite, runs, command)
-        tests = await asyncio.to_thread(lambda: dict(self._counted(suite, runs)))
-        doubted = {name for test in tests.values() for name in test.failed}
+            versions[name], runs[name] = await self._without_private_names(
+                name, suite, runs, command
+            )
+        tests = await asyncio.to_thread(lambda: dict(self._counted_tests(suite, runs)))
+        failing = {name for test in tests.values() for name in test.failed}
         again = await gather_by_key(
             {
                 name: self.suites.run_alone(sources[name], versions[name], command, repeat=1)
-                for name in doubted
+                for name in failing
                 if not runs[name].timed_out
             }
         )
@@ -74,19 +76,19 @@ class CrossTester:
             for test, counted in tests.items()
             if any(_passes(again[name], test) for name in again.keys() & counted.failed)
         }
-        steady = [counted for test, counted in tests.items() if test not in flaky]
+        stable = [counted for test, counted in tests.items() if test not in flaky]
         if suite.author not in self.candidates:
             self._note_unmet(suite, runs)
-        return steady, {tests[test].name for test in flaky}
+        return stable, {tests[test].name for test in flaky}
 
     def _note_unmet(self, suite: AuthoredTests, runs: Mapping[str, CheckResult]) -> None:
-        """Record a writer's tests that no candidate passes. They may be wrong, or all may be."""
+        """Record a writer's tests that no candidate passes. They or all patches are wrong."""
         results = [runs[name].results for name in self.candidates]
         failed = {failure.id for run in results for failure in run.failures if failure.id.name}
         unmet = failed.difference(self.old_tests.results, *(run.passed for run in results))
         self.unmet.extend(f"{test} by {suite.author}" for test in sorted(unmet))
 
-    async def _without_private(
+    async def _without_private_names(
         self, name: str, suite: AuthoredTests, runs: Mapping[str, CheckResult], command: str
     ) -> tuple[AuthoredTests, CheckResult]:
         """Return the version of a suite that loads on a candidate, and its result.
@@ -97,12 +99,14 @@ class CrossTester:
         private = self._private_names(suite, runs.keys() - {name, _BASE}) - candidate.removed_tokens
         version, run = suite, runs[name]
         for _ in range(_MAX_PRIVATE_NAMES):
-            unloaded = [each for each in run.results.failures if not each.id.name]
+            unloaded = [failure for failure in run.results.failures if not failure.id.name]
             if not unloaded:
                 return version, run
-            if not all(_only_lacks(failure, private) for failure in unloaded):
+            if not all(_fails_only_for(failure, private) for failure in unloaded):
                 break
-            missing = {word for each in unloaded for words in _missing(each) for word in words}
+            missing = {
+                word for failure in unloaded for words in _missing_names(failure) for word in words
+            }
             shorter = await asyncio.to_thread(version.without_names, store, missing & private)
             if shorter == version:
                 break
@@ -110,7 +114,7 @@ class CrossTester:
         return suite, runs[name]
 
     def _private_names(self, suite: AuthoredTests, owners: Collection[str]) -> frozenset[str]:
-        """Return the names in a suite that one of these candidates made up. The spec has none."""
+        """Return the names in a suite that one of `owners` introduced and that the spec lacks."""
         introduced = (self.candidates[name].introduced_names for name in owners)
         used = self._words_in(suite) & frozenset[str]().union(*introduced)
         return used - words_of(self.suites.task.instruction)
@@ -120,7 +124,7 @@ class CrossTester:
         text = b"\n".join(store.get(entry.sha256) for entry in suite.written.values())
         return words_of(text.decode(errors="replace"))
 
-    def _counted(
+    def _counted_tests(
         self, suite: AuthoredTests, runs: Mapping[str, CheckResult]
     ) -> Iterator[tuple[TestId, CountedTest]]:
         """Yield the suite's tests that are evidence. This blocks.
@@ -144,7 +148,7 @@ class CrossTester:
             messages = {
                 name: failure.message
                 for name, failure in failed.items()
-                if not _only_lacks(failure, private - self.candidates[name].removed_tokens)
+                if not _fails_only_for(failure, private - self.candidates[name].removed_tokens)
             }
             # An old test in a file that no longer loads on the starting tree shows nothing.
             is_old = test in self.old_tests.passed
@@ -162,14 +166,16 @@ class CrossTester:
         if not (old.passed and (on_base := failures.get(_BASE))):
             return False
         # If its file no longer loads on the starting tree, only a rival can show that it changed.
-        is_edited = test.file in suite.files and any(each.id == test for each in failures.values())
+        is_edited = test.file in suite.files and any(
+            failure.id == test for failure in failures.values()
+        )
         return on_base.id == test or is_edited
 
 
 def _command_works(suite: AuthoredTests, runs: Mapping[str, CheckResult]) -> bool:
     """Return whether some test passed, and did so for its author if that is a racer."""
-    telling = [runs[suite.author]] if suite.author in runs else runs.values()
-    return any(map(_passed_tests, telling))
+    relevant = [runs[suite.author]] if suite.author in runs else runs.values()
+    return any(map(_passed_tests, relevant))
 
 
 def _passed_tests(run: CheckResult) -> Collection[TestId]:
@@ -181,14 +187,16 @@ def _passes(run: CheckResult, test: TestId) -> bool:
     return bool(run.passed) if test == WHOLE_CHECK else test in run.results.passed
 
 
-def _only_lacks(failure: TestResult, private: Collection[str]) -> bool:
+def _fails_only_for(failure: TestResult, private: Collection[str]) -> bool:
     """Return whether a test failed only because names in `private` are not defined."""
-    missing = _missing(failure)
+    missing = _missing_names(failure)
     return bool(missing) and all(any(word in private for word in words) for words in missing)
 
 
-def _missing(failure: TestResult) -> list[list[str]]:
+def _missing_names(failure: TestResult) -> list[list[str]]:
     """Return each name that a failure's message calls undefined, split at dots and the like."""
-    patterns = (pattern for each in ecosystems() for pattern in each.missing_name_patterns)
+    patterns = (
+        pattern for ecosystem in ecosystems() for pattern in ecosystem.missing_name_patterns
+    )
     names = (name for pattern in patterns for name in re.findall(pattern, failure.message))
     return [re.findall(r"\w+", name) for name in names]

@@ -1,4 +1,4 @@
-"""Ask an agent for a document instead of a patch: a spec, an answer, a reduction or a ranking."""
+"""Asks an agent for a document instead of a patch: a spec, an answer, a reduction or a ranking."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,7 +19,7 @@ DOCUMENT_FILES = {
 }
 """The file that an agent must write, by command. The command is also the id of its task."""
 _MAX_QUOTED_CHARACTERS = 60_000
-_DELIVERY = """\
+_HOW_TO_SUBMIT = """\
 Write your answer to `{file}` at the top of the workspace. If you cannot write files, give it \
 whole as your final message. No other change to the workspace is kept."""
 
@@ -41,7 +41,11 @@ class DocumentJob:
             name: store.put_entry(text.removesuffix("\n").encode(errors="replace") + b"\n")
             for name, text in self.files.items()
         }
-        parts = (self.prompt, self._quote_files(), _DELIVERY.format(file=DOCUMENT_FILES[self.name]))
+        parts = (
+            self.prompt,
+            self._quote_files(),
+            _HOW_TO_SUBMIT.format(file=DOCUMENT_FILES[self.name]),
+        )
         return replace(
             start,
             id=self.name,

@@ -1,4 +1,4 @@
-"""Load the earlier run that a command such as `verify`, `apply` or `revise` works on."""
+"""Loads the earlier run that a command such as `verify`, `apply` or `revise` works on."""
 
 import contextlib
 from collections.abc import Sequence
@@ -79,6 +79,7 @@ def find_ended_run(project: Project, source: RunRef) -> RunRecord:
 
 
 def load_earlier_run(project: Project, source: RunRef) -> EarlierRun:
+    """Return the ended run that `source` names, with its task and its trials."""
     run = find_ended_run(project, source)
     records, writers = split_writers(project.ledger.records(run.id))
     if not records:

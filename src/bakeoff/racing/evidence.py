@@ -54,7 +54,7 @@ class RaceEvidence:
 
     @property
     def proven_leader(self) -> str | None:
-        """The best candidate, if tests show that it is right. It ends `first` and `cascade`."""
+        """The best candidate, if tests show that it is right. `first` and `cascade` stop then."""
         decision = self.decide()
         doubtful = [entrant.name for entrant in self.entrants if entrant.needs_own_tests]
         is_proven = decision.evidence == "tests" and decision.winner not in doubtful
@@ -105,7 +105,9 @@ async def collect_evidence(
     It can be called again as more agents finish: the runner remembers what has been run.
     """
     if any(submission.is_document for submission in submissions):
-        documents = [Entrant(each.name, each.problem, size=len(each.text)) for each in submissions]
+        documents = [
+            Entrant(draft.name, draft.problem, size=len(draft.text)) for draft in submissions
+        ]
         return RaceEvidence({}, documents)
     base = await check_base(runner, task)
     commands = base.commands
@@ -116,13 +118,16 @@ async def collect_evidence(
     checking = runner.once(
         ("checks", *((patch.name, patch.record.id) for patch in patches)),
         lambda: gather_by_key(
-            {each.name: _check(runner, task, commands, each, selector) for each in patches}
+            {
+                patch.name: _check_candidate(runner, task, commands, patch, selector)
+                for patch in patches
+            }
         ),
     )
     splits = await _split(runner, patches)
     written = splits | await _split(runner, [writer for writer in writers if not writer.problem])
     timed = list(base.results.values())
-    if not all(result.passed for result in timed):  # it may have stopped early, so time others
+    if not all(result.passed for result in timed):  # a failing run may have stopped early
         timed += [
             check.result for results in (await checking).values() for check in results.values()
         ]
@@ -137,15 +142,15 @@ async def collect_evidence(
         tester.run([AuthoredTests(name, split.tests) for name, split in written.items()]),
     )
     entrants = [
-        _entrant(each.name, checks[each.name], splits[each.name])
-        if each.name in checks
-        else Entrant(each.name, each.problem)
-        for each in submissions
+        _entrant(submission.name, checks[submission.name], splits[submission.name])
+        if submission.name in checks
+        else Entrant(submission.name, submission.problem)
+        for submission in submissions
     ]
     return RaceEvidence(
         base.passed,
         entrants,
-        [*_old_tests(entrants, checks), *new_tests],
+        [*_fixed_old_tests(entrants, checks), *new_tests],
         sorted(flaky | _flaky_names(runner, commands)),
         tester.unmet,
         {name: dict(_verdicts(results)) for name, results in checks.items()},
@@ -164,17 +169,19 @@ async def _split(
     project, globs = runner.project, runner.settings.test_globs
     return await gather_by_key(
         {
-            each.name: runner.once(
-                ("split", each.candidate.digest),
-                partial(asyncio.to_thread, SplitCandidate.of, project.store, each.candidate, globs),
+            submission.name: runner.once(
+                ("split", submission.candidate.digest),
+                partial(
+                    asyncio.to_thread, SplitCandidate.of, project.store, submission.candidate, globs
+                ),
             )
-            for each in submissions
-            if each.candidate
+            for submission in submissions
+            if submission.candidate
         }
     )
 
 
-async def _check(
+async def _check_candidate(
     runner: CheckRunner,
     task: Task,
     commands: Mapping[str, str],
@@ -196,7 +203,7 @@ async def _check(
 
 
 def _test_commands(base: BaseChecks) -> list[str]:
-    """Return the commands of the checks that run tests, or else of all that may."""
+    """Return the commands of the checks that run tests, or else all that are not linters."""
     possible = without_static_checks(base.commands)
     testing = [
         command
@@ -222,7 +229,7 @@ def _entrant(name: str, checks: Mapping[str, CandidateCheck], split: SplitCandid
     )
 
 
-def _old_tests(
+def _fixed_old_tests(
     entrants: Sequence[Entrant], checks: Mapping[str, Mapping[str, CandidateCheck]]
 ) -> Iterator[CountedTest]:
     """Yield the tests and checks that fail on the starting tree and that some candidate fixes."""
@@ -243,6 +250,7 @@ def _old_tests(
 
 
 def _flaky_names(runner: CheckRunner, commands: Mapping[str, str]) -> set[str]:
+    """Return the names of the tests and checks that failed in only some runs on the same files."""
     return {
         str(test) or name
         for name, command in commands.items()
@@ -251,7 +259,7 @@ def _flaky_names(runner: CheckRunner, commands: Mapping[str, str]) -> set[str]:
 
 
 def _passes(checks: Mapping[str, CandidateCheck]) -> dict[str, set[str]]:
-    """Return each check's passed tests. The starting tree's version of a test has the last word."""
+    """Return each check's passed tests. For an edited test, its original version decides."""
     passes = {}
     for name, check in checks.items():
         tests = (*check.result.tests, *(check.restored.tests if check.restored else ()))
@@ -261,6 +269,7 @@ def _passes(checks: Mapping[str, CandidateCheck]) -> dict[str, set[str]]:
 
 
 def _verdicts(checks: Mapping[str, CandidateCheck]) -> Iterator[tuple[str, Verdict]]:
+    """Yield each check's name and verdict, and the same for a run with the tests restored."""
     for name, check in checks.items():
         yield name, check.result.verdict
         if check.restored:

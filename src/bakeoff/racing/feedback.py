@@ -43,7 +43,7 @@ class _Findings:
 async def revision_prompts(
     runner: CheckRunner, earlier: EarlierRun, task: Task, names: Collection[str], feedback: str
 ) -> dict[str, str]:
-    """Return the request to revise for each of these candidates, running the checks if need be."""
+    """Return the request to revise for each of these candidates, running the checks if needed."""
     project = runner.project
     racers, writers = await read_race(project, [*earlier.records.values(), *earlier.writers])
     findings = _stored_findings(earlier.details, names)
@@ -108,7 +108,9 @@ def _test_sources(
         if not (author and author.candidate):
             continue
         tests = SplitCandidate.of(store, author.candidate, globs).tests
-        files = {path: each.sha256 for path, each in tests.items() if each and each.type == "file"}
+        files = {
+            path: entry.sha256 for path, entry in tests.items() if entry and entry.type == "file"
+        }
         named = [path for path in files if path in dispute.test]
         blobs |= dict.fromkeys((path, files[path]) for path in named or files)
     return [
@@ -120,6 +122,7 @@ def _test_sources(
 def _paragraphs(
     findings: _Findings, feedback: str, sources: Sequence[tuple[str, str]]
 ) -> Iterator[str]:
+    """Yield the paragraphs of one agent's request to revise."""
     yield _OPENING
     if feedback:
         yield f"### The user's feedback\n\n{feedback}"
@@ -129,12 +132,17 @@ def _paragraphs(
         yield "### What fails in the checks"
         yield from _listed(
             [
-                (f"{each.test} in {each.check}" if each.test else each.check, each.message)
-                for each in findings.failures
+                (
+                    f"{failure.test} in {failure.check}" if failure.test else failure.check,
+                    failure.message,
+                )
+                for failure in findings.failures
             ]
         )
     failing = {failure.test or failure.check for failure in findings.failures}
-    if lost := [each for each in findings.lost if each.author or each.test not in failing]:
+    if lost := [
+        dispute for dispute in findings.lost if dispute.author or dispute.test not in failing
+    ]:
         yield _DISPUTES
         yield from _listed([(dispute.test, dispute.message) for dispute in lost])
         for path, text in sources:
@@ -144,6 +152,7 @@ def _paragraphs(
 
 
 def _listed(failures: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """Yield a paragraph for each of the first failures, and one that counts the rest."""
     for name, message in failures[:_MAX_ITEMS]:
         yield f"{name}:\n{_fenced(message, _MAX_MESSAGE_CHARACTERS)}" if message.strip() else name
     if len(failures) > _MAX_ITEMS:

@@ -14,7 +14,7 @@ from bakeoff.workspaces.ecosystems.base import Ecosystem, Runner
 
 @dataclass(frozen=True)
 class FileSelector:
-    """Knows how a repository's test runners take files as arguments."""
+    """Limits a check, or one of the repository's test runners, to some test files."""
 
     runners: Sequence[tuple[Ecosystem, Runner]]
     """The runners that the repository seems to use."""
@@ -53,13 +53,15 @@ class FileSelector:
     def _by_package(
         self, paths: Iterable[str], used: Iterable[Ecosystem]
     ) -> dict[tuple[Ecosystem, str], list[str]]:
-        """Group test files by ecosystem and by the folder to run them from, relative to it."""
+        """Group test files by ecosystem and package folder. Their paths start at that folder."""
         packages: dict[tuple[Ecosystem, str], list[str]] = {}
         for path in paths:
-            for ecosystem in (each for each in used if each.is_test_file(path)):
+            for ecosystem in (known for known in used if known.is_test_file(path)):
                 manifest = ecosystem.package_manifest
                 folders = [
-                    up for up in parents(path) if manifest and f"{up}/{manifest}" in self.base
+                    parent
+                    for parent in parents(path)
+                    if manifest and f"{parent}/{manifest}" in self.base
                 ]
                 folder = folders[-1] if folders else ""
                 name = path.removeprefix(f"{folder}/")
@@ -75,6 +77,7 @@ def run_all(commands: Sequence[str]) -> str:
 
 
 def _with_files(command: str, runner: Runner, paths: Iterable[str]) -> str:
+    """Return a command with the runner's arguments for these test files appended."""
     names = shlex.join(f"./{path}" for path in sorted(paths))
     return f"{command} {runner.file_arguments.replace('{tests}', names)}"
 

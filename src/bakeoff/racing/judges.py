@@ -1,4 +1,4 @@
-"""Ask agents to rank a run's candidates, without letting them know who made which."""
+"""Asks agents to rank a run's candidates, without letting them know who made which."""
 
 import asyncio
 import json
@@ -106,7 +106,7 @@ class JudgeInput:
             candidate.name: candidate_files(candidate, evidence.verdicts.get(candidate.name, {}))
             for candidate in self.candidates
         }
-        mask = name_masker(each.record for each in (*self.submissions, *self.writers))
+        mask = name_masker(submission.record for submission in (*self.submissions, *self.writers))
         job = _judge_job(self.asked, rubric, files_by_name, aliases, mask)
         if disputes := find_disputes(evidence.tests, evidence.eligible):
             authors = {dispute.author for dispute in disputes}
@@ -159,13 +159,13 @@ def rubric_for(settings: Settings, command: str) -> str:
     return "\n\n".join(texts) or RUBRICS[command]
 
 
-def draw_aliases(names: Sequence[str], chance: random.Random | None = None) -> dict[str, str]:
+def draw_aliases(names: Sequence[str], generator: random.Random | None = None) -> dict[str, str]:
     """Give each name a random alias, and return the names by alias.
 
     The result is sorted by alias, so neither the prompt nor a folder listing reveals the original
     order.
     """
-    numbers = (chance or random.SystemRandom()).sample(range(100_000, 1_000_000), len(names))
+    numbers = (generator or random.SystemRandom()).sample(range(100_000, 1_000_000), len(names))
     return dict(sorted(zip((f"candidate-{number}" for number in numbers), names, strict=True)))
 
 
@@ -246,26 +246,26 @@ def read_judgement(submission: Submission, aliases: Mapping[str, str]) -> Judgem
 
     An answer counts only if it ranks every candidate exactly once.
     """
-    blank = Judgement(submission.name, submission.record.id)
+    judgement = Judgement(submission.name, submission.record.id)
     if submission.problem:
-        return replace(blank, problem=submission.problem)
+        return replace(judgement, problem=submission.problem)
     try:
         answer = _Answer.model_validate(_last_ranking(submission.text))
     except ValidationError:
-        return replace(blank, problem="gave no JSON object with a ranking and reasons")
+        return replace(judgement, problem="gave no JSON object with a ranking and reasons")
     if sorted(answer.ranking) != sorted(aliases):
-        return replace(blank, problem="did not rank every candidate exactly once")
+        return replace(judgement, problem="did not rank every candidate exactly once")
     reasons = {
-        name: re.sub("|".join(aliases), lambda found: aliases[found[0]], answer.reasons[alias])
+        name: re.sub("|".join(aliases), lambda match: aliases[match[0]], answer.reasons[alias])
         for alias, name in aliases.items()
         if alias in answer.reasons
     }
-    return replace(blank, ranking=[aliases[alias] for alias in answer.ranking], reasons=reasons)
+    return replace(judgement, ranking=[aliases[alias] for alias in answer.ranking], reasons=reasons)
 
 
 def _last_ranking(text: str) -> Any:
     """Return the last JSON object with a "ranking" in a text, ignoring prose and code fences."""
-    for start in reversed([found.start() for found in re.finditer(r'\{\s*"', text)][-1000:]):
+    for start in reversed([match.start() for match in re.finditer(r'\{\s*"', text)][-1000:]):
         try:
             value = json.JSONDecoder(strict=False).raw_decode(text, start)[0]
         except (ValueError, RecursionError):

@@ -166,25 +166,25 @@ def _findings_file(verification: RunDetails, name: str) -> dict[str, str]:
     reasons = [judge.reasons.get(name) for judge in verification.judges]
     for placing in verification.candidates:
         if placing.agent == name:
-            found = {
+            findings = {
                 "rank": placing.rank,
                 "problem": placing.problem,
                 "checks": placing.checks,
                 "with_base_tests": placing.with_base_tests,
                 "judges": [reason for reason in reasons if reason],
             }
-            return {"findings.json": json.dumps(found, indent=2, ensure_ascii=False)}
+            return {"findings.json": json.dumps(findings, indent=2, ensure_ascii=False)}
     return {}
 
 
 def _write_reduction(submission: Submission, details: RunDetails) -> Artifact:
-    """Write reduction.json. It is parsed from the agent's Markdown, so the two always agree."""
+    """Write reduction.json, parsed from the agent's Markdown so that the two always agree."""
     pieces = re.split(r"(?im)^#+ *(summary|directives|risks)\b.*$", submission.document)
     parts = {head.lower(): body for head, body in zip(pieces[1::2], pieces[2::2], strict=True)}
 
     def items(heading: str) -> list[str]:
-        found = re.split(r"(?m)^(?:[-*+]|\d+[.)]) ", parts.get(heading, ""))
-        return [" ".join(item.split()) for item in found if item.strip()]
+        entries = re.split(r"(?m)^(?:[-*+]|\d+[.)]) ", parts.get(heading, ""))
+        return [" ".join(item.split()) for item in entries if item.strip()]
 
     path = submission.path.with_suffix(".json")
     content = {

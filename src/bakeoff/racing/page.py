@@ -1,4 +1,4 @@
-"""Collect what a race's page needs from the ledger and the repository, and write the page."""
+"""Collects what a race's page needs from the ledger and the repository, and writes the page."""
 
 import asyncio
 from pathlib import Path
@@ -19,11 +19,12 @@ _MAX_ORIGINAL_BYTES = 60_000
 async def write_race_page(
     project: Project, run: RunRecord, result: RaceResult, evidence: RaceEvidence | None = None
 ) -> None:
+    """Write the page of `run`. After a verification, `result` and `evidence` come from that."""
     races = project.ledger.runs("run")
     verdicts, tests = (evidence.verdicts, evidence.tests) if evidence else ({}, ())
     passes = evidence.passes if evidence else {}
-    verifying = (each for each in project.ledger.runs("verify") if each.id == result.id)
-    aliases = next((RunDetails.of(each).aliases for each in verifying), {})
+    verifying = (other for other in project.ledger.runs("verify") if other.id == result.id)
+    aliases = next((RunDetails.of(other).aliases for other in verifying), {})
 
     def write() -> None:
         generated = _generated_paths(project.repository, result)
@@ -36,7 +37,7 @@ async def write_race_page(
 
 def _originals(store: Store, result: RaceResult) -> dict[str, str]:
     """Return the starting text of the changed files, unless it is large or was pruned."""
-    candidates = [each.candidate for each in result.submissions if each.candidate]
+    candidates = [submission.candidate for submission in result.submissions if submission.candidate]
     base = store.tree(candidates[0].base) if candidates else {}
     entries = {path: base.get(path) for candidate in candidates for path in candidate.paths}
     return {
@@ -48,8 +49,8 @@ def _originals(store: Store, result: RaceResult) -> dict[str, str]:
 
 
 def _generated_paths(repository: Path, result: RaceResult) -> set[str]:
-    """Return the changed paths that the user's attributes, not an agent's, call generated."""
-    patches = (each.text for each in result.submissions if not each.is_document)
+    """Return the changed paths that the user's `.gitattributes` mark as `linguist-generated`."""
+    patches = (submission.text for submission in result.submissions if not submission.is_document)
     paths = sorted({path for patch in patches for path in changed_paths(patch)})
     generated = set()
     for start in range(0, len(paths), _PATHS_PER_QUERY):

@@ -64,7 +64,9 @@ async def revise(request: ReviseRequest, options: Options, observer: Observer) -
 def revisable(earlier: EarlierRun) -> list[str]:
     """Return the candidates whose agents have finished, whether they submitted or gave up."""
     records = earlier.records.items()
-    return [name for name, each in records if each.candidate and each.status is Status.COMPLETED]
+    return [
+        name for name, record in records if record.candidate and record.status is Status.COMPLETED
+    ]
 
 
 async def revise_race(
@@ -125,14 +127,14 @@ def _choose(earlier: EarlierRun, names: Sequence[str]) -> list[str]:
     chosen: list[str] = []
     for name in names:
         of_agent = [
-            each
-            for each, record in records.items()
+            candidate
+            for candidate, record in records.items()
             if name in (record.agent.name, record.agent.key)
         ]
-        if not (found := [one] if (one := shown.find(name)) else of_agent):
+        if not (matching := [exact] if (exact := shown.find(name)) else of_agent):
             hint = f"choose from {', '.join(map(shown, records))}"
             raise UsageError(f'the race {run_id} has no candidate "{name}"', hint)
-        chosen += found
+        chosen += matching
     for name in chosen:
         if not records[name].candidate:
             raise UsageError(f"{shown(name)} left nothing to revise", resume_hint)
@@ -140,7 +142,7 @@ def _choose(earlier: EarlierRun, names: Sequence[str]) -> list[str]:
 
 
 def _revision_of(project: Project, record: TrialRecord, task: Task, prompt: str) -> Revision:
-    """Return the revision of a trial of `task`, and store the events of all its rounds."""
+    """Return the `Revision` that continues a trial of `task`. Store all its rounds' events."""
     assert record.candidate
     before = project.store.get(task.revision.history) if task.revision else b""
     events = since_restart(project.ledger.folder(record).events())

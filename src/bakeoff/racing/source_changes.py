@@ -18,7 +18,7 @@ _NOT_CODE = re.compile(
 
 @dataclass(frozen=True)
 class SplitCandidate:
-    """A candidate's changes, with those to tests apart from the rest."""
+    """A candidate's changes, split into those to tests and those to everything else."""
 
     source: Candidate
     tests: Mapping[str, Entry | None]

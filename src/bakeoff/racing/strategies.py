@@ -1,4 +1,4 @@
-"""Runs a race's agents all at once, until the first has evidence, or one after another."""
+"""Runs a race's agents: all to the end, all until one is shown to be right, or one by one."""
 
 import asyncio
 from collections.abc import Sequence
@@ -43,6 +43,7 @@ class RaceTrials:
         return None
 
     async def _run_cascade(self) -> str | None:
+        """Run the racers one by one until one is proven right. The writers run with the first."""
         writers = [trial for trial in self.trials if trial.task.id == TEST_WRITING]
         racers = [trial for trial in self.trials if trial.task.id != TEST_WRITING]
         self.run.control.expect(self.trials)
@@ -53,15 +54,16 @@ class RaceTrials:
         return None
 
     async def _run_until_first(self) -> str | None:
+        """Run all trials at once, and cancel the rest when a candidate is proven right."""
         leader: asyncio.Future[str] = asyncio.get_running_loop().create_future()
 
-        async def look() -> None:
+        async def look_for_leader() -> None:
             if (name := await self._leader_with_evidence()) and not leader.done():
                 leader.set_result(name)
 
         def on_ended(record: TrialRecord) -> None:
             if not leader.done():
-                self.runner.start(("look", record.id), look)
+                self.runner.start(("look", record.id), look_for_leader)
 
         try:
             async with asyncio.TaskGroup() as group:
@@ -84,7 +86,7 @@ class RaceTrials:
         project = self.runner.project
         records = project.ledger.records(self.run.id)
         racers, writers = await read_race(project, records, finished_only=True)
-        # An error here is not lost: the verification that follows meets it again.
+        # An error can be ignored here, because the verification that follows raises it again.
         with suppress(BakeoffError):
             evidence = await collect_evidence(self.runner, self.task, racers, writers)
             return evidence.proven_leader

@@ -1,4 +1,4 @@
-"""Read the patches or documents that a run's agents produced, and end the run with them."""
+"""Reads the patches or documents that a run's agents produced, and ends the run with them."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -53,8 +53,8 @@ def _read_submission(project: Project, name: str, record: TrialRecord) -> Submis
     """Read one trial's patch or document. A document is also saved in the trial's folder."""
     folder, problem = project.root / record.dir, ""
     if record.exit_status is not ExitStatus.SUBMITTED or not record.candidate:
-        why = one_line(record.verdict.message or record.message) or record.status
-        problem = f"did not submit ({why})"
+        reason = one_line(record.verdict.message or record.message) or record.status
+        problem = f"did not submit ({reason})"
     if record.task in DOCUMENT_FILES:
         path, text = folder / DOCUMENT_FILES[record.task], read_document(project.store, record)
         if text and not path.exists():
@@ -76,18 +76,22 @@ async def finish_run(project: Project, run: Run, *, stopped_early: bool = False)
     submissions, _ = await read_race(project, records)
     succeeded = any(submission.candidate or not submission.problem for submission in submissions)
     unfinished = [record for record in records if record.status is not Status.COMPLETED]
-    again = f"`bakeoff {command} --resume {run.id}`"
-    resume = f"{again} resumes the agents that did not finish{restart_clause(records)}"
+    resume_command = f"`bakeoff {command} --resume {run.id}`"
+    resume = f"{resume_command} resumes the agents that did not finish{restart_clause(records)}"
     status: RunStatus = "succeeded"
     error = None
     if not succeeded:
         errored = [record for record in unfinished if record.status is not Status.INTERRUPTED]
         status, first = "errored" if errored else "failed", (errored or records)[0]
         hint = first.verdict.hint or hint_of(first) or f"`bakeoff show {first.id}` has the details"
-        if unfinished:
-            hint = resume if not errored else hint if again in hint else f"{hint}; then {resume}"
+        if unfinished and not errored:
+            hint = resume
+        elif unfinished and resume_command not in hint:
+            hint = f"{hint}; then {resume}"
         detail = "\n".join(f"{submission.name} {submission.problem}" for submission in submissions)
-        names = AgentNames.of_race({each.name: each.record for each in submissions})
+        names = AgentNames.of_race(
+            {submission.name: submission.record for submission in submissions}
+        )
         error = BakeoffError("no agent succeeded", hint, detail).shown_by(names.in_text)
     elif not stopped_early and (unfinished_reason := unfinished_error(records)):
         project.observer.warning(f"{one_line(unfinished_reason.message, 400)}; {resume}")

@@ -80,11 +80,11 @@ class SuiteRunner:
             lambda: overwrite(store, restore_tests(store, source, hooks), suite.files)
         )
         if not repeat and command == self.limited_check(suite.runnable):
-            # On the author's own source, its check has run these very files.
+            # If the source is the author's own, its check has already run these files.
             checking = self.runner.first_run(tested, self.checks[0])
             same_paths = {path: path for path in suite.files}
-            if checking and (share := _share_of(await checking, same_paths)):
-                return share
+            if checking and (result := _result_for_files(await checking, same_paths)):
+                return result
         return await self.runner.run(self.task, tested, command, self.timeout, ("cross", repeat))
 
     def start_together(self, source: Candidate, suites: Sequence[AuthoredTests]) -> None:
@@ -109,10 +109,12 @@ class SuiteRunner:
         async def result_of(
             suite: AuthoredTests, command: str, paths: Mapping[str, str]
         ) -> CheckResult:
-            share = _share_of(await self.run(source, AuthoredTests("", files), joint), paths)
+            result = _result_for_files(
+                await self.run(source, AuthoredTests("", files), joint), paths
+            )
             # A test may depend on its file's name, so under another name only a pass counts.
-            if share and (share.passed or paths.keys() == suite.files.keys()):
-                return share
+            if result and (result.passed or paths.keys() == suite.files.keys()):
+                return result
             return await self.run_alone(source, suite, command)
 
         for suite, command, paths in batch:
@@ -120,11 +122,15 @@ class SuiteRunner:
             self.runner.start(_key(source, suite, command), work)
 
     def _has_snapshots(self) -> bool:
-        """Snapshots are found by the test file's name, and a test that finds none may pass."""
+        """Return whether the project has snapshot files.
+
+        They are found by the test file's name, so a renamed test finds none, and may pass.
+        """
         return any(path.endswith(".snap") for path in self.selector.base)
 
 
 def _key(source: Candidate, suite: AuthoredTests, command: str) -> tuple[object, ...]:
+    """Return the key under which the `CheckRunner` remembers a suite's run on a source."""
     return ("suite", source.digest, tuple(suite.files.items()), command)
 
 
@@ -138,8 +144,8 @@ def _free_path(path: str, taken: Collection[str]) -> str:
     return os.path.join(folder, variant + dot + ending)
 
 
-def _share_of(run: CheckResult, paths: Mapping[str, str]) -> CheckResult | None:
-    """Return a run as it would have been with only some files, or None if that is unclear.
+def _result_for_files(run: CheckResult, paths: Mapping[str, str]) -> CheckResult | None:
+    """Return the part of a run that concerns some files, or None if it cannot be told apart.
 
     `paths` maps the path under which each file was run to its real one.
     """

@@ -135,6 +135,7 @@ def _report(
 def _store_verdicts(
     project: Project, run_id: str, earlier: EarlierRun, evidence: RaceEvidence
 ) -> None:
+    """Save each check's verdict on each candidate in the ledger."""
     for name, verdicts in evidence.verdicts.items():
         record = earlier.records[name]
         for check, verdict in verdicts.items():
@@ -171,6 +172,7 @@ def _record_winner(
 
 
 def _placing(entrant: Entrant, trial: str, decision: Decision, evidence: RaceEvidence) -> Placing:
+    """Return a candidate's rank and results, in the form in which they are stored."""
     name = entrant.name
     new_tests = (test for test in evidence.tests if test.author and test.fails_on_base)
     return Placing(
@@ -214,7 +216,8 @@ def _no_winner_error(
     command, run_id, hints = earlier.run.command, earlier.run.id, []
     is_race = command == "run"
     if decision.ground == "no_evidence":
-        hints += [f"add [checks] to {SETTINGS_NAME}"] * (is_race and not decision.set_aside)
+        if is_race and not decision.set_aside:
+            hints += [f"add [checks] to {SETTINGS_NAME}"]
         hints += [f"name a judge with `bakeoff verify --{command} {run_id} --agent NAME`"]
     else:
         hints += [f"`bakeoff show {run_id}` shows what each agent did"]

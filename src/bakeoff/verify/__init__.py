@@ -5,13 +5,13 @@ from bakeoff.core.outcomes import Verdict
 from bakeoff.core.task import Task
 from bakeoff.verify.preflight import check_verifiable
 from bakeoff.verify.result import VerifierFailure, VerifierResult
-from bakeoff.verify.service import port_turn, service_of, with_external_service
+from bakeoff.verify.service import lock_ports, service_of, with_external_service
 from bakeoff.workspaces import WorkspaceFactory
 
 __all__ = [
     "check_verifiable",
     "examine",
-    "port_turn",
+    "lock_ports",
     "service_of",
     "verify",
     "with_external_service",

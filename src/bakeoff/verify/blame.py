@@ -79,9 +79,10 @@ async def _examine(
 async def _without_install(
     factory: WorkspaceFactory, task: Task, candidate: Candidate, failure: VerifierFailure
 ) -> VerifierResult | VerifierFailure:
-    """Check a candidate whose install failed for another's reason, in case it needs none.
+    """Run the verifier without an install that failed through no error of the candidate's.
 
     The result stands only if nothing new fails, since the missing install could explain that.
+    Otherwise `failure` is returned.
     """
     if failure.owner is Owner.CANDIDATE:
         return failure
@@ -135,8 +136,8 @@ async def _blame(factory: WorkspaceFactory, task: Task, failure: VerifierFailure
     if factory.low_on_disk():
         hint = "free some space, then run the same command again"
         raise InfrastructureError("the disk is nearly full, so nobody is blamed", hint, failure.log)
-    is_settled = service_of(task).external or failure.reason is FailureReason.INSTALL_FAILED
-    if is_settled and failure.owner is not Owner.CANDIDATE:
+    needs_no_control = service_of(task).external or failure.reason is FailureReason.INSTALL_FAILED
+    if needs_no_control and failure.owner is not Owner.CANDIDATE:
         return Verdict.error(failure.owner, failure.message, failure.hint, failure.log)
     message = failure.message
     # The starting workspace may be expected to hang or crash, so only a reference that does the

@@ -46,7 +46,7 @@ class TestCapture:
         ]
         self.mount = workspace.stage("tests")
         self._lines: list[str] = []
-        self._room = MAX_REPORT_BYTES
+        self._bytes_left = MAX_REPORT_BYTES
         for reporter in self._reporters:
             (folder := self.mount.source / reporter.name).mkdir()
             folder.chmod(0o777)  # an image may run as any user
@@ -68,7 +68,9 @@ class TestCapture:
         for reporter in writers:
             await delete_files(sandbox, reporter.reports)
         (self.mount.source / "command").write_bytes(os.fsencode(command))
-        setups = [each.shell_setup(self.mount.target / each.name) for each in self._reporters]
+        setups = [
+            reporter.shell_setup(self.mount.target / reporter.name) for reporter in self._reporters
+        ]
         setups += ["export BAKEOFF_KEEP_GOING=1"] if keep_going else []
         # On the command's own line, so that the line numbers in its errors stay right.
         command = "".join(f"{setup}; " for setup in setups if setup) + command
@@ -76,7 +78,9 @@ class TestCapture:
         if not self._record:
             return done, TestRun()
         for reporter in writers:
-            await copy_files(sandbox, reporter.reports, self.mount.target / _copies(reporter))
+            await copy_files(
+                sandbox, reporter.reports, self.mount.target / _copies_folder(reporter)
+            )
         return done, await asyncio.to_thread(lambda: TestRun.of(self._records()))
 
     @property
@@ -85,11 +89,12 @@ class TestCapture:
         return printable("\n".join(self._lines) + "\n")
 
     async def _keep_line(self, line: str) -> None:
-        self._room -= len(line) + 1
-        if self._room > 0:
+        self._bytes_left -= len(line) + 1
+        if self._bytes_left > 0:
             self._lines.append(line)
 
     def _records(self) -> Iterator[TestResult]:
+        """Yield the test results that each reporter reads from the output and from its files."""
         text = self.output
         for reporter in self._reporters:
             hooks = {hook.name for hook in reporter.hooks}
@@ -97,7 +102,7 @@ class TestCapture:
             output = RunnerOutput(
                 text,
                 {name: data for name, data in written.items() if name not in hooks},
-                read_files(self.mount.source, _copies(reporter)),
+                read_files(self.mount.source, _copies_folder(reporter)),
                 self._workspace.workspace,
                 self._tree,
             )
@@ -106,7 +111,7 @@ class TestCapture:
                 yield from reporter.read(output)
 
 
-def _copies(reporter: Reporter) -> str:
+def _copies_folder(reporter: Reporter) -> str:
     return f"{reporter.name}.reports"
 
 
@@ -126,6 +131,7 @@ async def copy_files(sandbox: Sandbox, globs: Sequence[str], folder: Path) -> No
 
 
 async def _for_each_file(sandbox: Sandbox, globs: Sequence[str], action: str) -> None:
+    """Run the shell command `action` in the sandbox, with `$file` set to each matching file."""
     # With an empty IFS, an unquoted variable is expanded as a glob but not split at spaces.
     script = (
         f"shopt -s globstar nullglob; IFS=; for glob in {shlex.join(globs)}; do "
@@ -140,10 +146,10 @@ def read_files(folder: Path, name: str) -> dict[str, bytes]:
     No link is followed, and reading stops just past the size limit of a report.
     """
     files: dict[str, bytes] = {}
-    room, top = MAX_REPORT_BYTES + 1, folder / name
+    bytes_left, top = MAX_REPORT_BYTES + 1, folder / name
     walk = () if top.is_symlink() else os.walk(top)
     for path in sorted(Path(parent, file) for parent, _, names in walk for file in names):
-        if data := read_untrusted(folder, str(path.relative_to(folder)), room):
+        if data := read_untrusted(folder, str(path.relative_to(folder)), bytes_left):
             files[str(path.relative_to(top))] = data
-            room -= len(data)
+            bytes_left -= len(data)
     return files

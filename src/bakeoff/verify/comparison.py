@@ -32,7 +32,7 @@ class CheckResult:
 
     @cached_property
     def results(self) -> TestRun:
-        """The tests and findings. A failure that none of them explains is one of `WHOLE_CHECK`."""
+        """The tests and findings. If none explains a failed run, `WHOLE_CHECK` fails instead."""
         if self.passed:
             return TestRun.of(test for test in self.tests if not test.outcome.is_failure)
         named = TestRun.of([*map(self._with_timeout, self.tests), *self.findings])
@@ -42,7 +42,7 @@ class CheckResult:
         return TestRun.of([*named, TestResult(WHOLE_CHECK, TestOutcome.ERROR, message)])
 
     def _with_timeout(self, test: TestResult) -> TestResult:
-        """Add the timeout to an error, which may be that of the test that was cut off."""
+        """Add the timeout's message to a test's error, since that test may have been cut off."""
         if not (self.timed_out and test.outcome is TestOutcome.ERROR):
             return test
         return replace(test, message=f"{test.message}\n{self.verdict.message}")
@@ -55,8 +55,8 @@ class CheckResult:
         """Return the failure of a test, or of the file, suite or check that holds it."""
         if test == WHOLE_CHECK:
             return next(iter(self.results.failures), None)
-        found = self.results.result_for(test)
-        return found if found and found.outcome.is_failure else None
+        result = self.results.result_for(test)
+        return result if result and result.outcome.is_failure else None
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,10 @@ class CheckChange:
     broken: Sequence[TestResult] = ()
     """The failures that the starting tree does not have."""
     unfixed: Sequence[TestResult] = ()
+    """The failures that the starting tree has too."""
     fixed: Collection[TestId] = ()
-    """The tests that fail on the starting tree and pass now, or else perhaps `WHOLE_CHECK`."""
+    """The tests that fail on the starting tree and pass now. `WHOLE_CHECK` if a check that names
+    no such test passes now."""
     harmed: Sequence[TestResult] = ()
     """The starting tree's tests that pass only in the candidate's version, or no longer run."""
     has_edited_tests: bool = False
@@ -82,11 +84,11 @@ class CheckChange:
 def flaky_tests(runs: Sequence[CheckResult]) -> set[TestId]:
     """Return the tests whose result differs between runs of one check on the same files."""
     flaky: set[TestId] = set()
-    for one, other in permutations((run for run in runs if run.passed is not None), 2):
-        parametrised = {each.id.without_parameters for each in other.tests if each.id.parameters}
-        for test in one.results:
-            if found := other.results.results.get(test.id):
-                differs = test.passed and not found.passed
+    for first, other in permutations((run for run in runs if run.passed is not None), 2):
+        parametrised = {test.id.without_parameters for test in other.tests if test.id.parameters}
+        for test in first.results:
+            if counterpart := other.results.results.get(test.id):
+                differs = test.passed and not counterpart.passed
             elif test.id == WHOLE_CHECK or other.passed:
                 differs = True
             else:
@@ -141,6 +143,7 @@ def compare(
 
 
 def _can_compare(base: CheckResult, result: CheckResult) -> bool:
+    """Return whether the failures of two failed runs can be matched one by one."""
     # In `pytest && ruff`, the linter does not run on a tree whose tests fail.
     return base.names_its_failures and not (result.findings and not base.findings)
 
@@ -152,8 +155,8 @@ def _failed_before(
     if test == WHOLE_CHECK:
         return False
     former = TestId(renamed.get(test.file, test.file), test.suites, test.name, test.parameters)
-    if found := base.results.result_for(former):
-        return found.outcome.is_failure
+    if before := base.results.result_for(former):
+        return before.outcome.is_failure
     # A runner may stop at its first failure, and never reach a file that the candidate left alone.
     reached = any(other.id.file == test.file for other in base.tests)
     is_untouched = not any(f"{path}/".startswith(f"{test.file}/") for path in changed_paths)
@@ -178,9 +181,9 @@ def _harmed_tests(
     for test in sorted(expected - restored.results.passed):
         if result.failure_of(test):
             continue
-        found = restored.results.result_for(test)
-        if found and found.outcome.is_failure:
-            yield TestResult(test, found.outcome, found.message)
+        after = restored.results.result_for(test)
+        if after and after.outcome.is_failure:
+            yield TestResult(test, after.outcome, after.message)
         elif (
             not result.results.failures or test in restored.results.skipped or base.passed is False
         ):

@@ -36,12 +36,12 @@ class Control:
 
 
 @dataclass
-class _Cached:
+class _CachedControl:
     control: Control | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-_controls: WeakKeyDictionary[WorkspaceFactory, dict[Digest, _Cached]] = WeakKeyDictionary()
+_controls: WeakKeyDictionary[WorkspaceFactory, dict[Digest, _CachedControl]] = WeakKeyDictionary()
 
 
 async def control_of(factory: WorkspaceFactory, task: Task, *, start: bool = False) -> Control:
@@ -51,7 +51,7 @@ async def control_of(factory: WorkspaceFactory, task: Task, *, start: bool = Fal
     """
     solved = bool(task.solution) and not start
     key = digest_of(ascii((task, solved)).encode())
-    cached = _controls.setdefault(factory, {}).setdefault(key, _Cached())
+    cached = _controls.setdefault(factory, {}).setdefault(key, _CachedControl())
     async with cached.lock:
         if cached.control is None:
             reference = await reference_of(factory, task) if solved else None
@@ -69,10 +69,10 @@ async def baseline_for(factory: WorkspaceFactory, task: Task, run: TestRun) -> B
     control = await control_of(factory, task)
     if control.is_reference and control.result:
         baseline = Baseline(control.result.tests, reference_tests=control.result.own_tests)
-        if not await asyncio.to_thread(_is_flawless, baseline, task.verifier):
+        if not await asyncio.to_thread(_reference_suffices, baseline, task.verifier):
             start = await control_of(factory, task, start=True)
             baseline = replace(baseline, start=start.outcome.tests)
-            if not await asyncio.to_thread(_solves_anything, baseline, task.verifier):
+            if not await asyncio.to_thread(_reference_beats_start, baseline, task.verifier):
                 control, baseline = start, Baseline(start=baseline.start)
     else:
         if control.is_reference:
@@ -93,7 +93,7 @@ async def baseline_for(factory: WorkspaceFactory, task: Task, run: TestRun) -> B
     return baseline
 
 
-def _is_flawless(baseline: Baseline, verifier: Verifier) -> bool:
+def _reference_suffices(baseline: Baseline, verifier: Verifier) -> bool:
     """Return whether the reference's run alone says which tests are expected."""
     run = baseline.control
     if run.failures or baseline.reference_tests or (run and not run.passed):
@@ -105,10 +105,11 @@ def _is_flawless(baseline: Baseline, verifier: Verifier) -> bool:
     return all(map(index.find, names))
 
 
-def _solves_anything(baseline: Baseline, verifier: Verifier) -> bool:
-    """Return whether the reference is fit to excuse the tests that it does not pass.
+def _reference_beats_start(baseline: Baseline, verifier: Verifier) -> bool:
+    """Return whether the reference passes a test that the starting workspace does not.
 
-    One that does no better than the start would let a candidate pass without changing anything.
+    Only then are the tests that it fails left out. Otherwise a candidate could pass without
+    changing anything.
     """
     run = baseline.control
     if names := verifier.fail_to_pass:

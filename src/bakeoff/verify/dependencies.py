@@ -42,21 +42,21 @@ class CandidateInstalls:
     async def find(
         cls, factory: WorkspaceFactory, task: Task, candidate: Candidate
     ) -> "CandidateInstalls":
+        """Ask each ecosystem what the candidate's changes to manifests make it install."""
         store, shared = factory.store, await factory.shared_paths(task)
 
         def find() -> CandidateInstalls:
             base = store.tree(task.base)
             before, after = TreeVersion(store, base), TreeVersion(store, candidate.applied_to(base))
             changes = ManifestChanges(before, after, candidate.changed.keys(), shared)
-            found = (each.installer.find_installs(changes) for each in ecosystems())
-            return cls(factory, task, changes, [install for each in found for install in each])
+            return cls(factory, task, changes, _find_installs(changes))
 
         return await asyncio.to_thread(find)
 
     async def run(self, workspace: Workspace) -> dict[str, str]:
         """Install into a workspace, and return the variables that its checks need.
 
-        Raises `VerifierFailure` if an install fails.
+        Raise `VerifierFailure` if an install fails.
         """
         env: dict[str, str] = {}
         for install in self.installs:
@@ -89,7 +89,10 @@ class CandidateInstalls:
     async def _failure(
         self, install: Install, done: Completed, refused: Sequence[str]
     ) -> VerifierFailure:
-        """Blame the candidate only if neither the registry nor the machine explains a failure."""
+        """Return the failure of an install.
+
+        The candidate is blamed only if neither the registry nor the machine explains it.
+        """
         owner, hint = Owner.INFRASTRUCTURE, "run `bakeoff verify` again when the registry answers"
         if refused:
             cause = f"it was refused {one_line(', '.join(refused))}, which is not your registry"
@@ -106,20 +109,25 @@ class CandidateInstalls:
         return VerifierFailure(FailureReason.INSTALL_FAILED, owner, message, hint, done.output)
 
     async def _fails_on_base(self, install: Install) -> bool:
-        """Run the install that the starting tree would need if the candidate were undone."""
+        """Return whether the same install also fails with the starting tree's manifest."""
         before, after = self.changes.before, self.changes.after
         paths = [path for path in self.changes.paths if path in before]
         undone = ManifestChanges(after, before, paths, self.changes.shared)
-        same = await asyncio.to_thread(
-            lambda: [
-                found
-                for each in ecosystems()
-                for found in each.installer.find_installs(undone)
-                if (found.name, found.manifest) == (install.name, install.manifest)
-            ]
-        )
+        same = [
+            other
+            for other in await asyncio.to_thread(_find_installs, undone)
+            if (other.name, other.manifest) == (install.name, install.manifest)
+        ]
         if not same:
             return False
         async with await self.factory.create(self.task) as workspace:
             done, _, _ = await self._run(workspace, same[0])
         return bool(done.exit_code)
+
+
+def _find_installs(changes: ManifestChanges) -> list[Install]:
+    return [
+        install
+        for ecosystem in ecosystems()
+        for install in ecosystem.installer.find_installs(changes)
+    ]

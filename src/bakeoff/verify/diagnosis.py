@@ -40,7 +40,7 @@ async def diagnose(
 async def _cause(
     factory: WorkspaceFactory, task: Task, verdict: Verdict, run: TestRun
 ) -> FailureCause:
-    """Compare the run with the starting workspace's, which is made once for each task."""
+    """Return why a run failed, by comparing it with the control runs."""
     assert task.verifier
     failures = list(run.failures)
     has_lists = bool(task.verifier.fail_to_pass)
@@ -56,7 +56,8 @@ async def _cause(
     start = (await control_of(factory, task, start=True)).outcome.tests if failures else TestRun()
     # A test that needs a function that is yet to be written does not load at the start either.
     if any(
-        _did_not_load(each) and not _did_not_load(start.result_for(each.id)) for each in failures
+        _did_not_load(failure) and not _did_not_load(start.result_for(failure.id))
+        for failure in failures
     ):
         return FailureCause.DID_NOT_BUILD
     if has_lists:
@@ -69,7 +70,8 @@ async def _cause(
 def _any_did_not_load(names: Sequence[str], run: TestRun, reference: TestRun) -> bool:
     """Return whether a listed test never ran, in a run in which something did not load.
 
-    The start's run cannot tell: there the hidden tests keep the old ones beside them from loading.
+    The starting workspace's run cannot show this, because there the hidden tests may keep the old
+    tests beside them from loading.
     """
     index = TestIndex(reference or run)
     if not reference:  # nothing says which file an absent test is in

@@ -40,9 +40,10 @@ class Baseline:
             ran = (result for result in self.start if result.outcome is not TestOutcome.SKIPPED)
             return [result.id for result in ran if result.id.name]
         passed = (result.id for result in self.reference if result.passed)
-        return [test for test in passed if not self._is_references_own(test)]
+        return [test for test in passed if not self._is_added_by_reference(test)]
 
-    def _is_references_own(self, test: TestId) -> bool:
+    def _is_added_by_reference(self, test: TestId) -> bool:
+        """Return whether the reference solution itself added a test."""
         if test in self.start.results:
             return False
         if is_inline(test):
@@ -64,7 +65,7 @@ class Baseline:
         return {test: new[_group(test)].popleft() for test in absent if new[_group(test)]}
 
     def moved(self, run: TestRun) -> Mapping[TestId, TestId]:
-        """Pair each source file's test that `run` lacks with a new one of the same last name."""
+        """Pair each inline test or doctest that `run` lacks with a new one of its last name."""
         new: defaultdict[str, deque[TestId]] = defaultdict(deque)
         for result in sorted(run, key=lambda result: result.passed):
             if result.id not in self.control.results and is_in_source(result.id):
@@ -109,7 +110,7 @@ class ListedTests:
     """Resolves the names that a task lists to the tests that they stand for.
 
     Names are looked up in the control's run. Otherwise a candidate could remove a test and have a
-    different one with the same short name answer for it.
+    different one with the same short name count in its place.
     """
 
     def __init__(self, names: Sequence[str], baseline: Baseline, run: Iterable[TestResult]) -> None:

@@ -24,26 +24,27 @@ def read_findings(output: str, paths: Collection[str]) -> list[TestResult]:
 
 
 def _findings(output: str, paths: Collection[str]) -> Iterator[TestResult]:
+    """Yield the findings in a tool's output, before duplicates are numbered."""
     lines = output.splitlines()
     heading = ""
     for previous, line, following in zip(["", *lines], lines, [*lines[1:], ""], strict=False):
-        if heading and (found := _UNDER_HEADING.match(line)):
-            yield _finding(heading, found["text"], f"{heading}:{line.strip()}")
+        if heading and (match := _UNDER_HEADING.match(line)):
+            yield _finding(heading, match["text"], f"{heading}:{line.strip()}")
             continue
         heading = ""
-        found = _LOCATION.match(line[:1000])
-        if not found or not (path := _known_path(found["path"], paths)):
+        match = _LOCATION.match(line[:1000])
+        if not match or not (path := _known_path(match["path"], paths)):
             continue
-        if found["lead"] == "-->":  # Ruff and rustc print the message on the line above
-            yield _finding(path, previous, f"{path}{found['position'] or ''}: {previous}")
-        elif not found["text"] and _UNDER_HEADING.match(following):
+        if match["lead"] == "-->":  # Ruff and rustc print the message on the line above
+            yield _finding(path, previous, f"{path}{match['position'] or ''}: {previous}")
+        elif not match["text"] and _UNDER_HEADING.match(following):
             heading = path
-        elif not found["text"].lstrip().startswith("note:"):
-            yield _finding(path, found["text"] or "is listed", line)
+        elif not match["text"].lstrip().startswith("note:"):
+            yield _finding(path, match["text"] or "is listed", line)
 
 
 def _known_path(printed: str, paths: Collection[str]) -> str:
-    """Return the one of `paths` that a relative or an absolute path names, or else ""."""
+    """Return the entry of `paths` that a relative or an absolute path names, or else ""."""
     parts = printed.removeprefix("./").split("/")
     starts = range(len(parts) if printed.startswith("/") else 1)
     return next((path for n in starts if (path := "/".join(parts[n:])) in paths), "")

@@ -75,7 +75,9 @@ class _Grading:
         if skipped := sum(check.outcome is TestOutcome.SKIPPED for check in checks):
             message += f", {skipped} skipped"
         if unmet:
-            message += one_line(f", and not the required {', '.join(each.name for each in unmet)}")
+            message += one_line(
+                f", and not the required {', '.join(check.name for check in unmet)}"
+            )
         score = 100 * passed / len(checks) if checks else 0
         return replace(
             self.result, score=score, hard_pass=not unmet, message=message, checks=(*checks,)
@@ -111,19 +113,20 @@ class _Grading:
                     yield to_check(self._name(failure.id), None)
 
     def _has_vanished(self, file: TestId) -> bool:
+        """Return whether the candidate's run has no result at all for a file."""
         return not any(file.contains(test) or test.contains(file) for test in self.run.results)
 
     def _counts(self, result: TestResult) -> bool:
         """Return whether a result counts although its test is not an expected one."""
-        baseline, by_status = self.baseline, self.verifier.format == "exit"
+        baseline, by_exit_status = self.baseline, self.verifier.format == "exit"
         is_own = result.id.file in self.result.own_tests
         if baseline.reference is not None:
             known = baseline.reference.results.get(result.id)
-            if result.outcome.is_failure and known and not known.passed and not by_status:
+            if result.outcome.is_failure and known and not known.passed and not by_exit_status:
                 self.left_out.append(self._name(result.id))
                 return False
-            return result.outcome.is_failure and not by_status
-        if is_own and (by_status or (baseline.expected and not result.outcome.is_failure)):
+            return result.outcome.is_failure and not by_exit_status
+        if is_own and (by_exit_status or (baseline.expected and not result.outcome.is_failure)):
             return False
         if result.outcome is not TestOutcome.SKIPPED:
             return True
@@ -131,7 +134,7 @@ class _Grading:
             return False
         if result.id in baseline.start.skipped:
             # If the starting workspace fails no test, the task may be to make skipped tests pass.
-            return not (by_status or baseline.start.failures)
+            return not (by_exit_status or baseline.start.failures)
         return not baseline.has_skips
 
     def _listed_checks(
@@ -141,26 +144,31 @@ class _Grading:
         for name in names:
             tests = self._listed.resolve(name, fails_at_start=fails_at_start)
             if tests is None:
-                self.left_out += [name] * (name not in self.left_out)
+                if name not in self.left_out:
+                    self.left_out.append(name)
                 continue
             results = [self._result_for(test) for test in tests] or [None]
             if fails_at_start and self.baseline.start.passed.issuperset(tests):
                 results += self._still_unloaded  # the test that is meant may be in such a file
-            worst = next((each for each in results if not (each and each.passed)), results[0])
+            worst = next(
+                (result for result in results if not (result and result.passed)), results[0]
+            )
             yield to_check(name, worst)
 
     @cached_property
     def _still_unloaded(self) -> list[TestResult]:
         """With no reference, the files that load neither at the start nor for the candidate."""
         start = self.baseline.start.results if self.baseline.reference is None else {}
-        return [each for each in self.run.failures if not each.id.name and each.id in start]
+        return [
+            failure for failure in self.run.failures if not failure.id.name and failure.id in start
+        ]
 
     @cached_property
     def _listed(self) -> ListedTests:
         verifier, own = self.verifier, self.result.own_tests
         names = (*verifier.required, *verifier.fail_to_pass, *verifier.pass_to_pass)
         # A task may ask for a test by name. But where it has hidden tests, those are meant.
-        run = (each for each in self.run if not (verifier.files and each.id.file in own))
+        run = (result for result in self.run if not (verifier.files and result.id.file in own))
         return ListedTests(names, self.baseline, run)
 
     def _result_for(self, test: TestId) -> TestResult | None:

@@ -31,10 +31,10 @@ class TaskHeuristics:
 
     def mentions(self, pattern: str) -> bool:
         """Return whether a regular expression matches the verifier's command or its files."""
-        verifier, found = self.verifier, re.compile(pattern.encode()).search
+        verifier, search = self.verifier, re.compile(pattern.encode()).search
         files = (entry for entry in self._tree(verifier.files).values() if entry.type == "file")
         texts = (self.store.get(entry.sha256) for entry in files)
-        return bool(found(verifier.command.encode())) or any(map(found, texts))
+        return bool(search(verifier.command.encode())) or any(map(search, texts))
 
     def has_tests(self) -> bool:
         """Return whether the task seems to run tests that a reporter could report."""
@@ -44,22 +44,23 @@ class TaskHeuristics:
         return self._starts_a_runner()
 
     def _starts_a_runner(self) -> bool:
-        names = [each.name for group in ecosystems() for each in group.runners]
-        names += [each.name for group in ecosystems() for each in group.reporters]
-        tools = [*(name for group in ecosystems() for name in group.programs), "make"]
+        """Return whether the verifier's command or files seem to start a test runner."""
+        names = [runner.name for ecosystem in ecosystems() for runner in ecosystem.runners]
+        names += [reporter.name for ecosystem in ecosystems() for reporter in ecosystem.reporters]
+        tools = [*(name for ecosystem in ecosystems() for name in ecosystem.programs), "make"]
         runners = "|".join(re.escape(name) for name in {*names, "unittest"} - {*tools})
         commands = rf"(?:{'|'.join(map(re.escape, tools))})\b.*\btest"
         return self.mentions(rf"\b(?:{runners}|{commands})\b")
 
     def has_skips(self, paths: Iterable[str]) -> bool:
-        """Return whether the verifier's files, or these starting files, speak of skipping tests."""
+        """Return whether the verifier's files, or these starting files, may skip a test."""
         base = self._tree(self.task.base)
         entries = (base[path] for path in paths if path in base and base[path].type == "file")
         texts = (self.store.get(entry.sha256) for entry in entries)
         return self.mentions(_SKIP) or any(re.search(_SKIP.encode(), text) for text in texts)
 
     def own_skips(self, skipped: Iterable[TestId], start: TestRun) -> frozenset[TestId]:
-        """Return the candidate's own tests among skipped ones that the start's run lacks."""
+        """Return the skipped tests that the candidate added. `start` lacks all of `skipped`."""
         files = {**self._tree(self.task.base), **self._tree(self.verifier.files)}
         ran = {test.file for test in start.results if test.name}
         sources = [path for path in files if matches(path, ecosystems().inline_tests)]
@@ -85,7 +86,7 @@ class TaskHeuristics:
         usual, prompt = ecosystems().test_globs, self.task.prompt
         if reference is not None:
             return () if self.edited_tests(reference) else usual
-        if not self.verifier.files:  # the workspace's tests are the only judge
+        if not self.verifier.files:  # only the workspace's tests decide
             return usual
         if not self.verifier.undo_hooks or asks_to_change_tests(prompt):
             return ()
@@ -104,7 +105,7 @@ class TaskHeuristics:
         )
 
     def own_tests(self, paths: Iterable[str]) -> frozenset[str]:
-        """Return those of the paths that are tests which the verifier does not overwrite."""
+        """Return the paths that are test files and that the verifier does not overwrite."""
         hidden, globs = self._tree(self.verifier.files), ecosystems().test_globs
         return frozenset(path for path in paths if matches(path, globs) and path not in hidden)
 
@@ -115,7 +116,9 @@ class TaskHeuristics:
         instruction asks for is not among them.
         """
         base, hidden = self._tree(candidate.base), self._tree(self.verifier.files)
-        languages = [each for each in ecosystems() if any(map(each.is_test_file, hidden))]
+        languages = [
+            ecosystem for ecosystem in ecosystems() if any(map(ecosystem.is_test_file, hidden))
+        ]
         folders, protect = {dirname(path) for path in hidden}, self.verifier.protect
         return [
             path
@@ -136,7 +139,7 @@ class TaskHeuristics:
             return []
         globs = verifier.protect or ecosystems().test_globs
         languages = ecosystems().used_by(base)
-        languages += [each for each in ecosystems() if each.test_names]
+        languages += [ecosystem for ecosystem in ecosystems() if ecosystem.test_names]
         old_tests = [path for path in base if matches(path, ecosystems().test_globs)]
         listed = (*verifier.required, *verifier.fail_to_pass)
         names = {last_name(TestId(name=name.partition("[")[0])) for name in listed}
@@ -151,6 +154,7 @@ class TaskHeuristics:
         ]
 
     def _has_word(self, tree: Mapping[str, Entry], paths: Collection[str], word: str) -> bool:
+        """Return whether any of these files contains `word` as a whole word."""
         pattern = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)".encode(errors="replace"))
         entries = (tree[path] for path in paths if tree[path].type == "file")
         return any(pattern.search(self.store.get(entry.sha256)) for entry in entries)

@@ -26,7 +26,7 @@ def files_to_write(
     for kind in ecosystems().mixed_files:
         touched = (path for path in (*candidate.paths, *hidden) if matches(path, kind.globs))
         paths = {path for path in touched if not matches(path, whole)}
-        old, new, tests = (kind.read(store, each, paths) for each in (base, tree, hidden))
+        old, new, tests = (kind.read(store, version, paths) for version in (base, tree, hidden))
         merged = _merge(kind, old, new, old | tests)
         # A path without a text is deleted, so a link cannot bring in other tests.
         files |= {

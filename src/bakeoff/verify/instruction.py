@@ -17,7 +17,7 @@ _ADD = re.compile(rf"(?i)\b(?:add|write|create|extend|include){_TESTS}")
 
 
 def names_file(instruction: str, path: str) -> bool:
-    """Return whether the instruction has a file's whole name in it."""
+    """Return whether the instruction contains a file's whole name."""
     return bool(re.search(rf"(?<![\w.-]){re.escape(basename(path))}(?!\.?[\w-])", instruction))
 
 
@@ -30,7 +30,8 @@ def asks_to_add_tests(instruction: str) -> bool:
 
 
 def _asks(request: re.Pattern[str], instruction: str) -> bool:
+    """Return whether a clause of the instruction makes this request, and does not negate it."""
     return any(
-        (found := request.search(clause)) and not _NEGATION.search(clause, 0, found.end())
+        (match := request.search(clause)) and not _NEGATION.search(clause, 0, match.end())
         for clause in _CLAUSE_END.split(instruction)
     )

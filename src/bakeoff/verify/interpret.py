@@ -33,7 +33,7 @@ def interpret(
     """Return the result of a finished command, or raise `VerifierFailure`. This blocks.
 
     If the command wrote no `report`, the `copies` of the reports that it wrote into its `workspace`
-    are read. Without those, the tests are the ones that the reporters `reported`.
+    are read. Without those, the tests are the reporters' results in `reported`.
     """
     task, verifier = heuristics.task, heuristics.verifier
     data = read_untrusted(report.parent, report.name, MAX_REPORT_BYTES + 1)
@@ -45,10 +45,10 @@ def interpret(
         raise VerifierFailure(
             FailureReason.TIMED_OUT, Owner.CANDIDATE, f"the tests {ending(done, verifier)}"
         )
-    is_silent = data is None and not copies
-    if is_silent and _could_not_start(done) and not _was_to_be_written(task, done.output):
-        said = one_line(done.output[-200:]) or f"it {ending(done, verifier)}"
-        message = f"the command could not start: {said}"
+    has_no_report = data is None and not copies
+    if has_no_report and _could_not_start(done) and not _was_to_be_written(task, done.output):
+        cause = one_line(done.output[-200:]) or f"it {ending(done, verifier)}"
+        message = f"the command could not start: {cause}"
         raise VerifierFailure(
             FailureReason.COULD_NOT_START,
             Owner.INFRASTRUCTURE,
@@ -99,6 +99,7 @@ def read_reports(reports: Mapping[str, bytes], exit_code: int, root: str = "") -
 
 
 def _ungraded(tests: TestRun, exit_code: int, *, is_from_report: bool) -> VerifierResult:
+    """Return a result with a score of 0. Raise if no test ran, or the run was cut short."""
     if not tests:
         raise VerifierFailure(FailureReason.NO_TESTS, Owner.CANDIDATE, "no test ran")
     # A runner that is interrupted lists only the tests that it finished.
@@ -123,9 +124,12 @@ def status_hint(done: Completed) -> str:
 
 
 def _could_not_start(done: Completed) -> bool:
+    """Return whether the command failed because its program is missing or not executable."""
     if done.exit_code in (126, 127):
         return True
-    return bool(done.exit_code) and any(each.failed_to_start(done.output) for each in ecosystems())
+    return bool(done.exit_code) and any(
+        ecosystem.failed_to_start(done.output) for ecosystem in ecosystems()
+    )
 
 
 def _was_to_be_written(task: Task, output: str) -> bool:

@@ -36,13 +36,13 @@ def _normalize_object(value: object) -> dict[str, Any]:
     return {_normalize_key(key): inner for key, inner in items if inner is not None}
 
 
-def _word(value: object) -> str:
+def _normalize_value(value: object) -> str:
     return str(value).strip().lower()
 
 
 def _number(value: object) -> float:
     # Rounded, because a sum of weights can come out just over 100.
-    return round(float(_word(value).removesuffix("%")), 10)
+    return round(float(_normalize_value(value).removesuffix("%")), 10)
 
 
 def _list_or_empty(value: object) -> list[object]:
@@ -50,8 +50,10 @@ def _list_or_empty(value: object) -> list[object]:
 
 
 _Percentage = Annotated[float, Field(ge=0, le=100, allow_inf_nan=False), BeforeValidator(_number)]
-_Boolean = Annotated[bool, BeforeValidator(lambda value: _BOOLEANS.get(_word(value)))]
-_Passed = Annotated[bool, BeforeValidator(lambda value: _BOOLEANS.get(_word(value), False))]
+_Boolean = Annotated[bool, BeforeValidator(lambda value: _BOOLEANS.get(_normalize_value(value)))]
+_Passed = Annotated[
+    bool, BeforeValidator(lambda value: _BOOLEANS.get(_normalize_value(value), False))
+]
 """Only a check that clearly says that it passed has passed."""
 
 
@@ -91,7 +93,7 @@ class _Scores(_Model):
 
 
 def read_json(data: bytes, identity: Mapping[str, str]) -> VerifierResult:
-    """Parse a report. Raises `VerifierFailure` if it is invalid, or reports an error.
+    """Parse a report. Raise `VerifierFailure` if it is invalid, or reports an error.
 
     `identity` has the values of `taskId`, `taskVersion` and `candidateSha256`. A report may leave
     these out, but must not contradict them.
@@ -106,7 +108,7 @@ def read_json(data: bytes, identity: Mapping[str, str]) -> VerifierResult:
     if not _is_same(header.version, "1"):
         raise invalid_report(f"has version {one_line(repr(header.version), 40)}, not 1", hint)
     message = one_line(str(header.message or ""), 2000)
-    if _word(header.status) == "error":
+    if _normalize_value(header.status) == "error":
         message = f"the verifier reported an error: {message or 'no message'}"
         raise VerifierFailure(FailureReason.REPORTED_ERROR, Owner.VERIFIER, message)
     _check_identity(header, identity)
@@ -126,20 +128,21 @@ def read_json(data: bytes, identity: Mapping[str, str]) -> VerifierResult:
 
 
 def _check_identity(header: _Header, identity: Mapping[str, str]) -> None:
+    """Raise `VerifierFailure` if the report says that it is about another task or candidate."""
     stated = {
         "taskId": header.task_id,
         "taskVersion": header.task_version,
         "candidateSha256": header.candidate_sha256,
     }
     for key, expected in identity.items():
-        if (found := stated[key]) is not None and not _is_same(found, expected):
-            hint = f'expected "{expected}"; found {one_line(json.dumps(found), 80)}'
+        if (value := stated[key]) is not None and not _is_same(value, expected):
+            hint = f'expected "{expected}"; found {one_line(json.dumps(value), 80)}'
             raise invalid_report(f"has another {key}", hint)
 
 
-def _is_same(found: object, expected: str) -> bool:
+def _is_same(value: object, expected: str) -> bool:
     """Compare as text and ignore case, so that 1, 1.0 and "1" all match "1"."""
-    return _word(found) in (expected.lower(), f"{expected}.0")
+    return _normalize_value(value) in (expected.lower(), f"{expected}.0")
 
 
 def _outline(value: object, depth: int = 2) -> object:

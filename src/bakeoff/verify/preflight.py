@@ -7,7 +7,7 @@ from bakeoff.core.errors import InfrastructureError, UsageError
 from bakeoff.core.outcomes import Owner
 from bakeoff.core.task import Task, Verifier
 from bakeoff.verify.result import VerifierFailure
-from bakeoff.verify.service import port_turn, refuse_taken_ports, service_of
+from bakeoff.verify.service import lock_ports, refuse_taken_ports, service_of
 from bakeoff.workspaces import WorkspaceFactory, solve
 
 _STARTS_A_PROCESS = r"Popen\(|spawn\(|(?m:[^&]&\s*$)"
@@ -19,7 +19,7 @@ async def check_verifiable(factory: WorkspaceFactory, task: Task) -> None:
     if not task.verifier or not service.ports or service.external:
         return
     try:
-        async with port_turn(factory, task):
+        async with lock_ports(factory, task):
             refuse_taken_ports(factory, service)
     except InfrastructureError as error:
         raise UsageError(f"task {task.id}: {error.message}", error.hint) from None
@@ -49,5 +49,6 @@ async def _why_service_is_missing(factory: WorkspaceFactory, task: Task, verifie
     if await asyncio.to_thread(mentions, _STARTS_A_PROCESS):
         return ""  # a run would prove nothing, as the starting workspace may have no service yet
     outcome = (await control_of(factory, task)).outcome
-    is_task_error = isinstance(outcome, VerifierFailure) and outcome.owner is not Owner.CANDIDATE
-    return outcome.message if outcome and is_task_error else ""
+    if isinstance(outcome, VerifierFailure) and outcome.owner is not Owner.CANDIDATE:
+        return outcome.message
+    return ""

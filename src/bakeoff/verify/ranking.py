@@ -38,7 +38,9 @@ class Entrant:
         if self.barred:
             return self.barred
         changes = {name: self.checks[name] for name in counted}
-        if failed := [name for name, each in changes.items() if each.broken or not each.comparable]:
+        if failed := [
+            name for name, change in changes.items() if change.broken or not change.comparable
+        ]:
             return f"fails {', '.join(failed)}"
         unknown = [name for name, change in changes.items() if change.passed is None]
         return f"could not be checked by {', '.join(unknown)}" if unknown else ""
@@ -83,7 +85,7 @@ class Decision:
 
 
 class _Standing(NamedTuple):
-    """A candidate's place under each step of the rule, in order. Less is better."""
+    """A candidate's sort key: one field for each step of the rule, in order. Less is better."""
 
     needs_own_tests: bool
     lost_to_old_tests: Fraction
@@ -150,13 +152,15 @@ def decide(
     ]
     eligible = {entrant.name: entrant for entrant in entrants if not entrant.objection(counted)}
     if not eligible:
-        why = "; ".join(f"{entrant.name} {entrant.objection(counted)}" for entrant in entrants)
-        reason = f"none is eligible: {why}"
+        objections = "; ".join(
+            f"{entrant.name} {entrant.objection(counted)}" for entrant in entrants
+        )
+        reason = f"none is eligible: {objections}"
         return Decision(None, "none_eligible", reason, (), set_aside, (*cautions,))
     disputes = find_disputes(tests, [*eligible])
     racers = {entrant.name for entrant in entrants}
     ranked = sorted(
-        _standing(each, eligible, racers, tests, disputes) for each in eligible.values()
+        _standing(entrant, eligible, racers, tests, disputes) for entrant in eligible.values()
     )
     order = tuple(standing.name for standing in ranked)
     if not (judges or tests or _checks_can_decide(counted, set_aside, entrants)):
@@ -180,7 +184,7 @@ def decide(
         cautions.append(f"the result is disputed: {best.name} fails {failed} that a rival passes")
     for rival in _overruled(best, eligible, disputes):
         cautions.append(f"the judges prefer {rival}, and only {best.name}'s own tests disagree")
-    for other in _out_for_style(best, entrants, counted, tests):
+    for other in _barred_by_static_checks(best, entrants, counted, tests):
         cautions.append(
             f"{best.name} fails a test that {other.name} passes, "
             f"and {other.name} is out only because it {other.objection(counted)}"
@@ -192,17 +196,19 @@ def decide(
 def _checks_can_decide(
     counted: Collection[str], set_aside: Collection[str], entrants: Sequence[Entrant]
 ) -> bool:
-    """Return False if the tests could not run, and the linters tell no candidates apart."""
+    """Return whether the checks can pick a winner: tests ran, or a linter tells patches apart."""
     lacks_tests = not all(map(is_static_check, set_aside))
     for name in counted:
         changes = [entrant.checks[name] for entrant in entrants if not entrant.barred]
-        only_lints = lacks_tests if is_static_check(name) else all(each.is_lint for each in changes)
+        only_lints = (
+            lacks_tests if is_static_check(name) else all(change.is_lint for change in changes)
+        )
         if not only_lints or any(change.broken or change.fixed for change in changes):
             return True
     return False
 
 
-def _out_for_style(
+def _barred_by_static_checks(
     winner: Entrant,
     entrants: Sequence[Entrant],
     counted: Collection[str],
@@ -238,6 +244,7 @@ def _standing(
     tests: Sequence[CountedTest],
     disputes: Sequence[Dispute],
 ) -> _Standing:
+    """Return an eligible candidate's sort key."""
     name = entrant.name
     lost = _lost_votes(name, disputes)
     lost_to_old = lost.pop(None, Fraction())
@@ -250,8 +257,10 @@ def _standing(
         for rival in eligible.values()
         if rival is not entrant
     )
-    # A change that old tests forbid may be what was asked, if no rival does anything without it.
-    is_avoidable = any(each.changes_code and not each.needs_own_tests for each in eligible.values())
+    # The task may require edits to old tests, unless some candidate changes code without them.
+    is_avoidable = any(
+        rival.changes_code and not rival.needs_own_tests for rival in eligible.values()
+    )
     return _Standing(
         entrant.needs_own_tests and (is_avoidable or not entrant.changes_code),
         lost_to_old,
@@ -261,7 +270,9 @@ def _standing(
         sum((share for author, share in lost.items() if author not in racers), Fraction()),
         not is_tested,
         not entrant.changes_code,
-        sum(is_static_check(check) and not each.passed for check, each in entrant.checks.items()),
+        sum(
+            is_static_check(check) and not change.passed for check, change in entrant.checks.items()
+        ),
         -sum(overlaps, Fraction()),
         entrant.size,
         name,
@@ -271,7 +282,7 @@ def _standing(
 def _lost_votes(name: str, disputes: Sequence[Dispute]) -> dict[str | None, Fraction]:
     """Return, for each author, the share of its disputed tests that a candidate fails.
 
-    So each author has one vote, however many tests it wrote.
+    This gives each author one vote, however many tests it wrote.
     """
     totals = Counter(dispute.author for dispute in disputes)
     lost: dict[str | None, Fraction] = defaultdict(Fraction)
@@ -304,19 +315,22 @@ def _deciding_rule(
         which = "candidate that the checks allow" if has_checks else "candidate"
         return "only_eligible", f"{ranked[0].name} is the only {which}"
     best, second = ranked[:2]
-    one, other = best.name, second.name
-    missed = sum(one in dispute.passed and other in dispute.failed for dispute in disputes)
-    by_tests = f"{one} passes {count(missed, 'test')} that {other} fails"
+    winner, other = best.name, second.name
+    missed = sum(winner in dispute.passed and other in dispute.failed for dispute in disputes)
+    by_tests = f"{winner} passes {count(missed, 'test')} that {other} fails"
     points = f"{count(-best.minus_points, 'point')} to {-second.minus_points}"
-    tie = f"no test tells {one} and {other} apart; {one}"
+    tie = f"no test tells {winner} and {other} apart; {winner}"
     steps: dict[str, tuple[Ground, str]] = {
-        "needs_own_tests": ("base_tests", f"only {one} also passes with the base's tests put back"),
+        "needs_own_tests": (
+            "base_tests",
+            f"only {winner} also passes with the base's tests put back",
+        ),
         "lost_to_old_tests": ("base_tests", by_tests),
         "fails_a_new_test": ("cross_tests", by_tests),
-        "minus_points": ("judges", f"the judges put {one} above {other}, {points}"),
-        "lost_to_new_tests": ("cross_tests", f"{one} does better than {other} on the new tests"),
-        "lost_to_writers": ("cross_tests", f"{one} does better on the test writers' tests"),
-        "is_untested": ("cross_tests", f"{one} tested its change, and {other} did not"),
+        "minus_points": ("judges", f"the judges put {winner} above {other}, {points}"),
+        "lost_to_new_tests": ("cross_tests", f"{winner} does better than {other} on the new tests"),
+        "lost_to_writers": ("cross_tests", f"{winner} does better on the test writers' tests"),
+        "is_untested": ("cross_tests", f"{winner} tested its change, and {other} did not"),
         "changes_no_code": ("tie", f"{other} changes only comments, placeholders or tests"),
         "failed_static_checks": ("tie", f"{tie} passes more lint, type and format checks"),
         "minus_agreement": ("tie", f"{tie} has more code in common with its rivals"),
@@ -326,5 +340,5 @@ def _deciding_rule(
     step = next(name for name in _Standing._fields if getattr(best, name) != getattr(second, name))
     ground, reason = steps[step]
     if best.fails_a_new_test:
-        reason = reason.replace(f"no test tells {one} and {other} apart", "the tests are split")
+        reason = reason.replace(f"no test tells {winner} and {other} apart", "the tests are split")
     return ground, reason

@@ -77,8 +77,9 @@ def _restore_settings(
 
 
 def _text(store: Store, entry: Entry | None) -> str:
+    """Return a settings file's text, or "" for None. Raise `ValueError` if it is too large."""
     if entry and (entry.type != "file" or entry.size > MAX_SETTINGS_BYTES):
         raise ValueError("not a settings file")
-    # Some of these files are source code, whose honest edits must survive in any encoding.
+    # Some of these files are source code, whose other edits must be kept in any encoding.
     data = store.get(entry.sha256) if entry else b""
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "surrogateescape").read()

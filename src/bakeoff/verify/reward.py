@@ -46,6 +46,7 @@ async def run_reward_verifier(
 
 
 def _read(done: Completed, folder: Path, verifier: Verifier) -> VerifierResult:
+    """Return the result in the reward file that a finished verifier wrote to `folder`."""
     if done.timed_out:
         raise VerifierFailure(
             FailureReason.TIMED_OUT, Owner.VERIFIER, f"the verifier {ending(done, verifier)}"
@@ -60,8 +61,8 @@ def _read(done: Completed, folder: Path, verifier: Verifier) -> VerifierResult:
 def read_reward(data: bytes, name: str) -> VerifierResult:
     """Parse a reward file. Of several rewards, `reward` is the score, or else their mean."""
     try:
-        found = json.loads(data) if name.endswith(".json") else float(data.decode("utf-8-sig"))
-        rewards = found if isinstance(found, dict) else {"reward": found}
+        parsed = json.loads(data) if name.endswith(".json") else float(data.decode("utf-8-sig"))
+        rewards = parsed if isinstance(parsed, dict) else {"reward": parsed}
         if not rewards or not all(map(math.isfinite, rewards.values())):
             raise ValueError
     except (ValueError, TypeError, OverflowError, RecursionError):

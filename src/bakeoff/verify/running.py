@@ -12,7 +12,7 @@ from bakeoff.core.errors import InfrastructureError
 from bakeoff.core.isolation import Completed, SandboxExtras
 from bakeoff.core.outcomes import Owner, Stop
 from bakeoff.core.protocols import Sandbox
-from bakeoff.core.task import Service, Task, Verifier
+from bakeoff.core.task import Task, Verifier
 from bakeoff.core.testrun import TestId, TestRun
 from bakeoff.core.text import one_line
 from bakeoff.storage.globs import escape, has_magic
@@ -47,17 +47,18 @@ class VerifierRun:
         install: bool = True,
         only: Collection[TestId] = (),
     ) -> None:
-        """Without `install`, the dependencies that a race's candidate adds are left out.
+        """Prepare the run. Without `install`, a race candidate's new dependencies are left out.
 
         `only` narrows the run to these tests of an earlier run, where the runner allows it. Others
-        may run too. A test may end otherwise than in the whole suite, so no trial is narrowed.
+        may run too. A test's result may then differ from that in the whole suite, so no trial is
+        narrowed.
         """
         assert task.verifier
         self.factory, self.task, self.candidate, self.name = factory, task, candidate, name
         self.verifier: Verifier = task.verifier
         self.install = install and task.from_working_tree and bool(candidate.changed)
         self.only = only
-        self.service = self.verifier.service or Service()
+        self.service = services.service_of(task)
         self.is_json = self.verifier.format == "json"
         self.writes_report = self.verifier.format != "exit" and bool(
             self.verifier.report or "_REPORT" in self.verifier.command
@@ -74,10 +75,10 @@ class VerifierRun:
         self.report_name = name if name and not has_magic(name) else default_name
 
     async def outcome(self) -> VerifierResult | VerifierFailure:
-        """Run the verifier. Raises `InfrastructureError` if no candidate could be the cause."""
+        """Run the verifier. Raise `InfrastructureError` if no candidate could be the cause."""
         with suppress(ServiceError):
             return await self._attempt()
-        # The candidate broke a service only if that starts without it, and then fails again.
+        # Blame the candidate only if the services start without it, and then fail again with it.
         await self.factory.try_services(self.task)
         try:
             return await self._attempt()
@@ -90,8 +91,9 @@ class VerifierRun:
             )
 
     async def _attempt(self) -> VerifierResult | VerifierFailure:
+        """Run once, holding the ports that the task's services need, and mask any secrets."""
         try:
-            async with services.port_turn(self.factory, self.task), AsyncExitStack() as stack:
+            async with services.lock_ports(self.factory, self.task), AsyncExitStack() as stack:
                 services.refuse_taken_ports(self.factory, self.service)
                 ports = reserve_ports(self.task.environment, self.factory.backend)
                 self.shared_env |= stack.enter_context(ports)
@@ -102,6 +104,7 @@ class VerifierRun:
             raise InfrastructureError(f"cannot verify: {one_line(str(error))}") from error
 
     async def _outcome(self, stack: AsyncExitStack) -> VerifierResult | VerifierFailure:
+        """Run once and return a failure as a value. A full disk takes the blame for any failure."""
         outcome: VerifierResult | VerifierFailure
         try:
             outcome = await self._run_and_read(stack)
@@ -111,9 +114,8 @@ class VerifierRun:
         if self.capture:
             outcome = replace(outcome, output=self.capture.output)
         # A full disk looks like failing tests. Check before deleting the copy frees space.
-        if (
-            isinstance(outcome, VerifierFailure) or _has_failures(outcome)
-        ) and self.factory.low_on_disk():
+        has_failed = isinstance(outcome, VerifierFailure) or _has_failures(outcome)
+        if has_failed and self.factory.low_on_disk():
             return VerifierFailure(
                 FailureReason.DISK_FULL,
                 Owner.INFRASTRUCTURE,
@@ -136,7 +138,7 @@ class VerifierRun:
         edited = await asyncio.to_thread(self.heuristics.edited_tests, self.candidate)
         needs_reference = verifier.protect is None and edited
         reference = await reference_of(self.factory, self.task) if needs_reference else None
-        copy, tested = await asyncio.to_thread(self._copies, reference, files)
+        copy, tested = await asyncio.to_thread(self._copies_to_test, reference, files)
         if self.service.start:  # the service must not be able to touch the verifier's files
             service_workspace = await self._create_workspace(stack, copy, self.name)
             workspace = await self._create_workspace(stack, tested, None)
@@ -184,7 +186,9 @@ class VerifierRun:
         own_tests = await asyncio.to_thread(self.heuristics.own_tests, tested.paths)
         return replace(result, log=log, own_tests=own_tests)
 
-    def _copies(self, reference: Candidate | None, files: Tree) -> tuple[Candidate, Candidate]:
+    def _copies_to_test(
+        self, reference: Candidate | None, files: Tree
+    ) -> tuple[Candidate, Candidate]:
         """Return the candidate with its tests put back, and the same with the verifier's files."""
         store, heuristics = self.factory.store, self.heuristics
         protect = heuristics.protected_globs(self.candidate, reference)
@@ -208,6 +212,7 @@ class VerifierRun:
         return await stack.enter_async_context(workspace)
 
     async def _set_up(self, workspace: Workspace, command: str) -> None:
+        """Run the `setup` of [verification], which may reach the package registries."""
         async with workspace.sandbox(
             SandboxExtras(hosts=await self.factory.registry_hosts())
         ) as sandbox:
@@ -219,6 +224,7 @@ class VerifierRun:
             )
 
     def _variables(self, workspace: Workspace, report: Path) -> dict[str, str]:
+        """Return the environment variables of the verifier's command."""
         return self.shared_env | {
             "BAKEOFF_CANDIDATE": str(workspace.workspace),
             "BAKEOFF_REPORT": str(report),
@@ -294,6 +300,7 @@ class VerifierRun:
 
 
 def _has_failures(result: VerifierResult) -> bool:
+    """Return whether anything failed, in a result that may not be graded yet."""
     if result.tests and not result.score:
         return len(result.tests.passed) < len(result.tests)
     return result.score < 100 or result.hard_pass is False

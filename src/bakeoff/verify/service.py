@@ -53,7 +53,7 @@ def service_variables(verifier: Verifier) -> dict[str, str]:
 
 
 @contextlib.asynccontextmanager
-async def port_turn(factory: WorkspaceFactory, task: Task) -> AsyncIterator[None]:
+async def lock_ports(factory: WorkspaceFactory, task: Task) -> AsyncIterator[None]:
     """Wait until no other trial uses the task's ports on the host's network, and lock them."""
     service = service_of(task)
     shared = service.external or not factory.backend.capabilities.private_network
@@ -93,7 +93,7 @@ async def run_service(
 ) -> AsyncIterator[deque[str]]:
     """Start the service in `sandbox` and wait until `client` can reach it.
 
-    Yields the last lines of the service's output, which are updated as it runs.
+    Yield the last lines of the service's output, which are updated as it runs.
     """
     assert service.start
     lines: deque[str] = deque(maxlen=40)

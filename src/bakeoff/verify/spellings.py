@@ -31,13 +31,13 @@ class TestIndex:
 
         A name without parameters stands for all cases of its test.
         """
-        if not (found := self._by_text.get(name)):
+        if not (tests := self._by_text.get(name)):
             wanted = _parts(name)
             similar = self._by_last_part.get(wanted[-1], ())
-            found = [test for parts, test in similar if parts == wanted] or [
+            tests = [test for parts, test in similar if parts == wanted] or [
                 test for parts, test in similar if parts[-len(wanted) :] == wanted
             ]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(tests))
 
     def other_cases(self, name: str) -> list[TestId]:
         """Return the cases of the parametrised test that `name` is one case of."""
@@ -69,8 +69,8 @@ def _spellings(result: TestResult) -> Iterator[str]:
 
 def _parts(name: str) -> tuple[str, ...]:
     """Split a name, so that `a.py::Case::b`, `a.Case.b` and `b (a.Case)` compare equal."""
-    if found := _UNITTEST_NAME.fullmatch(name := name.strip().removeprefix("./")):
-        name = f"{found[2]}.{found[1]}{found[3]}"
+    if match := _UNITTEST_NAME.fullmatch(name := name.strip().removeprefix("./")):
+        name = f"{match[2]}.{match[1]}{match[3]}"
     head, bracket, parameters = name.partition("[")
     *outer, last = _SEPARATOR.split(head)
     return (*outer, last + bracket + parameters)

@@ -1,1 +1,1 @@
-"""`apply` and `undo`: writing a patch to the user's repository as one transaction."""
+"""`apply` and `undo`, which change the user's repository in one transaction."""

@@ -11,7 +11,7 @@ from bakeoff.engine.project import Project
 from bakeoff.racing.applying.journal import Intent, Journal
 from bakeoff.racing.applying.patch import apply_to_branch, apply_to_working_tree
 from bakeoff.racing.applying.recovery import run_to_end, transaction_lock
-from bakeoff.racing.applying.transaction import Ending
+from bakeoff.racing.applying.transaction import TransactionResult
 from bakeoff.racing.earlier_runs import EarlierRun, load_earlier_run
 from bakeoff.racing.repository import open_repository
 from bakeoff.racing.requests import ApplyRequest
@@ -20,21 +20,26 @@ from bakeoff.report.race_result import ApplyResult, Submission
 
 
 async def apply(request: ApplyRequest, options: Options, observer: Observer) -> ApplyResult:
+    """Open the repository and apply one of a race's patches to it."""
     async with open_repository(options, observer) as project:
         return await apply_patch(project, request)
 
 
 async def apply_patch(project: Project, request: ApplyRequest) -> ApplyResult:
+    """Apply the chosen candidate's patch, and warn of whatever speaks against it."""
     observer, earlier = project.observer, load_earlier_run(project, RunRef("run", request.run))
-    outputs = {output.name: output for output in await read_submissions(project, earlier.records)}
+    submissions = {
+        submission.name: submission
+        for submission in await read_submissions(project, earlier.records)
+    }
     names = AgentNames.of_race(earlier.records)
-    choices = [names(name) for name, output in outputs.items() if not output.problem]
-    pick = f"pick one with --agent: {', '.join(choices)}" if choices else "race again"
-    details, name = earlier.details, _chosen(earlier, names, request.agent, pick)
-    output = outputs[name]
-    if output.problem or not output.candidate:
-        hint = f"its unfinished work is in {output.path}" if output.text else pick
-        raise BakeoffError(f"there is nothing to apply: {names(name)} {output.problem}", hint)
+    choices = [names(name) for name, submission in submissions.items() if not submission.problem]
+    pick_hint = f"pick one with --agent: {', '.join(choices)}" if choices else "race again"
+    details, name = earlier.details, _chosen_name(earlier, names, request.agent, pick_hint)
+    submission = submissions[name]
+    if submission.problem or not submission.candidate:
+        hint = f"its unfinished work is in {submission.path}" if submission.text else pick_hint
+        raise BakeoffError(f"there is nothing to apply: {names(name)} {submission.problem}", hint)
     for placing in details.candidates:
         if placing.agent == name and placing.problem:
             observer.warning(f"{names(name)} is not eligible: it {names.in_text(placing.problem)}")
@@ -44,28 +49,28 @@ async def apply_patch(project: Project, request: ApplyRequest) -> ApplyResult:
         observer.notice(
             f"nothing shows that {names(name)}'s patch does what was asked, so review it"
         )
-    if output.left_out:
+    if submission.left_out:
         observer.notice(
             f"{names(name)} also wrote files that are not in its patch: "
-            + format_paths(output.left_out)
+            + format_paths(submission.left_out)
         )
 
     async with transaction_lock(project.repository, observer) as (journal, _):
-        ending = await run_to_end(
-            lambda: _write(project, journal, request, earlier, output), observer
+        result = await run_to_end(
+            lambda: _write(project, journal, request, earlier, submission), observer
         )
-        assert ending
-        if ending.branch and ending.intent.head != journal.git.resolve("HEAD"):
+        assert result
+        if result.branch and result.intent.head != journal.git.resolve("HEAD"):
             observer.notice(
                 "the patch conflicts with later commits, so the branch starts at "
-                f"{ending.intent.head[:12]}, where the race did"
+                f"{result.intent.head[:12]}, where the race did"
             )
-    if ending.altered:
+    if result.altered:
         observer.warning(
-            f"your hooks changed what was committed, in {format_paths(ending.altered)}; "
+            f"your hooks changed what was committed, in {format_paths(result.altered)}; "
             "check `git show` and `git status`"
         )
-    if ending.branch and details.uncommitted:
+    if result.branch and details.uncommitted:
         observer.warning(
             "the race began with uncommitted work, which is not on the branch: "
             + format_paths(details.uncommitted)
@@ -74,26 +79,29 @@ async def apply_patch(project: Project, request: ApplyRequest) -> ApplyResult:
         "apply",
         id=earlier.run.id,
         root=project.root,
-        records=[output.record],
-        artifacts=[Artifact("diff", output.path)],
-        applied=ending.patch,
+        records=[submission.record],
+        artifacts=[Artifact("diff", submission.path)],
+        applied=result.patch,
         names=names,
     )
 
 
-def _chosen(earlier: EarlierRun, names: AgentNames, agent: str | None, pick: str) -> str:
+def _chosen_name(earlier: EarlierRun, names: AgentNames, agent: str | None, pick_hint: str) -> str:
+    """Return the name of the candidate that `agent` names, or else the winner's.
+
+    `pick_hint` is the hint for a race that has no winner.
+    """
     details, run_id = earlier.details, earlier.run.id
     if agent is None:
         if details.winner:
             return details.winner
         if details.verified_by:
-            raise BakeoffError(f"nobody won the run {run_id}: {details.reason}", pick).shown_by(
-                names.in_text
-            )
-        hint = f"run `bakeoff verify --run {run_id}`, or {pick}"
+            error = BakeoffError(f"nobody won the run {run_id}: {details.reason}", pick_hint)
+            raise error.shown_by(names.in_text)
+        hint = f"run `bakeoff verify --run {run_id}`, or {pick_hint}"
         raise BakeoffError(f"the run {run_id} has no winner yet", hint)
-    if found := names.find(agent):
-        return found
+    if candidate_name := names.find(agent):
+        return candidate_name
     for name, record in earlier.records.items():
         if agent in (record.agent.key, record.id):
             return name
@@ -106,12 +114,15 @@ def _write(
     journal: Journal,
     request: ApplyRequest,
     earlier: EarlierRun,
-    output: Submission,
-) -> Ending:
-    store, candidate, details = project.store, output.candidate, earlier.details
+    submission: Submission,
+) -> TransactionResult:
+    """Apply a submission to the working tree or to a new branch. This blocks."""
+    store, candidate, details = project.store, submission.candidate, earlier.details
     assert candidate
-    message = output.record.message.strip() or details.title or "Apply a patch"
-    intent = Intent("apply", earlier.run.id, output.name, output.record.id, head=details.head or "")
+    message = submission.record.message.strip() or details.title or "Apply a patch"
+    intent = Intent(
+        "apply", earlier.run.id, submission.name, submission.record.id, head=details.head or ""
+    )
     try:
         store.commit()
         if request.to_branch is not None:

@@ -6,49 +6,50 @@ from pathlib import Path
 from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.core.text import format_paths, one_line, printable
 from bakeoff.racing.applying.commit import check_identity, check_outside_submodules
-from bakeoff.racing.applying.index import GitEntry, UserGit, as_git_stores
+from bakeoff.racing.applying.index import GitEntry, UserGit, write_git_objects
 from bakeoff.racing.applying.plan import FileChange, merge_files
 from bakeoff.storage import Store, ask_git
 
 
 def check_branch_name(repository: Path, name: str) -> None:
-    """Refuse a name that git would not take for a new branch, unless that very branch exists."""
+    """Raise `UsageError` if git could not make this branch. It may exist already."""
+    git = UserGit(repository)
     if ask_git(repository, "check-ref-format", "--branch", name) != name or not name:
         raise UsageError(f'"{one_line(name)}" is not a valid branch name', "choose another")
-    if name.startswith("refs/") or UserGit(repository).resolve(f"refs/remotes/{name}"):
+    if name.startswith("refs/") or git.resolve(f"refs/remotes/{name}"):
         raise UsageError(
             f"git would confuse a branch {name} with another ref", "choose another name"
         )
     if ask_git(repository, "branch", "--show-current") == name:
         raise UsageError(f"the branch {name} is checked out", "choose a new name, or use --commit")
-    for other in (
-        UserGit(repository).line("for-each-ref", "--format=%(refname)", "refs/heads").split()
-    ):
-        other = other.removeprefix("refs/heads/")
+    for ref in git.line("for-each-ref", "--format=%(refname)", "refs/heads").split():
+        other = ref.removeprefix("refs/heads/")
         if other.startswith(f"{name}/") or name.startswith(f"{other}/"):
             raise UsageError(f"git cannot have both {name} and {other}", "choose another name")
     check_identity(repository)
 
 
 def check_new_branch(repository: Path, name: str) -> None:
+    """Raise `UsageError` if git could not make this branch, or if it exists already."""
     check_branch_name(repository, name)
     if UserGit(repository).resolve(f"refs/heads/{name}"):
-        raise _taken(name)
+        raise _branch_exists(name)
 
 
 def patched_tree(
     git: UserGit, store: Store, parent: str, patch: Sequence[FileChange], scratch: Path
 ) -> str:
-    """Return the git tree that is `parent` with the patch, and none of the uncommitted work.
+    """Return the git tree of `parent` plus the patch, without any uncommitted work.
 
-    Raises if the patch collides with the difference between its starting files and `parent`.
+    Raise `BakeoffError` if the patch conflicts with the difference between its starting files and
+    `parent`.
     """
     paths = [change.path for change in patch]
     check_outside_submodules(git, parent, paths)
     current = git.commit_entries(parent)
     originals = [FileChange(path, before, before) for path, before, _ in patch]
-    before = as_git_stores(git, store, parent, originals, scratch)
-    entries = as_git_stores(git, store, parent, patch, scratch)
+    before = write_git_objects(git, store, parent, originals, scratch)
+    entries = write_git_objects(git, store, parent, patch, scratch)
     conflicts = []
     for path in paths:
         if current.get(path) not in (before[path], entries[path]):
@@ -57,7 +58,7 @@ def patched_tree(
     index = scratch / "index"
     git.read_commit(parent, index)
     git.set_entries(entries, index)
-    # Git silently drops a file that stands where the patch has a folder, and the reverse.
+    # Git silently drops a file at a path where the patch has a folder, and the reverse.
     conflicts += sorted(current.keys() - git.index_entries(index).keys() - entries.keys())
     if conflicts:
         raise BakeoffError(
@@ -73,7 +74,7 @@ def create_branch(git: UserGit, name: str, parent: str, tree: str, message: str)
         same_tree = git.line("rev-parse", f"{existing}^{{tree}}") == tree
         if same_tree and git.resolve(f"{existing}^") == parent:
             return existing
-        raise _taken(name)
+        raise _branch_exists(name)
     signed = ask_git(git.repository, "config", "--type=bool", "commit.gpgSign") == "true"
     flags = (*(("-p", parent) if parent else ()), *(("-S",) if signed else ()))
     text = git.run("stripspace", input=printable(message).encode())
@@ -85,12 +86,12 @@ def create_branch(git: UserGit, name: str, parent: str, tree: str, message: str)
     return commit
 
 
-def _taken(name: str) -> UsageError:
+def _branch_exists(name: str) -> UsageError:
     return UsageError(f"the branch {name} already exists", "choose another name")
 
 
 def _merge(git: UserGit, store: Store, *versions: GitEntry | None) -> GitEntry | None:
-    """Merge the starting, the committed and the patched version of a file."""
+    """Merge the starting, the committed and the patched version of a file. None is a conflict."""
     files = [entry for entry in versions if entry and entry.mode.startswith("100")]
     if len(files) < 3:
         return None

@@ -1,4 +1,4 @@
-"""Committing a patch's own files, and none of the user's other work.
+"""Commits a patch's own files, and none of the user's other work.
 
 The patch is staged before the commit is made. Wherever the command stops, the index is then never
 behind HEAD, so the user's next commit cannot revert the patch.
@@ -12,30 +12,37 @@ from pathlib import Path
 
 from bakeoff.core.errors import BakeoffError, UsageError
 from bakeoff.core.text import format_paths, printable
-from bakeoff.racing.applying.index import GitEntries, GitEntry, UserGit, as_git_stores, was_stopped
+from bakeoff.racing.applying.index import (
+    GitEntries,
+    GitEntry,
+    UserGit,
+    was_stopped,
+    write_git_objects,
+)
 from bakeoff.racing.applying.journal import Intent
 from bakeoff.racing.applying.plan import FileChange
 from bakeoff.storage import Store, ask_git, matches
 from bakeoff.storage.checkout import uncommitted_paths
 from bakeoff.storage.folders import parents
 
-_UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+_OPERATION_MARKERS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 _HOOK_SETTINGS = (".husky", ".pre-commit-config.yaml", "*lefthook*", ".lintstagedrc*")
-_BY_HAND = "nothing was applied; apply without --commit, and commit by hand"
+_COMMIT_BY_HAND_HINT = "nothing was applied; apply without --commit, and commit by hand"
 _STALE_LOCK_SECONDS = 2
 """A running git holds the lock on a branch for far less than this."""
 
 
 def check_identity(repository: Path) -> None:
+    """Raise `UsageError` if git has no author's name and email address."""
     if not ask_git(repository, "var", "GIT_AUTHOR_IDENT"):
         hint = "set user.name and user.email with `git config`, or apply without committing"
         raise UsageError("git does not know who you are", hint)
 
 
 def check_ready(repository: Path) -> None:
-    """Refuse when git could make no commit at all."""
+    """Raise `UsageError` if git cannot commit now, as in the middle of a merge."""
     git = UserGit(repository)
-    markers = [name for name in _UNFINISHED if git.git_path(name).exists()]
+    markers = [name for name in _OPERATION_MARKERS if git.git_path(name).exists()]
     if marker := next(iter(markers), "") or ("" if git.wait_for_index() else "index.lock"):
         message = f"git is in the middle of something: {marker} exists"
         remedy = "finish that first" if markers else "wait for git, or delete it if none is running"
@@ -44,6 +51,7 @@ def check_ready(repository: Path) -> None:
 
 
 def check_outside_submodules(git: UserGit, head: str, paths: Sequence[str]) -> None:
+    """Raise `BakeoffError` if any of the paths is in a submodule or a nested repository."""
     entries = git.commit_entries(head).items()
     submodules = {path for path, entry in entries if entry.mode == "160000"}
 
@@ -59,22 +67,26 @@ def entries_to_commit(
 ) -> dict[str, GitEntry | None]:
     """Return the patch's index entries that HEAD lacks.
 
-    Refuses a commit that would hold, lose or run more than the patch.
+    Raise `BakeoffError` if a commit would include the user's edits, or run hooks that the patch
+    changes.
     """
     paths = [change.path for change in patch]
     check_outside_submodules(git, head, paths)
     hooks = git.repository / ask_git(git.repository, "rev-parse", "--git-path", "hooks")
     hook_files = (os.path.relpath(hooks, git.repository), *_HOOK_SETTINGS)
-    _refuse("a commit would run the agent's hooks", [p for p in paths if matches(p, hook_files)])
+    _refuse(
+        "a commit would run the agent's hooks",
+        [path for path in paths if matches(path, hook_files)],
+    )
 
     committed, staged = git.commit_entries(head), git.index_entries()
-    wanted = as_git_stores(git, store, head, patch, scratch)
+    wanted = write_git_objects(git, store, head, patch, scratch)
     # A file can differ from HEAD only because an earlier `apply` wrote this very patch.
-    suspects = uncommitted_paths(git.repository) | git.index_flags().keys()
-    originals = [FileChange(path, before, before) for path, before, _ in patch if path in suspects]
+    dirty = uncommitted_paths(git.repository) | git.index_flags().keys()
+    originals = [FileChange(path, before, before) for path, before, _ in patch if path in dirty]
     edited = [
         path
-        for path, original in as_git_stores(git, store, head, originals, scratch).items()
+        for path, original in write_git_objects(git, store, head, originals, scratch).items()
         if committed.get(path) not in (original, wanted[path])
         or staged.get(path) not in (committed.get(path), wanted[path])
     ]
@@ -83,8 +95,11 @@ def entries_to_commit(
 
 
 def _refuse(problem: str, paths: Sequence[str]) -> None:
+    """Raise the error for a patch that cannot be committed, if there are any `paths`."""
     if paths:
-        raise BakeoffError(f"cannot commit the patch; {problem}: {format_paths(paths)}", _BY_HAND)
+        raise BakeoffError(
+            f"cannot commit the patch; {problem}: {format_paths(paths)}", _COMMIT_BY_HAND_HINT
+        )
 
 
 class PatchCommit:
@@ -142,7 +157,7 @@ class PatchCommit:
         return sorted(path for path in paths if expected.get(path) != committed.get(path))
 
     def update_index(self) -> None:
-        """Bring the index up to the commit, where a hook changed or added files in it."""
+        """Update the user's index for the files that a hook changed or added in the commit."""
         git, expected = self._git, self._expected_entries()
         committed, current = git.commit_entries(git.resolve("HEAD")), git.index_entries()
         behind = {
@@ -176,6 +191,7 @@ class PatchCommit:
                     lock.unlink(missing_ok=True)
 
     def _expected_entries(self) -> GitEntries:
+        """Return what the commit holds if no hook changes it."""
         return {**self._git.commit_entries(self._intent.head), **self._intent.staged}
 
     def _set_entries(self, entries: GitEntries) -> None:
@@ -184,6 +200,7 @@ class PatchCommit:
 
 
 def _modified(path: Path) -> float:
+    """Return a file's modification time, or 0 if it does not exist."""
     try:
         return path.stat().st_mtime
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Writing a plan to the working tree, and taking it back.
+"""Writes a plan to the working tree, and rolls it back.
 
 Every new file is prepared in a folder beforehand, and every old one is moved there. So writing and
 rolling back are only renames: they need no free space, and a kill leaves no file half written.
@@ -30,7 +30,7 @@ class FileSwap:
         self._numbers = {change.path: number for number, change in enumerate(plan.files)}
 
     def prepare_from_store(self, store: Store) -> None:
-        """Lay out the new files. One that replaces a file gets that file's permissions."""
+        """Put the new files in `new/`. One that replaces a file gets that file's permissions."""
         self._make_folders()
         files = [change for change in self._plan.files if change.after]
         tree = {self._new(path).name: after for path, _, after in files if after}
@@ -43,7 +43,7 @@ class FileSwap:
                 self._new(path).chmod(mode)
 
     def prepare_from(self, earlier: "FileSwap") -> None:
-        """Lay out the files that an earlier swap replaced."""
+        """Put the files that an earlier swap replaced in `new/`, to undo that swap."""
         self._make_folders()
         for path, _, after in self._plan.files:
             if after:
@@ -54,7 +54,7 @@ class FileSwap:
                 shutil.copy(saved, self._new(path), follow_symlinks=False)
 
     def written(self) -> list[str]:
-        """Return the paths that `write` has done, even if it was killed."""
+        """Return the paths that `write` has changed so far, even if it was killed."""
         return [
             path
             for path, _, after in self._plan.files
@@ -75,25 +75,26 @@ class FileSwap:
         ]
 
     def write(self) -> None:
-        """Write the files that are left. Raises at one that has changed since the plan was made."""
+        """Write the remaining files. Raise at one that has changed since the plan was made."""
         written = set(self.written())
         files = [change for change in self._plan.files if change.path not in written]
 
         def write_files(*, deleting: bool) -> None:
             for path, before, after in files:
-                incoming = self._new(path) if after else None
-                if (after is None) != deleting or self._swap(
-                    path, before, incoming, self._old(path)
-                ):
+                if (after is None) != deleting:
                     continue
-                raise BakeoffError(f"{one_line(path)} changed while the files were being written")
+                if not self._swap(
+                    path, before, self._new(path) if after else None, self._old(path)
+                ):
+                    message = f"{one_line(path)} changed while the files were being written"
+                    raise BakeoffError(message)
 
         write_files(deleting=True)
         self._change_folders(self._plan.added_folders, self._plan.removed_folders)
         write_files(deleting=False)
 
     def roll_back(self, keep: Collection[str] = ()) -> list[str]:
-        """Restore the files that still hold what `write` wrote. Returns the paths that it left."""
+        """Restore the files that still hold what `write` wrote. Return the paths not restored."""
         written = set(self.written())
         files = [change for change in self._plan.files if change.path in written]
 
@@ -137,6 +138,7 @@ class FileSwap:
         return True
 
     def _change_folders(self, added: Mapping[str, int], removed: Mapping[str, int]) -> None:
+        """Remove those of `removed` that are empty, and create `added` with their modes."""
         filled = {change.path for change in self._plan.files}
         for path in sorted(removed, reverse=True):
             folder = self._repository / path

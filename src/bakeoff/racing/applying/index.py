@@ -1,4 +1,4 @@
-"""Reading and writing git's index and objects in the user's repository."""
+"""Reads and writes git's index and objects in the user's repository."""
 
 import os
 import shlex
@@ -49,12 +49,14 @@ class UserGit:
         self.repository, self._lock = repository, lock
 
     def run(self, *arguments: str, input: bytes = b"", index: Path | None = None) -> bytes:
+        """Run git, on the temporary `index` if one is given, and return its output."""
         env = {"GIT_INDEX_FILE": str(index)} if index else {}
         return run_git(
             *arguments, cwd=self.repository, input=input, env=env, user_config=True, detached=True
         ).stdout
 
     def line(self, *arguments: str, input: bytes = b"", index: Path | None = None) -> str:
+        """Like `run`, but return text without the last newline."""
         return os.fsdecode(self.run(*arguments, input=input, index=index)).removesuffix("\n")
 
     def resolve(self, name: str) -> str:
@@ -63,6 +65,7 @@ class UserGit:
         return "" if answer.endswith(" missing") else answer.split()[0]
 
     def git_path(self, name: str) -> Path:
+        """Return the path of a file in the git directory, such as `index`."""
         return self.repository / self.line("rev-parse", "--git-path", name)
 
     def change(
@@ -70,14 +73,14 @@ class UserGit:
     ) -> tuple[int, str]:
         """Run a command under the lock, and return its exit status and output.
 
-        Only one with `hooks` keeps the terminal: a hook may prompt, and Ctrl-C should stop it.
+        It keeps the terminal only with `hooks`: a hook may prompt, and Ctrl-C should stop it.
         """
         command, env = git_command(self.repository, user_config=True, hooks=hooks)
         if hooks:
             env["LC_ALL"] = os.environ.get("LC_ALL", "")
         if index:
             env["GIT_INDEX_FILE"] = str(index)
-        # Files and not pipes, so that git can finish without us.
+        # Use files and not pipes, so that git can finish even if Bakeoff is killed.
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as output:
             source.write(input)
             source.seek(0)
@@ -119,6 +122,7 @@ class UserGit:
         }
 
     def commit_entries(self, commit: str) -> dict[str, GitEntry]:
+        """Return the files of a commit, or none for ""."""
         listing = self.run("ls-tree", "-rz", "--full-tree", commit) if commit else b""
         entries = {}
         for line in split_paths(listing):
@@ -154,13 +158,14 @@ class UserGit:
             self._update_index([flag, "--stdin"], paths, None)
 
     def wait_for_index(self) -> bool:
-        """Wait a moment for another git to release the index. Returns whether it is free."""
+        """Wait a moment for another git to release the index. Return whether it is free."""
         lock, deadline = self.git_path("index.lock"), time.monotonic() + _INDEX_WAIT_SECONDS
         while lock.exists() and time.monotonic() < deadline:
             time.sleep(0.05)
         return not lock.exists()
 
     def _update_index(self, flags: Sequence[str], lines: Sequence[str], index: Path | None) -> None:
+        """Feed lines to `git update-index`. Retry, because another git may take the index first."""
         for _ in range(3):
             if not index and not self.wait_for_index():
                 raise BakeoffError(
@@ -179,7 +184,7 @@ def was_stopped(status: int) -> bool:
     return status < 0 or status > 128
 
 
-def as_git_stores(
+def write_git_objects(
     git: UserGit, store: Store, parent: str, changes: Sequence[FileChange], scratch: Path
 ) -> dict[str, GitEntry | None]:
     """Write the changed files to git's object database as `git add` would, on top of `parent`.
@@ -209,7 +214,7 @@ def as_git_stores(
     for path, before, after in changes:
         entries[path] = added[path] if after else None
         if after and after.type == "file" and after.mode != (before.mode if before else 0o644):
-            # With core.fileMode off, git would not notice that the patch changed the run bit.
+            # With core.fileMode off, git would not notice that the patch made the file executable.
             entries[path] = added[path]._replace(mode=f"100{after.mode & 0o755:o}")
     return entries
 
@@ -227,15 +232,16 @@ def _copy_attributes(
 def _filter_settings(git: UserGit) -> list[str]:
     """Return flags that run each clean filter in the user's working tree, as it expects."""
     flags = []
-    go_there = f"unset GIT_WORK_TREE GIT_DIR; cd {shlex.quote(str(git.repository))}"
+    change_folder = f"unset GIT_WORK_TREE GIT_DIR; cd {shlex.quote(str(git.repository))}"
     for setting in split_paths(git.run("config", "--list", "-z")):
         key, _, command = setting.partition("\n")
         if key.startswith("filter.") and key.endswith((".clean", ".process")):
             # In a clean command, git expands %f and %%.
-            prefix = go_there.replace("%", "%%") if key.endswith(".clean") else go_there
+            prefix = change_folder.replace("%", "%%") if key.endswith(".clean") else change_folder
             flags += ["-c", f"{key}={command and f'{prefix} && {command}'}"]
     return flags
 
 
 def _joined(lines: Collection[str]) -> bytes:
+    """Return the lines as input for a git command with `-z`."""
     return b"".join(os.fsencode(line) + b"\0" for line in lines)

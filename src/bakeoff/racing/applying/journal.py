@@ -4,7 +4,7 @@ A transaction is a folder, and the folder's name is its state, so one rename cha
 
 scratch/        being prepared or deleted; the working tree does not depend on it
 pending/        the working tree is being changed
-rolling-back/   the change is being taken back
+rolling-back/   the change is being rolled back
 last/           the last apply, with the files that `undo` restores
 """
 
@@ -49,6 +49,11 @@ class Intent:
     staged: GitEntries = field(default_factory=dict)
     """The index entries to commit. It is empty when there is no commit to make."""
 
+    @property
+    def paths(self) -> set[str]:
+        """The paths that the transaction writes or commits."""
+        return {*self.plan.paths, *self.staged}
+
 
 class Journal:
     """The transactions of one working tree. `locked_journal` returns one."""
@@ -61,6 +66,7 @@ class Journal:
         """Names the branch, if the last apply was with `--to-branch`."""
 
     def new_scratch(self) -> Path:
+        """Return the scratch folder, emptied."""
         remove(self.scratch)
         self.scratch.mkdir()
         return self.scratch
@@ -74,6 +80,7 @@ class Journal:
         self.scratch.rename(self.pending)
 
     def read(self, folder: Path) -> Intent:
+        """Return a transaction's intent. Raise `BakeoffError` if it is damaged."""
         try:
             data = json.loads((folder / "intent").read_bytes())
             check_format(data["version"], folder)
@@ -89,6 +96,7 @@ class Journal:
         return intent
 
     def discard(self, folder: Path) -> None:
+        """Delete a transaction's folder. It is renamed first, so that a kill leaves no part."""
         remove(self.scratch)
         if folder.exists():
             folder.rename(self.scratch)
@@ -99,13 +107,12 @@ class Journal:
 async def locked_journal(
     repository: Path, observer: Observer, *, wait: bool = True
 ) -> AsyncIterator[Journal | None]:
-    """Lock the working tree against other applies. Without `wait`, yields None if it is locked."""
+    """Lock the working tree against other applies. Without `wait`, yield None if it is locked."""
     folder = journal_folder(repository)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (folder / ".gitignore").exists():
         (folder / ".gitignore").write_text("*\n")
-    git_only = UserGit(repository)
-    if git_only.run("ls-files", "--", str(folder)):
+    if UserGit(repository).run("ls-files", "--", str(folder)):
         raise BakeoffError(
             f"{folder} is under version control, so it may not be this checkout's own",
             f"remove it with `git rm -r {os.path.relpath(folder)}`",

@@ -7,7 +7,11 @@ UNFINISHED = ("pending", "rolling-back")
 
 
 def journal_folder(repository: Path) -> Path:
-    """Return a folder of this working tree's own, from which files can be renamed into it."""
+    """Return the folder for a working tree's transactions.
+
+    It is on the same file system, so that files can be renamed, and no other working tree shares
+    it.
+    """
     results = repository / ".bakeoff"
     if results.is_symlink() or results.is_mount():
         return repository / ".bakeoff-apply"

@@ -1,4 +1,4 @@
-"""Applying one candidate: to the working tree, as a commit, or on a new branch. It all blocks."""
+"""Applies one candidate to the working tree, as a commit, or on a new branch. This blocks."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from bakeoff.racing.applying.files import FileSwap
 from bakeoff.racing.applying.journal import Intent, Journal
 from bakeoff.racing.applying.plan import Plan, file_changes, make_plan
 from bakeoff.racing.applying.record import record_applied
-from bakeoff.racing.applying.transaction import Ending, carry_out
+from bakeoff.racing.applying.transaction import TransactionResult, run_transaction
 from bakeoff.storage import Store
 from bakeoff.storage.checkout import sparse_entries, sparse_paths
 
@@ -25,8 +25,8 @@ def apply_to_working_tree(
     *,
     merge: bool = False,
     message: str | None = None,
-) -> Ending:
-    """Write the patch and, given a message, commit it. `intent` only names whose patch it is."""
+) -> TransactionResult:
+    """Write the patch and, given a message, commit it. `intent` says whose patch it is."""
     git, scratch = journal.git, journal.new_scratch()
     head = git.resolve("HEAD")
     sparse: dict[str, Entry | None] = dict.fromkeys(sparse_paths(git.repository, candidate.paths))
@@ -43,9 +43,9 @@ def apply_to_working_tree(
             "`git sparse-checkout add`",
         )
     if not (plan or staged):
-        ending = Ending(intent, finished=True)
-        record_applied(git.repository, intent.run, ending.patch)
-        return ending
+        result = TransactionResult(intent, finished=True)
+        record_applied(git.repository, intent.run, result.patch)
+        return result
     paths = {change.path for change in patch}
     intent = replace(
         intent,
@@ -60,7 +60,7 @@ def apply_to_working_tree(
         staged=staged,
     )
     FileSwap(git.repository, scratch, plan).prepare_from_store(store)
-    return carry_out(journal, intent, message or "")
+    return run_transaction(journal, intent, message or "")
 
 
 def apply_to_branch(
@@ -71,7 +71,7 @@ def apply_to_branch(
     *,
     name: str,
     message: str,
-) -> Ending:
+) -> TransactionResult:
     """Commit the patch on a new branch that starts at HEAD.
 
     If it no longer fits there, the branch starts at `intent.head`, where the race began.
@@ -95,6 +95,6 @@ def apply_to_branch(
         journal.last_branch.unlink()
         raise
     intent = replace(intent, plan=Plan(tuple(patch)), head=parent)
-    ending = Ending(intent, finished=True, commit=commit, branch=name)
-    record_applied(git.repository, intent.run, ending.patch)
-    return ending
+    result = TransactionResult(intent, finished=True, commit=commit, branch=name)
+    record_applied(git.repository, intent.run, result.patch)
+    return result

@@ -1,9 +1,10 @@
-"""Working out what a patch changes in the working tree as it is now. Nothing is written there."""
+"""Works out what a patch changes in the working tree as it is now, without writing there."""
 
 import os
 import stat
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,7 +63,7 @@ def file_changes(store: Store, candidate: Candidate) -> list[FileChange]:
 
 
 def check_inside(paths: Collection[str]) -> None:
-    """Refuse paths that leave the working tree, or lie in `.git` or `.bakeoff`."""
+    """Raise `BakeoffError` if a path leaves the working tree, or is in `.git` or `.bakeoff`."""
 
     def is_outside(path: str) -> bool:
         parts = path.casefold().split("/")
@@ -81,28 +82,28 @@ def make_plan(
     *,
     merge: bool = False,
 ) -> tuple[Plan, list[FileChange]]:
-    """Return what is left to do on disk, and the whole patch as it fits today's files.
+    """Return what is left to do on disk, and the whole patch as it fits the current files.
 
     `sparse` holds the patch's files that are outside a sparse checkout, with None for those whose
-    content is not known. Raises if a file has changed since the run, unless `merge` can combine
+    content is not known. Raise if a file has changed since the run, unless `merge` can combine
     the two changes.
     """
     patch, on_disk, conflicts = [], [], []
     for change in file_changes(store, candidate):
-        found = file_at(repository, change.path)
-        current = (sparse[change.path] or _SPECIAL) if change.path in sparse else found
+        actual = file_at(repository, change.path)
+        current = (sparse[change.path] or _SPECIAL) if change.path in sparse else actual
         if current not in (change.before, change.after):
-            if merge and found and found.type == "file":
+            if merge and actual and actual.type == "file":
                 store.put_path(f"{repository}/{change.path}", (repository / change.path).lstat())
             if not (merge and (merged := merge_files(store, change, current))):
                 conflicts.append(change.path)
                 continue
             change = FileChange(change.path, current, merged)
         patch.append(change)
-        if change.after not in (found, current):
-            on_disk.append(change._replace(before=found))
+        if change.after not in (actual, current):
+            on_disk.append(change._replace(before=actual))
     plan = _with_folders(repository, candidate, on_disk, sparse)
-    if conflicts := sorted({*conflicts, *in_the_way(repository, plan)}):
+    if conflicts := sorted({*conflicts, *blocking_files(repository, plan)}):
         _refuse_ignored(repository, conflicts)
         raise _conflict_error(conflicts, sparse, merge)
     return plan, patch
@@ -123,13 +124,13 @@ def is_folder(path: Path) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
-def in_the_way(repository: Path, plan: Plan) -> list[str]:
+def blocking_files(repository: Path, plan: Plan) -> list[str]:
     """Return the files that the plan does not delete, but would overwrite or write through."""
     written = [change.path for change in plan.files if change.after]
     folders = {*plan.added_folders, *(parent for path in written for parent in parents(path))}
     blocking = [path for path in folders if file_at(repository, path)]
     for path in written:
-        if all(is_folder(repository / name) for name in (*parents(path), path)):
+        if _has_folder(repository, path):
             inside = walk(repository / path)
             blocking += [
                 f"{path}/{name}" for name, status in inside if not stat.S_ISDIR(status.st_mode)
@@ -139,7 +140,7 @@ def in_the_way(repository: Path, plan: Plan) -> list[str]:
 
 
 def merge_files(store: Store, change: FileChange, current: Entry | None) -> Entry | None:
-    """Merge a change into a file that has changed too. Returns None if the two collide."""
+    """Merge a change into a file that has changed too. Return None if the two conflict."""
     old, new = change.before, change.after
     if not (old and current and new and old.type == current.type == new.type == "file"):
         return None
@@ -151,21 +152,27 @@ def merge_files(store: Store, change: FileChange, current: Entry | None) -> Entr
     return None if done.returncode else store.put_entry(done.stdout, mode)
 
 
+def _has_folder(repository: Path, path: str) -> bool:
+    """Return whether there is a folder at a path, with no link on the way to it."""
+    return all(is_folder(repository / name) for name in (*parents(path), path))
+
+
 def _file(entry: Entry | None) -> Entry | None:
+    """Return the entry, or None if it is a folder."""
     return None if entry == FOLDER else entry
 
 
 def _with_folders(
     repository: Path, candidate: Candidate, files: Sequence[FileChange], sparse: Collection[str]
 ) -> Plan:
-    """Add the folders that the files need, and those that the patch leaves without a use."""
-
-    def exists(folder: str) -> bool:
-        return all(is_folder(repository / name) for name in (*parents(folder), folder))
-
+    """Return a plan of the files, with the folders that they need and those left unused."""
+    exists = partial(_has_folder, repository)
     written = [change.path for change in files if change.after]
     kept_empty = [path for path, entry in candidate.changed.items() if entry == FOLDER]
-    needed = {*kept_empty, *(up for path in (*written, *kept_empty) for up in parents(path))}
+    needed = {
+        *kept_empty,
+        *(parent for path in (*written, *kept_empty) for parent in parents(path)),
+    }
     deleted = [change.path for change in files if not change.after]
     deleted += [
         path for path in candidate.deleted if exists(path) and not os.listdir(repository / path)
@@ -183,7 +190,10 @@ def _with_folders(
 
 
 def _refuse_ignored(repository: Path, paths: Sequence[str]) -> None:
-    """Raise if git ignores any of these files. The race never saw them, so nothing "changed"."""
+    """Raise if git ignores any of these files.
+
+    The race never saw them, so the usual message, that they have changed since, would be wrong.
+    """
     names = b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths)
     arguments = ("check-ignore", "-z", "--stdin")
     done = run_git(*arguments, cwd=repository, input=names, user_config=True, check=False)
@@ -201,9 +211,9 @@ def _conflict_error(paths: Sequence[str], sparse: Collection[str], merge: bool) 
             + format_paths(unseen),
             "nothing was applied; add their folders with `git sparse-checkout add`, and race again",
         )
-    what = "cannot be merged with" if merge else "touches"
+    verb = "cannot be merged with" if merge else "touches"
     return BakeoffError(
-        f"the patch {what} what has changed since the run: {format_paths(paths)}",
+        f"the patch {verb} what has changed since the run: {format_paths(paths)}",
         "nothing was applied; undo those changes or race again"
         + ("" if merge else ", or merge with --ignore-base-mismatch"),
     )

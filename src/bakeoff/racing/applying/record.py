@@ -1,4 +1,4 @@
-"""Noting in the ledger, and on the race's page, which of a race's patches is applied."""
+"""Records in the ledger, and on the race's page, which of a race's patches is applied."""
 
 import sqlite3
 import time
@@ -15,8 +15,7 @@ from bakeoff.storage.ledger import Ledger, find_run
 def record_applied(repository: Path, run_id: str, applied: AppliedPatch | None) -> None:
     """Store what was applied with the race, or None after an undo.
 
-    A ledger that cannot be written is no reason to leave a transaction open: `show` then only
-    lacks its "Applied" line.
+    Errors are ignored, so that the transaction can end. `show` then only lacks its "Applied" line.
     """
     root = (repository / ".bakeoff").resolve()
     with suppress(BakeoffError, OSError, sqlite3.Error):

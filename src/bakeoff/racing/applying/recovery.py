@@ -1,4 +1,4 @@
-"""Taking the lock on a working tree, and first dealing with an apply that was interrupted there."""
+"""Locks a working tree, and finishes or rolls back an apply that was interrupted there."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -10,15 +10,15 @@ from bakeoff.core.observer import Observer
 from bakeoff.core.waiting import run_uninterrupted
 from bakeoff.racing.applying.journal import Journal, locked_journal
 from bakeoff.racing.applying.location import has_leftovers
-from bakeoff.racing.applying.transaction import Ending, recover
+from bakeoff.racing.applying.transaction import TransactionResult, recover
 from bakeoff.storage import remove
 
 
 @asynccontextmanager
 async def transaction_lock(
     repository: Path, observer: Observer
-) -> AsyncIterator[tuple[Journal, Ending | None]]:
-    """Wait for the lock. Yields the journal, and how an interrupted transaction was ended."""
+) -> AsyncIterator[tuple[Journal, TransactionResult | None]]:
+    """Wait for the lock. Yield the journal, and the result of recovering a transaction, if any."""
     async with locked_journal(repository, observer) as journal:
         assert journal
         try:
@@ -35,22 +35,24 @@ async def recover_interrupted(repository: Path, observer: Observer) -> None:
                 await _recover(journal, observer)
 
 
-async def run_to_end(work: Callable[[], Ending | None], observer: Observer) -> Ending | None:
-    """Run a transaction in a thread. If the command is stopped, let it end and say how it did."""
+async def run_to_end(
+    work: Callable[[], TransactionResult | None], observer: Observer
+) -> TransactionResult | None:
+    """Run a transaction in a thread. If cancelled, wait for it and tell the user how it ended."""
     task = asyncio.ensure_future(asyncio.to_thread(work))
     try:
         await run_uninterrupted(asyncio.wait([task]))
     except asyncio.CancelledError:
         if isinstance(error := task.exception(), BakeoffError):
             observer.warning(f"{error.message}; {error.hint}")
-        elif not error and (ending := task.result()):
-            observer.warning(f"it was too late to stop: {ending.describe()}")
+        elif not error and (result := task.result()):
+            observer.warning(f"it was too late to stop: {result.describe()}")
         raise
     return task.result()
 
 
-async def _recover(journal: Journal, observer: Observer) -> Ending | None:
-    if ending := await run_to_end(lambda: recover(journal), observer):
-        how = "finished" if ending.finished else "rolled back"
-        observer.warning(f"an interrupted {ending.intent.action} was {how}, so {ending.describe()}")
-    return ending
+async def _recover(journal: Journal, observer: Observer) -> TransactionResult | None:
+    if result := await run_to_end(lambda: recover(journal), observer):
+        how = "finished" if result.finished else "rolled back"
+        observer.warning(f"an interrupted {result.intent.action} was {how}, so {result.describe()}")
+    return result

@@ -1,4 +1,4 @@
-"""Replace one file in the working tree without losing what the user saves at that very moment."""
+"""Replaces one file in the working tree, without losing an edit that is saved at that moment."""
 
 import ctypes
 import os
@@ -17,7 +17,7 @@ def replace_keeping_old(place: Path, incoming: Path, outgoing: Path) -> None:
     """Move `incoming` to `place`, and the file that it replaces to `outgoing`.
 
     A plain rename would destroy a file that an editor has just renamed to `place`. An exchange
-    keeps whichever file is there. Where the file system has none, that short risk remains.
+    keeps whichever file is there. On a file system that cannot exchange, that risk remains.
     """
     with suppress(OSError):  # not every file system has hard links
         os.link(incoming, outgoing, follow_symlinks=False)
@@ -54,8 +54,8 @@ def is_moved(incoming: Path, place: Path) -> bool:
 
 def _exchange(first: Path, second: Path) -> bool:
     """Swap two files in one step, and return whether the system did so."""
-    one, other = os.fsencode(first), os.fsencode(second)
+    source, target = os.fsencode(first), os.fsencode(second)
     if sys.platform == "darwin":
-        return bool(_libc.renamex_np(one, other, _EXCHANGE) == 0)
+        return bool(_libc.renamex_np(source, target, _EXCHANGE) == 0)
     rename = getattr(_libc, "renameat2", None)
-    return bool(rename and rename(_AT_FDCWD, one, _AT_FDCWD, other, _EXCHANGE) == 0)
+    return bool(rename and rename(_AT_FDCWD, source, _AT_FDCWD, target, _EXCHANGE) == 0)

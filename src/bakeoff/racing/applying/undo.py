@@ -1,4 +1,4 @@
-"""`undo`: take back the last `apply`, whole or not at all."""
+"""`bakeoff undo`: revert the last `apply`, completely or not at all."""
 
 import shlex
 import sqlite3
@@ -16,27 +16,27 @@ from bakeoff.racing.applying.commit import PatchCommit
 from bakeoff.racing.applying.files import FileSwap
 from bakeoff.racing.applying.journal import Intent, Journal
 from bakeoff.racing.applying.location import journal_folder
-from bakeoff.racing.applying.plan import file_at, in_the_way
+from bakeoff.racing.applying.plan import blocking_files, file_at
 from bakeoff.racing.applying.record import record_applied
 from bakeoff.racing.applying.recovery import run_to_end, transaction_lock
-from bakeoff.racing.applying.transaction import Ending, carry_out
+from bakeoff.racing.applying.transaction import TransactionResult, run_transaction
 from bakeoff.racing.earlier_runs import split_writers
 from bakeoff.report.race_result import UndoResult
 from bakeoff.storage.ledger import Ledger
 
 
 async def undo(options: Options, observer: Observer) -> UndoResult:
-    """Take back the last apply. No settings are read, because the patch may have broken them."""
+    """Revert the last apply. No settings are read, because the patch may have broken them."""
     repository = require_repository(options.cwd)
     if not journal_folder(repository).exists():
         raise _nothing_to_undo()
-    async with transaction_lock(repository, observer) as (journal, ending):
+    async with transaction_lock(repository, observer) as (journal, result):
         # If recovery has just taken the patch out, continuing would undo the apply before it.
-        if not ending or ending.finished == (ending.intent.action == "apply"):
-            ending = await run_to_end(lambda: undo_last(journal), observer)
-    assert ending
-    names = _names_in(repository / ".bakeoff", ending.intent.run)
-    return UndoResult("undo", id=ending.intent.run, undone=ending.patch, names=names)
+        if not result or result.is_applied:
+            result = await run_to_end(lambda: undo_last(journal), observer)
+    assert result
+    names = _names_in(repository / ".bakeoff", result.intent.run)
+    return UndoResult("undo", id=result.intent.run, undone=result.patch, names=names)
 
 
 def _names_in(root: Path, run_id: str) -> AgentNames:
@@ -48,7 +48,7 @@ def _names_in(root: Path, run_id: str) -> AgentNames:
     return AgentNames()
 
 
-def undo_last(journal: Journal) -> Ending:
+def undo_last(journal: Journal) -> TransactionResult:
     """Restore the files that the last apply replaced. This blocks."""
     git, repository = journal.git, journal.git.repository
     if journal.last_branch.exists():
@@ -66,8 +66,9 @@ def undo_last(journal: Journal) -> Ending:
     plan = applied.plan.reversed()
     current = {path: file_at(repository, path) for path in plan.paths}
     edited = [path for path, before, after in plan.files if current[path] not in (before, after)]
-    plan = replace(plan, files=tuple(c for c in plan.files if current[c.path] != c.after))
-    if edited := sorted({*edited, *in_the_way(repository, plan)}):
+    remaining = tuple(change for change in plan.files if current[change.path] != change.after)
+    plan = replace(plan, files=remaining)
+    if edited := sorted({*edited, *blocking_files(repository, plan)}):
         raise BakeoffError(
             f"cannot undo, because files have been edited since the apply: {format_paths(edited)}",
             "nothing was changed; take those edits back, or revert the patch by hand",
@@ -76,14 +77,14 @@ def undo_last(journal: Journal) -> Ending:
     if applied.plan.files and not plan.files:
         # Keep the saved files, because the patch may come back, as it does from a stash.
         record_applied(repository, applied.run, None)
-        return Ending(intent, finished=True)
+        return TransactionResult(intent, finished=True)
     earlier = FileSwap(repository, journal.last, applied.plan)
     FileSwap(repository, journal.new_scratch(), plan).prepare_from(earlier)
-    return carry_out(journal, intent)
+    return run_transaction(journal, intent)
 
 
 def _check_not_in_git(journal: Journal, applied: Intent) -> None:
-    """Refuse a patch that is committed or staged: restoring the files would not take it back."""
+    """Raise if the patch is committed or staged, since restoring files would not revert it."""
     git = journal.git
     if commit := PatchCommit(git, journal.last, applied).find():
         raise BakeoffError(
@@ -91,7 +92,7 @@ def _check_not_in_git(journal: Journal, applied: Intent) -> None:
             f"`git revert {commit[:12]}` takes it back",
         )
     index, head = git.index_entries(), git.commit_entries(git.resolve("HEAD"))
-    paths = {*applied.plan.paths, *applied.staged}
+    paths = applied.paths
     if changed := sorted(path for path in paths if index.get(path) != applied.index.get(path)):
         if any(index.get(path) != head.get(path) for path in changed):
             raise BakeoffError(
