@@ -24,9 +24,10 @@ TASK_FORMATS: Registry[Callable[["TaskFolder"], object]] = Registry(
 )
 """The function that loads each format, by the name of the file that marks a folder as a task.
 
-Ours return a `LoadedTask`, and a plug-in's returns a `Task`.
+Built-in loaders return a `LoadedTask`, and those of plug-ins return a `Task`.
 """
 HIDDEN = ("verifier", "solution")
+"""The subfolders of a task that agents must not see."""
 _IGNORED_NAMES = frozenset(
     {".git", ".bakeoff", ".DS_Store", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 )
@@ -47,10 +48,10 @@ def task_format(folder: Path) -> str | None:
     def present(names: Iterable[str]) -> list[str]:
         return [name for name in names if os.path.lexists(f"{folder}/{name}")]
 
-    found = present(PROJECT_FILES) or present([HARBOR_FILE]) or present(TASK_FORMATS.plugins())
-    if len(found) > 1 and len({(folder / name).resolve() for name in found}) > 1:
-        raise UsageError(f"{folder} has both {' and '.join(found)}", "delete one")
-    return found[0] if found else None
+    markers = present(PROJECT_FILES) or present([HARBOR_FILE]) or present(TASK_FORMATS.plugins())
+    if len(markers) > 1 and len({(folder / name).resolve() for name in markers}) > 1:
+        raise UsageError(f"{folder} has both {' and '.join(markers)}", "delete one")
+    return markers[0] if markers else None
 
 
 def is_harbor(folder: Path) -> bool:
@@ -59,7 +60,7 @@ def is_harbor(folder: Path) -> bool:
 
 def find_tasks(paths: Iterable[Path]) -> list[Path]:
     """Return the task folders at or under some paths, in name order and without repeats."""
-    found: dict[Path, Path] = {}
+    by_real_path: dict[Path, Path] = {}
     for path in map(Path, paths):
         if path.is_file():
             path = _folder_of_task_file(path)
@@ -73,8 +74,8 @@ def find_tasks(paths: Iterable[Path]) -> list[Path]:
                 "make one with `bakeoff tasks new DIR`",
             )
         for folder in folders:
-            found.setdefault(folder.resolve(), folder)
-    return list(found.values())
+            by_real_path.setdefault(folder.resolve(), folder)
+    return list(by_real_path.values())
 
 
 def _folder_of_task_file(file: Path) -> Path:
@@ -120,11 +121,11 @@ def read_instruction(path: Path, *, may_be_empty: bool = False) -> str:
     text = read_text(path, MAX_INSTRUCTION_BYTES, "instruction")
     if not (text.strip() or may_be_empty):
         raise UsageError(f"{path}: the instruction is empty", "say in it what the agent should do")
-    return text.rstrip() + "\n"  # editors differ on the end, and it must not change the hash
+    return text.rstrip() + "\n"  # trailing blank space must not change the hash
 
 
 def _with_unix_line_ends(script: str) -> str:
-    """Convert a script that was saved with CRLF or CR line ends. Any other CR is part of it."""
+    """Convert a script that was saved with CRLF or CR line ends. Any other CR is kept."""
     if "\n" not in script:
         is_saved_with_cr = script.endswith("\r") or script.startswith("#")
         return script.replace("\r", "\n") if is_saved_with_cr else script

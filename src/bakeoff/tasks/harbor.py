@@ -93,13 +93,14 @@ def load_harbor(folder: TaskFolder) -> LoadedTask:
 def _refuse_unsupported(
     folder: TaskFolder, file: HarborFile, artifacts: Sequence[ArtifactTable], hosts: Sequence[str]
 ) -> None:
+    """Raise `UnsupportedTask` if the task needs a feature of Harbor that Bakeoff lacks."""
     own = file.verifier.environment
     tables = [file.environment, *([own] if own else [])]
     contexts = ["environment"]
     if file.verifier.is_separate and not (own and own.docker_image):
         contexts.append("tests")
     needs = {
-        "Docker Compose": any(each.service not in (None, "main") for each in artifacts)
+        "Docker Compose": any(artifact.service not in (None, "main") for artifact in artifacts)
         or any(any((folder.root / name).glob("docker-compose.y*ml")) for name in contexts),
         "several steps": file.steps,
         "GPUs": any(table.gpus for table in tables),
@@ -116,6 +117,7 @@ def _refuse_unsupported(
 
 
 def _ignored_files(folder: TaskFolder) -> Iterator[str]:
+    """Yield a warning for each kind of file that Harbor reads and Bakeoff does not."""
     if any(any((folder.root / name).rglob(".harborignore")) for name in ("tests", "solution")):
         yield ".harborignore is not read, so the tests and the solution get the files that it lists"
 
@@ -170,8 +172,8 @@ def _artifact_paths(
         warnings += table.warnings("artifacts")
         ignored = f'the artifact "{one_line(table.source)}" is ignored'
         place = table.destination or table.source
-        first = next((k for k in kept if _overlap(place, k.destination or k.source)), None)
-        if any(_overlap(table.source, each) for each in _VERIFIER_FOLDERS):
+        first = next((old for old in kept if _overlap(place, old.destination or old.source)), None)
+        if any(_overlap(table.source, path) for path in _VERIFIER_FOLDERS):
             warnings.append(f"{ignored}, as it could replace the tests or their reward")
         elif first is None:
             kept.append(table)
@@ -182,8 +184,8 @@ def _artifact_paths(
 
 def _overlap(*paths: str) -> bool:
     """Return whether two paths are the same, or one is inside the other."""
-    one, other = (PurePosixPath("/", path) for path in paths)
-    return one.is_relative_to(other) or other.is_relative_to(one)
+    first, second = (PurePosixPath("/", path) for path in paths)
+    return first.is_relative_to(second) or second.is_relative_to(first)
 
 
 def _files(folder: TaskFolder, table: ImageTable) -> Digest:
@@ -205,10 +207,10 @@ def _scripts(folder: TaskFolder, name: str, required: str) -> Digest | None:
     if not (path / required).is_file():
         return None
     tree = snapshot(folder.store, path)
-    for each, entry in tree.items():
+    for file, entry in tree.items():
         # Copy what a link points to, since the task's other folders are absent where this runs.
-        if entry.type == "link" and (real := folder.path(path / each, "link")).is_file():
-            tree[each] = folder.store.put_entry(real.read_bytes(), real.stat().st_mode)
+        if entry.type == "link" and (real := folder.path(path / file, "link")).is_file():
+            tree[file] = folder.store.put_entry(real.read_bytes(), real.stat().st_mode)
     if (script := _SCRIPTS[name]) in tree:
         tree[script] = folder.repair_script(tree[script], script)
     return folder.store.put_tree(tree)

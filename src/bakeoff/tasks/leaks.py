@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Set
+from itertools import chain
 from pathlib import Path, PurePath
 
 from bakeoff.core.candidate import Candidate, Entry
@@ -16,7 +17,7 @@ _MIN_LEAK_BYTES = 30
 _CREDITS = ("**/AUTHORS*", "**/CONTRIBUTORS*", "**/LICEN[CS]E*", "**/NOTICE*")
 """Files to skip: installing a project copies them, and they are no part of a solution."""
 _MAX_IDIOM_LINES = 8
-"""More lines than this are a solution, even if they stand in another function."""
+"""A match of more lines than this is a leak, even if they are in another function."""
 _IMPORT = re.compile(rb"(import|from \S+ import|use|using|require|#include)\b.*|.* = require\(.*")
 
 
@@ -26,26 +27,23 @@ def leaks(store: Store, task: Task, reference: Candidate) -> Iterator[str]:
     A few lines that other code uses for its own purpose, such as a guard, are no leak.
     """
     base = store.tree(task.base)
-    added = {
-        path: lines
-        for path, entry in reference.changed.items()
-        if not matches(path, _CREDITS)
-        if sum(map(len, lines := _lines(store, entry) - _lines(store, base.get(path))))
-        >= _MIN_LEAK_BYTES
-    }
+    added: dict[str, set[bytes]] = {}
+    for path, entry in reference.changed.items():
+        lines = _lines(store, entry) - _lines(store, base.get(path))
+        if sum(map(len, lines)) >= _MIN_LEAK_BYTES and not matches(path, _CREDITS):
+            added[path] = lines
     # Code that the solution moves from one file to another is no leak.
     shown = {path: base[path] for path in sorted(base.keys() - set(reference.paths))}
     places = ((f"the workspace's {path}", _read(store, entry)) for path, entry in shown.items())
     names = {path.rpartition("/")[2] for path in added}
-    for group in (places, _shared(task, names)):
-        for place, data in group:
-            for path, lines in added.items():
-                if not all(line in data for line in lines):
-                    continue
-                is_edit_of_like_file = path in base and _suffix(place) == _suffix(path)
-                solved = _read(store, reference.changed[path])
-                if not (is_edit_of_like_file and _is_idiom(lines, solved, data)):
-                    yield f"{place} holds the solution's {path}"
+    for place, data in chain(places, _shared(task, names)):
+        for path, lines in added.items():
+            if not all(line in data for line in lines):
+                continue
+            is_edit_of_like_file = path in base and _suffix(place) == _suffix(path)
+            solved = _read(store, reference.changed[path])
+            if not (is_edit_of_like_file and _is_idiom(lines, solved, data)):
+                yield f"{place} holds the solution's {path}"
 
 
 def _suffix(path: str) -> str:
@@ -66,8 +64,8 @@ def _is_idiom(added: Set[bytes], solved: bytes, other: bytes) -> bool:
 
 
 def _enclosing_lines(text: bytes, lines: Set[bytes]) -> set[bytes]:
-    """Return the lines that open the blocks, by indentation, in which some lines stand."""
-    found: set[bytes] = set()
+    """Return the lines that open the blocks, by indentation, that contain these lines."""
+    enclosing: set[bytes] = set()
     blocks: list[tuple[int, bytes]] = []
     for raw in text.splitlines():
         # A bracket that starts a line continues the signature above it.
@@ -76,9 +74,9 @@ def _enclosing_lines(text: bytes, lines: Set[bytes]) -> set[bytes]:
         indent = len(raw) - len(raw.lstrip())
         blocks = [block for block in blocks if block[0] < indent]
         if line in lines:
-            found.update(opening for _, opening in blocks)
+            enclosing.update(opening for _, opening in blocks)
         blocks.append((indent, line))
-    return found
+    return enclosing
 
 
 def _read(store: Store, entry: Entry | None) -> bytes:
@@ -96,9 +94,11 @@ def _shared(task: Task, names: set[str]) -> Iterator[tuple[str, bytes]]:
     """
     root = Path(task.environment.share_root or "")
     for pattern in task.environment.share:
-        for found in expand(root, pattern):
-            top = root / found
-            inside = (Path(at, name) for at, _, files in os.walk(top) for name in names & {*files})
+        for match in expand(root, pattern):
+            top = root / match
+            inside = (
+                Path(folder, name) for folder, _, files in os.walk(top) for name in names & {*files}
+            )
             for path in (top, *inside):
                 if path.is_file() and path.stat().st_size <= MB and os.access(path, os.R_OK):
                     yield f"the shared {path}", path.read_bytes()

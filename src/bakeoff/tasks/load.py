@@ -124,7 +124,7 @@ def _holds_answers(folder: Path) -> bool:
 
 
 def _check_plugin_task(folder: TaskFolder, task: object) -> LoadedTask:
-    """Apply to a plug-in's task the checks that our own formats make while they load."""
+    """Apply to a plug-in's task the checks that the built-in formats make while they load."""
     if not isinstance(task, Task):
         raise TypeError(f"it returned {type(task).__name__}, not a Task")
     task = decode(Task, encode(task))  # fails now for a value that a ledger could not give back
@@ -139,6 +139,7 @@ def _check_plugin_task(folder: TaskFolder, task: object) -> LoadedTask:
 
 
 def check_prompt_size(folder: TaskFolder, task: Task) -> None:
+    """Raise `UsageError` if the prompt, with its template and extensions, is too large."""
     if (size := len(task.prompt.encode())) > MAX_INSTRUCTION_BYTES:
         raise folder.error(
             f"the prompt is {size:,} bytes; the limit is {MAX_INSTRUCTION_BYTES // MB} MB",

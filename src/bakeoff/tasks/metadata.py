@@ -15,7 +15,7 @@ from bakeoff.tasks.folder import HARBOR_FILE, PROJECT_FILES, task_format
 Labels: TypeAlias = Mapping[str, tuple[str, ...]]
 """The values of each key: one for each item of a list. A nested key is written `outer.inner`."""
 UNHASHED = "from bakeoff tasks check"
-"""The comment on a line that is left out where a task's file is part of its verifier."""
+"""The comment that marks a line of project.toml as no part of a `json` verifier's hash."""
 
 
 def folder_labels(folder: Path, task_id: str, version: str) -> Labels | None:
@@ -28,12 +28,12 @@ def folder_labels(folder: Path, task_id: str, version: str) -> Labels | None:
     except (BakeoffError, OSError, ValueError):
         return None
     project = file["project"] if isinstance(file.get("project"), dict) else {}
-    found = str(project.get("id", task_id)), str(project.get("version", 1))
-    return labels_of(file.get("metadata")) if found == (task_id, version) else None
+    identity = str(project.get("id", task_id)), str(project.get("version", 1))
+    return labels_of(file.get("metadata")) if identity == (task_id, version) else None
 
 
 def stored_labels(task: Task, store: Store) -> Labels | None:
-    """Return the labels in the copy of its file that a task with a `json` verifier stores."""
+    """Return the labels in the project.toml among a `json` verifier's stored files, if any."""
     if not (task.verifier and task.verifier.format == "json" and task.verifier.files):
         return None
     try:

@@ -40,6 +40,7 @@ def read_id(folder: Path) -> str | None:
 
 
 def load_project(folder: TaskFolder) -> LoadedTask:
+    """Load a task from its project.toml, and put its files in the store."""
     file = read_toml(folder.file, ProjectFile, "task file")
     project, bench = file.project, file.bench
     environment = replace(
@@ -144,7 +145,7 @@ def _environment(folder: TaskFolder, table: EnvironmentTable) -> Environment:
     hidden = [folder.root / name for name in HIDDEN]
     for name, path in zip(table.share, paths, strict=True):
         real = path.resolve()
-        if any(each.is_relative_to(real) or real.is_relative_to(each) for each in hidden):
+        if any(secret.is_relative_to(real) or real.is_relative_to(secret) for secret in hidden):
             raise folder.error(
                 f'sharing "{name}" would show the agent the verifier or the solution',
                 "share only the folders that hold dependencies",

@@ -25,9 +25,8 @@ def save_snapshot(store: Store, tree: Tree, suite: Path) -> Digest:
         if entry.type != "dir" and not snapshots.has(entry.sha256):
             snapshots.put(store.get(entry.sha256))
     digest = snapshots.put_tree(tree)
-    (snapshots.root / ".gitattributes").write_text(
-        "* -text\n"
-    )  # changed line endings would change hashes
+    # If git converted the line endings, the hashes would no longer match.
+    (snapshots.root / ".gitattributes").write_text("* -text\n")
     return digest
 
 

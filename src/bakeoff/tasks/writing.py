@@ -56,7 +56,7 @@ def update_metadata(
     import tomlkit
 
     old = read_toml_text(file, "task file")
-    mark = f"  # {UNHASHED}" * unhashed
+    mark = f"  # {UNHASHED}" if unhashed else ""
     try:
         document = tomlkit.parse(old)
         if "metadata" not in document:

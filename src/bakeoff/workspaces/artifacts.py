@@ -29,7 +29,7 @@ shopt -s dotglob
 rm -rf "$1"/*
 chmod 777 "$1"
 """
-_OPEN_FOLDER = 'mkdir -p "$1" && chmod a+rwx "$1"'
+_MAKE_WRITABLE = 'mkdir -p "$1" && chmod a+rwx "$1"'
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class PackedArtifact:
     """Whether the artifact is all of `folder`, and not one file in it."""
 
     async def put(self, backend: Containers, sandbox: Sandbox) -> None:
-        script = _EMPTY_FOLDER if self.is_folder else _OPEN_FOLDER
+        """Unpack the artifact into a running container."""
+        script = _EMPTY_FOLDER if self.is_folder else _MAKE_WRITABLE
         try:
             await backend.run_as_root(sandbox, script, self.folder)
             if self.archive:

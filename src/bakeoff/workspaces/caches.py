@@ -27,10 +27,10 @@ def users_caches(task: Task, layout: Layout, *, overlay: bool) -> Iterator[Share
         releases = () if task.from_working_tree else tuple(ecosystem.own_releases(layout))
         for cache in readable_folders((*ecosystem.downloads, *builds)):
             source, place = cache.path.resolve(), str(Path(cache.default, cache.subfolder))
-            inside = (each.partition(f"{place}/")[2] for each in releases)
-            found = (path for glob in filter(None, inside) for path in expand(source, f"./{glob}"))
+            globs = filter(None, (release.partition(f"{place}/")[2] for release in releases))
+            own = (path for glob in globs for path in expand(source, f"./{glob}"))
             needed = tuple(ecosystem.locked_releases(layout)) if releases else ()
-            withheld = {path for path in found if os.path.basename(path) not in needed}
+            withheld = {path for path in own if os.path.basename(path) not in needed}
             yield SharedDir(source, place, withheld=tuple(sorted(withheld)))
 
 
@@ -42,6 +42,7 @@ class WarmCache:
     key: str
 
     def shared_from(self, entry: Path) -> SharedDir:
+        """Return the cache in a saved entry, with its place in a sandbox's home."""
         return SharedDir(entry / "cache", self.warm_up.cache)
 
     def save(self, home: Path, entry: Path) -> None:

@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
@@ -51,13 +51,17 @@ class DetectedCheck:
 def runners_of(repository: Path) -> list[tuple[Ecosystem, Runner]]:
     """Return the test runners that a repository uses, each with its ecosystem."""
     project = ProjectFiles(repository, ecosystems().dependencies)
-    return [(each, runner) for each in ecosystems() for runner in each.find_runners(project)]
+    return [
+        (ecosystem, runner)
+        for ecosystem in ecosystems()
+        for runner in ecosystem.find_runners(project)
+    ]
 
 
 def checks_of(repository: Path) -> dict[str, str]:
     """Return a repository's test commands by check name."""
-    found = detect_checks(repository)
-    return {name: check.command for name, check in found.items() if check.kind == "tests"}
+    checks = detect_checks(repository)
+    return {name: check.command for name, check in checks.items() if check.kind == "tests"}
 
 
 def detect_checks(repository: Path) -> dict[str, DetectedCheck]:
@@ -65,73 +69,98 @@ def detect_checks(repository: Path) -> dict[str, DetectedCheck]:
     listed = ask_git(repository, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     paths = [path for path in listed.split("\0") if 0 < path.count("/") <= _MAX_DEPTH]
     top = ProjectFiles(repository, ecosystems().dependencies)
-    guesses_last = sorted(ecosystems(), key=lambda each: not each.find_test_command(top))
-    found = [check for each in guesses_last for check in _checks_in(repository, each, paths)]
-    makefile = Makefile(top)
-    at_top = {check.kind for check in found if not check.folder}
-    if "tests" not in at_top and (command := makefile.test_command()):
-        found = [
-            DetectedCheck("tests", command, "make"),
-            *(each for each in found if each.kind != "tests" or not makefile.tests(each.folder)),
+    # An ecosystem that only guesses its command from test files comes last.
+    ordered = sorted(ecosystems(), key=lambda ecosystem: not ecosystem.find_test_command(top))
+    checks = [check for ecosystem in ordered for check in _checks_in(repository, ecosystem, paths)]
+    checks = _with_make_targets(checks, top)
+    return _by_name(sorted(checks, key=lambda check: (check.kind != "tests", check.folder)))
+
+
+def _with_make_targets(detected: list[DetectedCheck], top: ProjectFiles) -> list[DetectedCheck]:
+    """Return the checks, with a Makefile's targets for the kinds that no ecosystem found."""
+    makefile, checks = Makefile(top), list(detected)
+    has_tests_at_top = any(check.kind == "tests" and not check.folder for check in checks)
+    if not has_tests_at_top and (command := makefile.test_command()):
+        checks = [
+            check
+            for check in checks
+            if check.kind != "tests" or not makefile.runs_tests_in(check.folder)
         ]
+        checks.insert(0, DetectedCheck("tests", command, "make"))
     for kind, command, program, _ in makefile.static_checks():
-        if not any(check.kind == kind for check in found):
+        if not any(check.kind == kind for check in checks):
             is_installed = _is_installed(program, top)
-            found.append(DetectedCheck(kind, command, program, is_installed=is_installed))
-    return _by_name(sorted(found, key=lambda check: (check.kind != "tests", check.folder)))
+            checks.append(DetectedCheck(kind, command, program, is_installed=is_installed))
+    return checks
 
 
 def _checks_in(repository: Path, ecosystem: Ecosystem, paths: Sequence[str]) -> list[DetectedCheck]:
     """Return one ecosystem's checks: at the top, and in the subfolders that those do not cover."""
-    manifests = (
-        path for path in paths if matches_name(os.path.basename(path), ecosystem.manifests)
-    )
-    folders = sorted(
-        folder
-        for folder in set(map(os.path.dirname, manifests))
-        if not matches(folder, (*_NOT_THE_PROJECT, *_TEST_FOLDERS))
-    )
-    found: list[DetectedCheck] = []
+    folders = _project_folders(ecosystem, paths)
+    checks: list[DetectedCheck] = []
     covering: set[str] = set()
     for folder in ("", *folders):
         above = ["", *parents(folder)] if folder else []
         if covering.intersection(above):
             continue
         prefix = f"{folder}/" if folder else ""
-        inner = (each.removeprefix(prefix) for each in folders if each.startswith(prefix))
+        inner = (other.removeprefix(prefix) for other in folders if other.startswith(prefix))
         project = ProjectFiles(
             repository / folder,
             ecosystems().dependencies,
             tuple(ProjectFiles(repository / parent) for parent in reversed(above)),
             (*_NOT_THE_PROJECT, *inner),
         )
-        change_folder = f"cd {shlex.quote(folder)} && " if folder else ""
         has_manifest = project.has(ecosystem.manifests)
-        command = ecosystem.find_test_command(project) or ecosystem.guess_test_command(project)
         # The command at the top may be one that changes to this folder, as Django's does.
-        if command and not any(
-            each.command.startswith(change_folder) for each in found if each.kind == "tests"
-        ):
-            program = re.sub(r"^cd \S+ && ", "", command).split()[0]
-            # A command may start with a path.
-            tool = program if re.fullmatch(r"[\w-]+", program) else ecosystem.name
-            found.append(
-                DetectedCheck("tests", change_folder + command, tool, folder, ecosystem.name)
-            )
+        is_tested = any(
+            check.kind == "tests" and check.command.startswith(_cd(folder)) for check in checks
+        )
+        if not is_tested and (tests := _test_check(ecosystem, project, folder)):
+            checks.append(tests)
             if has_manifest and ecosystem.covers_subfolders(project):
                 covering.add(folder)
         if has_manifest:
-            inherited = {(each.kind, each.tool) for each in found if each.folder in above}
-            for kind, command, program, installed_in in ecosystem.find_static_checks(project):
-                if (kind, program) in inherited and ecosystem.covers_subfolders(project.above[-1]):
-                    continue
-                is_installed = _is_installed(program, project, installed_in)
-                found.append(
-                    DetectedCheck(
-                        kind, change_folder + command, program, folder, ecosystem.name, is_installed
-                    )
-                )
-    return found
+            inherited = {(check.kind, check.tool) for check in checks if check.folder in above}
+            checks += _static_checks(ecosystem, project, folder, inherited)
+    return checks
+
+
+def _project_folders(ecosystem: Ecosystem, paths: Sequence[str]) -> list[str]:
+    """Return the subfolders that have a manifest, other than examples, tests and vendored code."""
+    folders = {
+        folder
+        for folder, name in map(os.path.split, paths)
+        if matches_name(name, ecosystem.manifests)
+    }
+    excluded = (*_NOT_THE_PROJECT, *_TEST_FOLDERS)
+    return sorted(folder for folder in folders if not matches(folder, excluded))
+
+
+def _test_check(ecosystem: Ecosystem, project: ProjectFiles, folder: str) -> DetectedCheck | None:
+    command = ecosystem.find_test_command(project) or ecosystem.guess_test_command(project)
+    if not command:
+        return None
+    program = re.sub(r"^cd \S+ && ", "", command).split()[0]
+    tool = program if re.fullmatch(r"[\w-]+", program) else ecosystem.name  # it may be a path
+    return DetectedCheck("tests", _cd(folder) + command, tool, folder, ecosystem.name)
+
+
+def _static_checks(
+    ecosystem: Ecosystem, project: ProjectFiles, folder: str, inherited: set[tuple[str, str]]
+) -> Iterator[DetectedCheck]:
+    """Yield a project's static checks. `inherited` has the kind and tool of those above it."""
+    for kind, command, program, installed_in in ecosystem.find_static_checks(project):
+        if (kind, program) in inherited and ecosystem.covers_subfolders(project.above[-1]):
+            continue
+        is_installed = _is_installed(program, project, installed_in)
+        command = _cd(folder) + command
+        yield DetectedCheck(kind, command, program, folder, ecosystem.name, is_installed)
+
+
+def _cd(folder: str) -> str:
+    """Return what to put before a command so that it runs in a folder."""
+    return f"cd {shlex.quote(folder)} && " if folder else ""
 
 
 def _is_installed(program: str, project: ProjectFiles, folder: Path | None = None) -> bool:
@@ -140,12 +169,14 @@ def _is_installed(program: str, project: ProjectFiles, folder: Path | None = Non
         return True
     if "/" in program:
         return project.has([program])
-    local = [f"{folder}/{program}" for folder in _LOCAL_PROGRAMS]
-    return bool(shutil.which(program)) or any(each.has(local) for each in (project, *project.above))
+    local = [f"{place}/{program}" for place in _LOCAL_PROGRAMS]
+    return bool(shutil.which(program)) or any(
+        level.has(local) for level in (project, *project.above)
+    )
 
 
 def _by_name(checks: Sequence[DetectedCheck]) -> dict[str, DetectedCheck]:
-    """Name each check by its kind, after its folder and its tool where those tell it apart."""
+    """Name each check by its kind. Its folder and its tool come first if the kind is not unique."""
     kinds = Counter(check.kind for check in checks)
     places = Counter((check.kind, check.folder) for check in checks)
     named: dict[str, DetectedCheck] = {}

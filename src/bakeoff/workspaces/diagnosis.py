@@ -70,12 +70,13 @@ class _View:
         return _is_under_any(path, (*system_folders(), *self.readable, *allowed))
 
     def denial(self, path: Path) -> str | None:
-        return next((each for each in self.policy.deny_read if is_within(path, Path(each))), None)
+        """Return the entry of `deny_read` that hides a path, if there is one."""
+        return next((rule for rule in self.policy.deny_read if is_within(path, Path(rule))), None)
 
 
 def _explanations(command: str, output: str, view: _View) -> Iterator[str]:
-    for found in _MISSING_PROGRAM.finditer(output):
-        yield from _explain_program(found[found.lastindex or 0], command, view)
+    for missing in _MISSING_PROGRAM.finditer(output):
+        yield from _explain_program(missing[missing.lastindex or 0], command, view)
     for line in output.splitlines():
         if (writing := _CANNOT_WRITE.search(line)) or _CANNOT_READ.search(line):
             for quoted, bare in _PATH.findall(line):
@@ -125,7 +126,7 @@ def _explain_ignored(path: Path, checkout: Path) -> Iterator[str]:
 
 
 def _explain_write(path: Path, view: _View) -> Iterator[str]:
-    folder = next(each for each in (path, *path.parents) if os.path.isdir(each))
+    folder = next(filter(os.path.isdir, (path, *path.parents)))
     is_shared_widely = is_within(in_home(), folder) or _is_under_any(folder, system_folders())
     if os.access(folder, os.W_OK) and not is_shared_widely and not view.denial(folder):
         yield (
@@ -139,10 +140,10 @@ def _on_host(text: str, view: _View) -> Path | None:
     if "\0" in text or (text.startswith(".") and not view.checkout):
         return None
     # A backend that cannot remap paths keeps the home in the trial's scratch folder.
-    if found := re.match(rf"(?:{INSIDE}|.*/scratch/trials/\w+)/home/(.+)", text):
-        return Path(os.path.normpath(in_home(found[1])))
-    if view.checkout and (found := re.match(r".*/scratch/trials/\w+/workspace/(.+)", text)):
-        text = found[1]
+    if match := re.match(rf"(?:{INSIDE}|.*/scratch/trials/\w+)/home/(.+)", text):
+        return Path(os.path.normpath(in_home(match[1])))
+    if view.checkout and (match := re.match(r".*/scratch/trials/\w+/workspace/(.+)", text)):
+        text = match[1]
     return Path(os.path.normpath(os.path.join(view.checkout or "/", text)))
 
 
@@ -155,7 +156,8 @@ def _tool_folder(path: Path) -> Path:
 
 
 def _warning(path: Path) -> str:
-    return "; it may hold a login, which agents could then read" * bool(_LOGINS.search(str(path)))
+    is_login = _LOGINS.search(str(path))
+    return "; it may hold a login, which agents could then read" if is_login else ""
 
 
 def _short(path: Path) -> str:

@@ -78,8 +78,11 @@ class DirWorkspace(Workspace):
         super().__init__(backend, task, folder, delete)
         self._store, self._policy, self._plan = store, plan.restrict(policy), plan
         self._overlay = overlay
+        """Whether the home and the shared folders may be overlays."""
         self._upper = overlay and task.drop_ignored and plan.suits_overlay
+        """Whether the workspace is an overlay too, so that its folder holds only the changes."""
         self._kept: Collection[str] = ()
+        """The paths that the candidate it was filled from had changed."""
         self._filled_ns = 0
         self._sandboxes = itertools.count()
         self.host_workspace = folder / "workspace"
@@ -97,7 +100,8 @@ class DirWorkspace(Workspace):
         env = self._plan.variables(environment, self.workspace, self.home, online=online)
         if self.context:
             env["BAKEOFF_CONTEXT"] = str(self.context)
-        state = self.folder / f"sandbox-{(number := next(self._sandboxes))}"
+        number = next(self._sandboxes)
+        state = self.folder / f"sandbox-{number}"
         if number == 0:  # after an agent's settings were written, and before anything runs
             link_allowed_paths(policy, self.host_home, self._plan.home if self._overlay else None)
         mounts = (*self._mounts(state), *extras.mounts)
@@ -118,11 +122,16 @@ class DirWorkspace(Workspace):
 
     @property
     def layout(self) -> str:
-        """A key that is equal for two workspaces if one can resume in the other's folder."""
+        """A key of what the folder is made from. A workspace resumes only if it is unchanged."""
         shared_paths = [
             (str(shared_dir.source), shared_dir.path) for shared_dir in self._plan.shared_dirs
         ]
         return key_of(str(self._plan.start.folder), shared_paths, self._overlay, self._upper)
+
+    def can_resume(self) -> bool:
+        """Return whether the folder was filled completely, and with this workspace's layout."""
+        link = self.folder / "layout"
+        return link.is_symlink() and os.readlink(link) == self.layout
 
     def fill(self, candidate: Candidate) -> None:
         """Create the files, the home and the shared folders. This blocks."""
@@ -136,9 +145,8 @@ class DirWorkspace(Workspace):
         if self._task.context:
             self._store.extract(self._store.tree(self._task.context), self.folder / "context")
         for shared_dir, root, _, layer in self._shared_dirs():
-            if not any(
-                _is_in_the_way(root / path) for path in (*parents(shared_dir.path), shared_dir.path)
-            ):
+            paths = (*parents(shared_dir.path), shared_dir.path)
+            if not any(_is_in_the_way(root / path) for path in paths):
                 self._share(shared_dir, Path(make_parents(root, shared_dir.path, set())), layer)
         (self.folder / "layout").symlink_to(self.layout)
         self._filled_ns = (self.folder / "layout").lstat().st_ctime_ns
@@ -194,10 +202,8 @@ class DirWorkspace(Workspace):
     def _read(self, reader: Reader) -> tuple[Candidate, tuple[str, ...]]:
         """Return the changes as a candidate, and the new paths that were left out of it."""
         plan, task, root = self._plan, self._task, self.host_workspace
-        shared_paths, base = (
-            {shared_dir.path for shared_dir in plan.shared_dirs},
-            self._store.tree(task.base),
-        )
+        shared_paths = {shared_dir.path for shared_dir in plan.shared_dirs}
+        base = self._store.tree(task.base)
         rules = IgnoreRules(plan.seed, task, base, root, self._kept) if task.drop_ignored else None
         left_out: list[str] = []
 
@@ -210,9 +216,8 @@ class DirWorkspace(Workspace):
             if not is_named_like_dependencies(path):
                 return False
             # A `node_modules` that was written by hand, for a test, can be added with `git add -f`.
-            return not (rules and path in rules.added) or has_marker(
-                root, path, ecosystems().installer_files
-            )
+            is_added = rules and path in rules.added
+            return not is_added or has_marker(root, path, ecosystems().installer_files)
 
         candidate = freeze(
             self._store,

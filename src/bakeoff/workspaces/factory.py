@@ -1,7 +1,6 @@
 """Checks that a task can run on this machine, and creates its workspaces of either kind."""
 
 import asyncio
-import os
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -68,6 +67,7 @@ class WorkspaceFactory:
             low_on_disk=self.low_on_disk,
         )
         self._checked: list[Environment] = []
+        """The environments whose shared paths and tools are known to be in order."""
         self._started: list[Environment] = []
         """The environments whose services are known to start."""
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -91,7 +91,7 @@ class WorkspaceFactory:
             check_mount(task)
         else:
             check_unmounted(task)
-            await asyncio.to_thread(self._planner.inherited, task)
+            await asyncio.to_thread(self._planner.inherited_settings, task)
         if (environment.share or task.from_working_tree) and environment not in self._checked:
             if environment.setup:
                 await on_disk(lambda: self._planner.plan(task), "prepare the workspace")
@@ -154,8 +154,8 @@ class WorkspaceFactory:
     async def registry_hosts(self, ecosystem: Ecosystem | None = None) -> tuple[str, ...]:
         """Return the hosts that installs may reach, for one ecosystem or for all."""
         if not ecosystem:
-            found = await asyncio.gather(*map(self.registry_hosts, ecosystems()))
-            return tuple(sorted({host for hosts in found for host in hosts}))
+            groups = await asyncio.gather(*map(self.registry_hosts, ecosystems()))
+            return tuple(sorted({host for group in groups for host in group}))
         async with self._locks[f"registries of {ecosystem.name}"]:
             if ecosystem.name not in self._registries:
                 hosts = await asyncio.to_thread(find_registry_hosts, ecosystem)
@@ -225,8 +225,8 @@ class WorkspaceFactory:
     ) -> AsyncIterator[Sandbox]:
         """Open a sandbox that belongs to no task, in which a host folder is writable in place.
 
-        It has the same tools and policy as a trial's sandbox, and a temporary home. Of
-        `environment`, it gets the variables and the services.
+        It has the same tools and policy as a trial's sandbox, and a temporary home. Only the
+        variables and the services are taken from `environment`.
         """
         planner, capabilities = self._planner, self.backend.capabilities
         plan = await on_disk(lambda: planner.plan_for_folder(folder), "prepare the sandbox")
@@ -238,7 +238,7 @@ class WorkspaceFactory:
             plan.write_mirror_files(host_home)
             link_allowed_paths(self.policy, host_home)
             online = bool(self.policy.allow_hosts) or not capabilities.filters_egress
-            env = plan.variables(Environment(), folder, home, online=online)
+            env = plan.variables(_BARE, folder, home, online=online)
             tools = (Mount(path, path) for path in plan.readable if not is_within(path, folder))
             mounts = (
                 *tools,
@@ -288,7 +288,7 @@ class WorkspaceFactory:
         if not (folder := self._planner.scratch().take(earlier, name)):
             return None
         for state in folder.glob("sandbox-*"):
-            async with locked(state):
+            async with locked(state):  # wait until the old sandbox's processes have ended
                 pass
         workspace: Workspace
         if task.environment.container:
@@ -300,9 +300,7 @@ class WorkspaceFactory:
             workspace = self._preparer.in_folder(
                 task, plan, folder, name, self.backend.capabilities.overlay
             )
-            if (folder / "layout").is_symlink() and os.readlink(
-                folder / "layout"
-            ) == workspace.layout:
+            if workspace.can_resume():
                 return workspace
         await workspace.discard()
         return None

@@ -45,7 +45,7 @@ def commit_start(workspace: Path, task: Task) -> None:
     """
     history, add = task.history, ("add", "--all", "--force", "--ignore-errors")
     # A sandbox may see the system's git settings, whose filters would find these files changed.
-    # Without a history the files are stored as they are, so that `git stash` gives them back so.
+    # Without a history, files are stored unconverted, so `git stash` restores the same bytes.
     unset = "-filter" if history else "-filter -text -eol -ident -working-tree-encoding"
     with open(workspace / ".git/info/attributes", "ab") as file:
         file.write(f"\n* {unset}\n".encode())
@@ -122,7 +122,7 @@ def _git(
 ) -> bytes:
     settings = ["core.fsync=none", "core.logAllRefUpdates=false", "core.safecrlf=false"]
     flags = [word for setting in settings for word in ("-c", setting)]
-    given = b"".join(os.fsencode(line) + b"\0" for line in lines)
+    stdin = b"".join(os.fsencode(line) + b"\0" for line in lines)
     return run_git(
-        *flags, *arguments, cwd=workspace, input=given, env=_FIXED_IDENTITY, check=check
+        *flags, *arguments, cwd=workspace, input=stdin, env=_FIXED_IDENTITY, check=check
     ).stdout

@@ -24,7 +24,9 @@ def link_allowed_paths(policy: Policy, home: Path, lower: Path | None = None) ->
 
 
 def _is_free(path: str, layers: Sequence[Path]) -> bool:
+    """Return whether no layer has the path, or a link in place of a folder above it."""
     return not any(
-        os.path.lexists(layer / path) or any(os.path.islink(layer / up) for up in parents(path))
+        os.path.lexists(layer / path)
+        or any(os.path.islink(layer / parent) for parent in parents(path))
         for layer in layers
     )

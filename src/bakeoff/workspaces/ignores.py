@@ -63,26 +63,26 @@ class IgnoreRules:
         return new.union(*map(parents, new))
 
     def ignored(self, paths: Collection[str]) -> list[str]:
-        """Return those of the new paths that stay out of the patch.
+        """Return the new paths that stay out of the patch.
 
-        The agent can bring a file in, with `git add -f` or by changing a `.gitignore`. A rule that
-        it adds keeps nothing out, so a careless `*` cannot lose its work.
+        The agent can include a file with `git add -f`, or by changing a `.gitignore`. Rules that it
+        adds exclude nothing, so a careless `*` cannot lose its work.
         """
-        found = self._check(self._rules, paths)
-        if found:
-            found = [path for path in found if path not in self.added]
-        names = {f"{folder}/.gitignore" for path in found for folder in parents(path)}
-        names |= {".gitignore"} if found else set()
+        ignored = self._check(self._rules, paths)
+        if ignored:
+            ignored = [path for path in ignored if path not in self.added]
+        names = {f"{folder}/.gitignore" for path in ignored for folder in parents(path)}
+        names |= {".gitignore"} if ignored else set()
         written = {name: text for name in names if (text := self._read(name, MB)) is not None}
         if all(read_untrusted(self._rules, name, MB) == text for name, text in written.items()):
-            return found
+            return ignored
         with tempfile.TemporaryDirectory() as folder:
             rules = shutil.copytree(self._rules, Path(folder, "rules"), symlinks=True)
             for name, text in written.items():
                 place = Path(make_parents(rules, name, set()))
                 remove(place)
                 place.write_bytes(text)
-            return self._check(rules, found)
+            return self._check(rules, ignored)
 
     def _read(self, path: str, limit: int) -> bytes | None:
         if self._workspace.is_symlink() or not self._workspace.is_dir():
@@ -98,15 +98,14 @@ class IgnoreRules:
         arguments = ("check-ignore", "--no-index", "--verbose", "--stdin", "-z")
         done = run_git(*arguments, cwd=rules, input=names, env=env, check=False)
         fields = iter(os.fsdecode(done.stdout).split("\0"))
-        found = []
+        ignored = []
         for source, line, pattern, name in zip(fields, fields, fields, fields, strict=False):
             path = name.removeprefix("./")
             is_by_product = source.endswith("info/exclude") and int(line) <= len(BY_PRODUCTS)
-            if not (
-                pattern.startswith("!") or (is_by_product and self._is_intended(path, pattern))
-            ):
-                found.append(path)
-        return found
+            is_intended = is_by_product and self._is_intended(path, pattern)
+            if not (is_intended or pattern.startswith("!")):
+                ignored.append(path)
+        return ignored
 
     def _is_intended(self, path: str, pattern: str) -> bool:
         """Return whether a file that is named like a by-product is really part of the work."""

@@ -125,7 +125,7 @@ class ImageWorkspace(Workspace):
         return done
 
     async def pack(self, paths: Sequence[ArtifactPath]) -> list[PackedArtifact]:
-        """Return those of the artifacts that exist. They last as long as this workspace."""
+        """Pack the artifacts that exist. The archives are deleted with this workspace."""
         image, packed = self._current_image(), []
         for index, path in enumerate(paths):
             archive = self.folder / f"artifact-{index}.tar"

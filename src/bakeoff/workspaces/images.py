@@ -65,7 +65,7 @@ class StartImages:
         assert environment.container and environment.image
         seconds = environment.container.build_seconds
         if environment.container.is_built:
-            folder = await self._context([task.base], partial(self._lay, files))
+            folder = await self._context([task.base], partial(self._extract, files))
             source = await engine.build(folder, network=True, timeout=seconds)
         else:
             source = await engine.image(environment.image)
@@ -84,7 +84,7 @@ class StartImages:
 
         return await on_disk(cached, "prepare the build") / "build"
 
-    def _lay(self, files: Tree, folder: Path) -> None:
+    def _extract(self, files: Tree, folder: Path) -> None:
         self._store.extract(files, folder)
         open_to_all(folder)
 
@@ -93,7 +93,7 @@ class StartImages:
 
         The build only copies files, so it runs none of the task's code and needs no trust.
         """
-        self._lay(files, folder / "files")
+        self._extract(files, folder / "files")
         for name in ("agent", "artifacts", "verifier"):
             (folder / "logs" / name).mkdir(parents=True)
         open_to_all(folder / "logs", writable=True)
@@ -127,11 +127,11 @@ def resolve_variables(env: Mapping[str, str], task: Task) -> dict[str, str]:
     """
 
     def value(text: str) -> str:
-        if not (found := _REFERENCE.fullmatch(text)):
+        if not (reference := _REFERENCE.fullmatch(text)):
             return text
-        if (given := os.environ.get(_VARIABLE_PREFIX + found[1], found[2])) is None:
-            hint = f"to give it a value, set {_VARIABLE_PREFIX}{found[1]}"
-            raise UsageError(f"{task.id} wants your variable {found[1]}", hint)
+        if (given := os.environ.get(_VARIABLE_PREFIX + reference[1], reference[2])) is None:
+            hint = f"to give it a value, set {_VARIABLE_PREFIX}{reference[1]}"
+            raise UsageError(f"{task.id} wants your variable {reference[1]}", hint)
         return given
 
     return {name: value(text) for name, text in env.items()}

@@ -11,12 +11,13 @@ from bakeoff.sandbox.view import is_within
 from bakeoff.workspaces.ecosystems import ecosystems
 
 _PREFIX_FOLDERS = ("lib", "lib64", "libexec", "include", "share")
-"""What an unknown installation shows. Tools such as Docker keep logins directly in the prefix."""
+"""The folders of an unknown installation that sandboxes see. The prefix itself stays hidden,
+because tools such as Docker keep logins there."""
 _HOMEBREW_FOLDERS = (
     *("bin", "sbin", "Cellar", "opt", "Frameworks", "Library", *_PREFIX_FOLDERS),
     *("etc/ca-certificates", "etc/openssl@3/cert.pem"),
 )
-"""Not all of `etc` and none of `var`, which hold the settings and the data of servers."""
+"""The parts of Homebrew that sandboxes see. `var` and most of `etc` hold servers' private files."""
 _SETTINGS_FILES = (
     *(".env", ".netrc", ".npmrc", "etc/npmrc", "pip.conf", ".condarc", "condarc", "vars"),
     *("conda-meta/state", "conda-meta/history", "pkgs/urls.txt", "pkgs/urls", "conf/settings.xml"),
@@ -33,7 +34,7 @@ _LOGIN_IN_SCRIPT = re.compile(
 
 
 def installation(program: Path) -> list[Path]:
-    """Return the paths that a program needs: those of its file, links and interpreter."""
+    """Return the paths that a program needs: its installation, and that of its interpreter."""
     needed = []
     for file in filter(None, (program, _interpreter(program))):
         for place in dict.fromkeys((*_link_chain(file), file.resolve())):
@@ -45,7 +46,7 @@ def installation(program: Path) -> list[Path]:
 
 def required_installations(folder: Path) -> list[Path]:
     """Return the installations that a folder of dependencies needs, such as a venv's Python."""
-    programs = (program for each in ecosystems() for program in each.required_programs(folder))
+    programs = (path for ecosystem in ecosystems() for path in ecosystem.required_programs(folder))
     return [_recognise(program) or program for program in programs]
 
 
@@ -63,6 +64,7 @@ def login_files(installations: Iterable[Path]) -> list[Path]:
 
 
 def may_hold_login(settings_file: Path) -> bool:
+    """Return whether a settings file seems to contain a token or a password."""
     text = re.sub(rb"(?s)<!--.*?-->", b"", _head(settings_file, MB))  # Maven's has examples
     return bool(_LOGIN_IN_SETTINGS.search(text))
 
@@ -78,24 +80,25 @@ def is_general(folder: Path) -> bool:
 
 def in_checkout(folder: Path) -> bool:
     """Return whether a folder is part of someone's project, which could be a benchmark's answer."""
-    projects = (each for each in (folder, *folder.parents) if not is_general(each))
-    return any(os.path.lexists(each / ".git") and not _is_homebrew(each) for each in projects)
+    projects = (path for path in (folder, *folder.parents) if not is_general(path))
+    return any(os.path.lexists(path / ".git") and not _is_homebrew(path) for path in projects)
 
 
 def _known_installation(program: Path) -> list[Path]:
+    """Return the venv, the Homebrew folders or the language's installation of a program."""
     prefix = program.parent.parent
     if ecosystems().has_dependency_marker(prefix) and not is_general(prefix):
         return [prefix, *required_installations(prefix)]
     for folder in filter(_is_homebrew, program.parents):
         return _existing(folder, _HOMEBREW_FOLDERS)
-    return [found] if (found := _recognise(program)) else []
+    return [root] if (root := _recognise(program)) else []
 
 
 def _recognise(program: Path) -> Path | None:
     """Return the conda environment or the language's installation that holds a program."""
     conda = (folder for folder in program.parents if os.path.isdir(folder / "conda-meta"))
-    found = (next(conda, None), *(each.installation_of(program) for each in ecosystems()))
-    for folder in filter(None, found):
+    roots = (ecosystem.installation_of(program) for ecosystem in ecosystems())
+    for folder in filter(None, (next(conda, None), *roots)):
         if not is_within(in_home(), folder) and folder != in_home(".local"):
             return folder
     return None
@@ -138,14 +141,15 @@ def _link_chain(path: Path) -> Iterator[Path]:
 
 def _interpreter(script: Path) -> Path | None:
     """Return the program in a script's `#!` line, or in the `exec` line that pip writes instead."""
-    found = re.match(
+    match = re.match(
         rb"#!(?:/bin/sh\n'''exec' [\"']?([^\"'\n]+?)[\"']? \"| ?(/\S+))", _head(script)
     )
-    path = found and Path(os.fsdecode(found[1] or found[2]).replace("\0", ""))
+    path = match and Path(os.fsdecode(match[1] or match[2]).replace("\0", ""))
     return path if path and path.is_absolute() and os.path.isfile(path) else None
 
 
 def _is_safe_program(path: Path) -> bool:
+    """Return whether a file is an executable binary, or a script with no login in it."""
     if path.name.startswith(".") or not (os.path.isfile(path) and os.access(path, os.X_OK)):
         return False
     if (head := _head(path)).startswith(b"#!"):

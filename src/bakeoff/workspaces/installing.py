@@ -60,18 +60,18 @@ async def run_script(workspace: Workspace, what: str, command: str, extras: Sand
         last = one_line(done.output.strip()[-200:])
         flags = " ".join(f"--allow-host {host}" for host in refused)
         hint = f"it was refused a host; to allow that, add {flags}" if flags else "correct it"
-        raise InfrastructureError(f"{what} {ending}" + f": {last}" * bool(last), hint, done.output)
+        message = f"{what} {ending}: {last}" if last else f"{what} {ending}"
+        raise InfrastructureError(message, hint, done.output)
 
 
 def save_setup(workspace: DirWorkspace, plan: WorkspacePlan) -> None:
     """Turn the folder of a workspace in which `setup` has run into a cache entry."""
     folder, root = workspace.folder, workspace.host_workspace
-    moved = move_out(
-        root, plan.start, (shared_dir.path for shared_dir in plan.shared_dirs), folder / "lent"
-    )
+    shared_paths = (shared_dir.path for shared_dir in plan.shared_dirs)
+    moved = move_out(root, plan.start, shared_paths, folder / "lent")
     caches = (name for ecosystem in ecosystems() for name in ecosystem.installer_caches)
     for path in (workspace.host_home / name for name in caches):
-        if path.parent.resolve() == path.parent:
+        if path.parent.resolve() == path.parent:  # a link could lead out of the home
             remove(path)
     remove(folder / "sandbox-0")
     tree = Hasher().snapshot(root, in_git)

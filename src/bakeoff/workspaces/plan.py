@@ -72,13 +72,12 @@ class WorkspacePlan:
 
         An overlay shows the seed's old file times, so shared build output would look up to date.
         """
-        has_no_build_output = (
-            not shared_dir.is_folder
-            or ecosystems().holds_dependencies(shared_dir.source, shared_dir.path)
+        if len(self.start.tree) < LARGE_TREE:
+            return False
+        return self.start.is_built or all(
+            ecosystems().holds_dependencies(shared_dir.source, shared_dir.path)
             for shared_dir in self.shared_dirs
-        )
-        return len(self.start.tree) >= LARGE_TREE and (
-            self.start.is_built or all(has_no_build_output)
+            if shared_dir.is_folder
         )
 
     def variables(
@@ -106,12 +105,8 @@ class Planner:
     def __init__(
         self, root: Path, store: Store, capabilities: Capabilities, policy: Policy
     ) -> None:
-        self._root, self._store, self._capabilities, self._policy = (
-            root,
-            store,
-            capabilities,
-            policy,
-        )
+        self._root, self._store = root, store
+        self._capabilities, self._policy = capabilities, policy
         self._scratch: Scratch | None = None
         self._scratch_lock = threading.Lock()
 
@@ -140,7 +135,7 @@ class Planner:
         if not task.environment.image:
             toolchains = toolchains.with_pins(layout)
         readable = [*toolchains.readable, *map(Path, mirrors.certificates.values())]
-        readable += self.inherited(task)
+        readable += self.inherited_settings(task)
         readable += [
             path for shared_dir in shared_dirs for path in required_installations(shared_dir.source)
         ]
@@ -158,13 +153,12 @@ class Planner:
             folder, StartingDir(folder, {}), toolchains, mirrors, outermost(readable)
         )
 
-    def inherited(self, task: Task) -> list[Path]:
+    def inherited_settings(self, task: Task) -> list[Path]:
         """Return the settings files above the scratch folder that a task's tools must read."""
         if self._capabilities.remap or not self._capabilities.files:
             return []
-        return list(
-            inherited_settings(ecosystems().used_by(self._store.tree(task.base)), self._root)
-        )
+        used = ecosystems().used_by(self._store.tree(task.base))
+        return list(inherited_settings(used, self._root))
 
     @cached_property
     def _tools(self) -> tuple[Toolchains, Mirrors]:

@@ -49,9 +49,9 @@ class Preparer:
         self._notify = cache(notify)  # each notice once, however many tasks cause it
         self._registry_hosts, self._low_on_disk = registry_hosts, low_on_disk
         self._plans: dict[str, WorkspacePlan] = {}
-        self._paths = 0
+        self._cached_paths = 0
         self._failures: dict[str, BakeoffError] = {}
-        self._cold: set[str] = set()
+        self._tried_caches: set[str] = set()
         """The build caches that this process has tried to fill."""
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -74,10 +74,10 @@ class Preparer:
                 if not self._low_on_disk():
                     self._failures[key] = error
                 raise
-            while self._paths > _MAX_CACHED_PATHS:
-                self._paths -= len(self._plans.pop(next(iter(self._plans))).start.tree)
+            while self._cached_paths > _MAX_CACHED_PATHS:
+                self._cached_paths -= len(self._plans.pop(next(iter(self._plans))).start.tree)
             self._plans[key] = plan
-            self._paths += len(plan.start.tree)
+            self._cached_paths += len(plan.start.tree)
             return plan
 
     async def _make_plan(self, task: Task, installed: WorkspacePlan | None) -> WorkspacePlan:
@@ -102,11 +102,11 @@ class Preparer:
         """Return the entry of a build cache, filling it if needed. None if that fails."""
         scratch, overlay = self._planner.scratch(), self._backend.capabilities.overlay
         async with self._locks[warm.key]:
-            if (entry := scratch.find(warm.key)) or warm.key in self._cold:
+            if (entry := scratch.find(warm.key)) or warm.key in self._tried_caches:
                 return entry
-            self._cold.add(warm.key)
+            self._tried_caches.add(warm.key)
             self._notify("filling a build cache, which later sandboxes and runs reuse")
-            # The cache is shared between tasks, so no task's variables may steer the compiler.
+            # The cache is shared between tasks, so no task's variables may affect the compiler.
             bare = replace(
                 task, context=None, environment=Environment(mount=task.environment.mount)
             )
@@ -121,7 +121,9 @@ class Preparer:
         """Raise if tests would load an installed copy of the project, and not the workspace."""
         layout, overlay = plan.layout(task.environment), self._backend.capabilities.overlay
         on_host = task.from_working_tree
-        checks = (each.import_check(layout, uses_host_packages=on_host) for each in ecosystems())
+        checks = (
+            ecosystem.import_check(layout, uses_host_packages=on_host) for ecosystem in ecosystems()
+        )
         for check in filter(None, checks):
             workspace = await self.create(task, plan, None, None, overlay)
             async with workspace, workspace.sandbox() as sandbox:

@@ -45,7 +45,9 @@ class InstallWatch:
         if not isinstance(event, Observed | Noted):
             return []
         warnings = []
-        for ecosystem in (each for each in ecosystems() if each.name not in self._warned):
+        for ecosystem in ecosystems():
+            if ecosystem.name in self._warned:
+                continue
             match event:
                 case Observed(text=text) if _was_offline(ecosystem, text):
                     hosts = await self._factory.registry_hosts(ecosystem)
@@ -53,7 +55,7 @@ class InstallWatch:
                         continue  # pip says the same of a mistyped name
                 case Noted(topic="refused_host", text=host):
                     hosts = await self._factory.registry_hosts(ecosystem)
-                    if not any(each == host or each.startswith(f"{host}:") for each in hosts):
+                    if not any(known == host or known.startswith(f"{host}:") for known in hosts):
                         continue
                 case _:
                     continue

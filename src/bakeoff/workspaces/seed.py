@@ -99,7 +99,7 @@ def _reachable_tags(history: History) -> str:
 
 
 def _pack(folder: Path, history: History, tags: str) -> None:
-    """Pack the objects that the base commit and its tags reach, leaving the user's alone."""
+    """Pack the objects that the base commit and its tags reach. The repository is only read."""
     _require_commit(history)
     query = ("rev-parse", "--path-format=absolute", "--git-common-dir")
     output = run_git(f"--git-dir={history.git_dir}", *query, user_config=True).stdout
@@ -123,8 +123,8 @@ def _require_commit(history: History) -> None:
             "move the repository back, or run the agents again where it is now",
         )
     query = (f"--git-dir={history.git_dir}", "rev-parse", "--verify", "--quiet")
-    found = run_git(*query, f"{history.commit}^{{commit}}", user_config=True, check=False)
-    if found.returncode == 1:
+    lookup = run_git(*query, f"{history.commit}^{{commit}}", user_config=True, check=False)
+    if lookup.returncode == 1:
         raise UsageError(
             f"the task starts from the commit {history.commit[:12]}, which {history.git_dir} lacks",
             "fetch that commit, or run the agents again",

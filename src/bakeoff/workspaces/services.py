@@ -156,7 +156,7 @@ async def run_services(
 def with_ports(env: Mapping[str, str], ports: Mapping[str, object]) -> dict[str, str]:
     """Return the variables, with each `$NAME` or `${NAME}` of a service's port filled in."""
 
-    def fill(found: re.Match[str]) -> str:
-        return str(ports.get(found[1] or found[2], found[0]))
+    def fill(reference: re.Match[str]) -> str:
+        return str(ports.get(reference[1] or reference[2], reference[0]))
 
     return {name: re.sub(r"\$(?:(\w+)|\{(\w+)\})", fill, value) for name, value in env.items()}

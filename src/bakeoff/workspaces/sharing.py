@@ -38,12 +38,12 @@ class SharedDir:
 
     @property
     def suits_overlay(self) -> bool:
-        """Whether it can be an overlay: a sandbox cannot modify another owner's files."""
+        """Whether it is the user's own folder. An overlay cannot modify another owner's files."""
         status = self.source.lstat()
         return self.is_folder and (status.st_uid, status.st_gid) == (os.getuid(), os.getgid())
 
     def copy_to(self, place: Path, denied: Sequence[str]) -> None:
-        """Copy it, keeping its times so that it looks older than the workspace's files."""
+        """Copy the source with its file times, so that it looks older than the workspace."""
         remove(place)
         if self.source.is_symlink():
             place.symlink_to(os.readlink(self.source))
@@ -92,8 +92,10 @@ def share(source: Path, path: str, origin: str, *, withhold_builds: bool = False
         return SharedDir(source, path)
     # A venv's interpreter keeps its path in the sandbox, even if it lies inside the project.
     programs = list(map(str, ecosystem.required_programs(source)))
-    found = _find_mentions(source, ecosystem.relocated, _path_pattern(origins))
-    mentions = {name: old for name, old in found if not (isinstance(old, str) and old in programs)}
+    matching = _find_mentions(source, ecosystem.relocated, _path_pattern(origins))
+    mentions = {
+        name: old for name, old in matching if not (isinstance(old, str) and old in programs)
+    }
     withheld = tuple(
         name for name in ecosystem.compiled if withhold_builds and (source / name).exists()
     )
@@ -146,13 +148,13 @@ def find_shared(
                 f'share: "{pattern}" is not a path inside {root}',
                 "name a folder in the project, or add one outside it to allow_read in [sandbox]",
             )
-        found = [path for path in _expand(root, pattern) if not matches(path, hidden)]
-        if not found and required_by and not has_magic(pattern):
+        matched = [path for path in _expand(root, pattern) if not matches(path, hidden)]
+        if not matched and required_by and not has_magic(pattern):
             raise UsageError(
                 f"{required_by}: the shared path {root / pattern} is missing, or denied",
                 "install it there, or take it out of share and install it with setup",
             )
-        for path in (path for match in found for path in _new_paths(root, match, start)):
+        for path in (path for match in matched for path in _new_paths(root, match, start)):
             source = root.resolve() / path
             if ecosystems().holds_dependencies(source, path):
                 source = source.resolve()
@@ -167,13 +169,15 @@ def find_shared(
 
 def fingerprint(shared_dir: SharedDir) -> str:
     """Return a key that changes when something is installed into a shared folder."""
-    found = [("", shared_dir.source.lstat())]
+    entries = [("", shared_dir.source.lstat())]
     if shared_dir.is_folder:
-        found = list(walk(shared_dir.source, is_cache))
+        entries = list(walk(shared_dir.source, is_cache))
     files = [
-        (path, status.st_size, status.st_mtime_ns) for path, status in found if status.st_nlink == 1
+        (path, status.st_size, status.st_mtime_ns)
+        for path, status in entries
+        if status.st_nlink == 1
     ]
-    return key_of(str(shared_dir.source), shared_dir.path, len(found), sorted(files))
+    return key_of(str(shared_dir.source), shared_dir.path, len(entries), sorted(files))
 
 
 def _expand(root: Path, glob: str) -> Iterator[str]:
@@ -200,7 +204,7 @@ def _find_mentions(
     source: Path, globs: Iterable[str], pattern: re.Pattern[bytes]
 ) -> Iterator[tuple[str, bytes | str]]:
     """Yield the text files that match `pattern` with their content, and links with their target."""
-    for path in {found for glob in globs for found in _expand(source, glob)}:
+    for path in {match for glob in globs for match in _expand(source, glob)}:
         place = source / path
         if place.is_symlink():
             if pattern.match(os.fsencode(target := os.readlink(place))):

@@ -7,10 +7,7 @@ from bakeoff.core.outcomes import Stop
 from bakeoff.core.task import Task
 from bakeoff.storage import overlay_trees
 from bakeoff.workspaces.factory import WorkspaceFactory
-from bakeoff.workspaces.installing import (
-    TIMEOUT_SECONDS,
-    run_script,
-)
+from bakeoff.workspaces.installing import TIMEOUT_SECONDS, run_script
 from bakeoff.workspaces.workspace import on_disk
 
 

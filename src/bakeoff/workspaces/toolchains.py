@@ -48,7 +48,8 @@ class Toolchains:
 
     def with_pins(self, layout: Layout) -> "Toolchains":
         """Return these toolchains with the tools that a project pins first on the PATH."""
-        if not (pins := [pin for each in ecosystems() for pin in each.pinned_tools(layout)]):
+        pins = [pin for ecosystem in ecosystems() for pin in ecosystem.pinned_tools(layout)]
+        if not pins:
             return self
         added = [path for pin in pins for path in pin.readable]
         added += [path for folder in added for path in required_installations(folder)]
@@ -84,15 +85,34 @@ def find_toolchains(
         readable += manager.readable()
         env |= manager.env
         home_files |= manager.home_files
-    found = filter(None, (shutil.which(name) for each in ecosystems() for name in each.programs))
-    known = [Path(program) for program in found if os.path.isabs(program)]
+    names = (name for ecosystem in ecosystems() for name in ecosystem.programs)
+    known = [Path(place) for place in map(shutil.which, names) if place and os.path.isabs(place)]
     readable += [path for program in known for path in installation(program)]
     for entry in entries:
         if ecosystems().has_dependency_marker(entry.parent):  # such as an activated venv
             readable += [entry.parent, *required_installations(entry.parent)]
+    path, readable = _sandbox_path(scratch, entries, known, readable, allowed, denied)
+    env["PATH"] = os.pathsep.join(map(str, path))
+    folders = [folder for folder in dict.fromkeys(readable) if os.path.isdir(folder)]
+    return Toolchains(outermost(readable), env, home_files, tuple(login_files(folders)))
 
+
+def _sandbox_path(
+    scratch: Scratch,
+    entries: Sequence[Path],
+    known: Sequence[Path],
+    toolchains: Sequence[Path],
+    allowed: Sequence[str],
+    denied: Sequence[str],
+) -> tuple[list[Path], list[Path]]:
+    """Return a sandbox's PATH, and `toolchains` with what the programs on it need besides.
+
+    `entries` is the user's PATH, and `known` lists the programs that ecosystems name.
+    """
+    readable = list(toolchains)
     path: list[Path] = []
-    given, refused = [*system_folders(), *map(Path, allowed)], tuple(f"{p}/" for p in denied)
+    given = [*system_folders(), *map(Path, allowed)]
+    refused = tuple(f"{folder}/" for folder in denied)
     for entry in entries:
         programs = [program for program in known if program.parent == entry]
         # The system's own programs need nothing more, but /usr/local/bin often links elsewhere.
@@ -109,19 +129,20 @@ def find_toolchains(
             folders, needed = _show_programs(scratch, entry, programs)
             path += folders
             readable += needed
-    env["PATH"] = os.pathsep.join(map(str, path))
-    folders = [folder for folder in dict.fromkeys(readable) if os.path.isdir(folder)]
-    return Toolchains(outermost(readable), env, home_files, tuple(login_files(folders)))
+    return path, readable
 
 
 def _declared_toolchains() -> tuple[list[Path], dict[str, str]]:
     """Return the folders and the variables that the ecosystems name."""
-    known = ecosystems()
-    folders = readable_folders(folder for each in known for folder in each.toolchains)
+    folders = readable_folders(
+        folder for ecosystem in ecosystems() for folder in ecosystem.toolchains
+    )
     readable = [folder.path for folder in folders]
     env = {folder.variable: str(folder.path) for folder in folders if not folder.subfolder}
-    env |= user_variables(name for each in known for name in each.toolchain_variables)
-    locations = user_variables(name for each in known for name in each.installation_variables)
+    locations: dict[str, str] = {}
+    for ecosystem in ecosystems():
+        env |= user_variables(ecosystem.toolchain_variables)
+        locations |= user_variables(ecosystem.installation_variables)
     for name, value in locations.items():
         places = [Path(place) for place in value.split(os.pathsep) if os.path.isabs(place)]
         if places := [place for place in places if os.path.isdir(place) and not is_general(place)]:

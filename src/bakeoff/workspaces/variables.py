@@ -1,4 +1,4 @@
-"""The variables of `env` and `pass_env`. The values of the latter are read only when needed."""
+"""Gives a sandbox the variables of `env` and `pass_env`, and the ports of its services."""
 
 import os
 from collections.abc import Mapping
@@ -11,7 +11,8 @@ from bakeoff.core.task import Environment
 from bakeoff.workspaces.services import PORT_PREFIX, private_ports, with_ports
 
 _NOT_EXPORTED = ("TMPDIR", "UID", "EUID", "PPID", "SHELLOPTS", "BASHOPTS")
-"""The backend chooses the first, and bash lets no command set the others."""
+"""Variables that are set when the sandbox starts. The backend chooses `TMPDIR`, and bash lets no
+command set the others."""
 
 
 def passed_values(environment: Environment) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Makes the shims of mise, asdf and their like work in a sandbox.
+"""Makes the shims of mise, asdf and similar version managers work in a sandbox.
 
 A manager reads the project's pins inside the sandbox, because such a file can run code.
 """
@@ -31,6 +31,7 @@ class VersionManager:
         return self.root / "shims"
 
     def readable(self) -> Iterator[Path]:
+        """Yield the paths that a sandbox needs in order to run the shims."""
         yield self.root
         # mise's shims are links to mise, which may be a link itself.
         link = next(filter(Path.is_symlink, self.shims.glob("*")), None)
@@ -44,7 +45,7 @@ def find_version_managers(entries: Sequence[Path]) -> Iterator[VersionManager]:
     others = [Folder(f"{name.upper()}_ROOT", f".{name}") for name in ("rbenv", "nodenv", "goenv")]
     for folder in (mise, Folder("ASDF_DATA_DIR", ".asdf"), *others):
         root = folder.path
-        if not (os.path.isdir(root / "shims") and any(is_within(each, root) for each in entries)):
+        if not (os.path.isdir(root / "shims") and any(is_within(path, root) for path in entries)):
             continue
         prefix = folder.variable.partition("_")[0]
         env = {folder.variable: str(root)} | {

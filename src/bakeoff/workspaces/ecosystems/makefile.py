@@ -8,6 +8,7 @@ from bakeoff.workspaces.ecosystems.base import ProjectFiles, StaticCheck
 from bakeoff.workspaces.ecosystems.project_commands import is_fit_for_a_check, without_comments
 
 _RULE = re.compile(r"(?m)^([^\s:=][^:=\n]*)::?(?![:=])([^\n]*)\n?((?:\t.*\n?|\n)*)")
+_PROGRAM = re.compile(r"(?m)^\t@?(?!cd |echo |set )(\w[\w-]*)\s")
 _STATIC_TARGETS: dict[StaticKind, tuple[str, ...]] = {
     "lint": ("lint",),
     "types": ("typecheck", "type-check", "check-types"),
@@ -30,7 +31,7 @@ class Makefile:
         target = next(filter(self._is_usable, ("test", "check", "tests")), None)
         return target and f"make {target}"
 
-    def tests(self, folder: str) -> bool:
+    def runs_tests_in(self, folder: str) -> bool:
         """Return whether the test command names a folder, and so is likely to run its tests."""
         target = (self.test_command() or "").removeprefix("make ")
         return bool(re.search(rf"(?<![\w-]){re.escape(folder)}(?![\w-])", self._recipe(target)))
@@ -38,10 +39,8 @@ class Makefile:
     def static_checks(self) -> Iterator[StaticCheck]:
         for kind, targets in _STATIC_TARGETS.items():
             if target := next(filter(self._is_usable, targets), None):
-                started = re.search(
-                    r"(?m)^\t@?(?!cd |echo |set )(\w[\w-]*)\s", self._recipe(target)
-                )
-                yield StaticCheck(kind, f"make {target}", started[1] if started else "make")
+                program = _PROGRAM.search(self._recipe(target))
+                yield StaticCheck(kind, f"make {target}", program[1] if program else "make")
 
     def _is_usable(self, target: str) -> bool:
         return target in self._rules and is_fit_for_a_check(self._recipe(target))
@@ -52,6 +51,6 @@ class Makefile:
         for name in targets:
             needs, recipe = self._rules.get(name, ("", ""))
             made = re.findall(r"(?:\bmake|\$[({]MAKE[)}]) ([\w -]+)", recipe)
-            targets += [each for each in " ".join([needs, *made]).split() if each not in targets]
+            targets += [word for word in " ".join([needs, *made]).split() if word not in targets]
             recipes.append(recipe)
         return "\n".join(recipes)
