@@ -1,1 +1,1 @@
-"""Set-up and housekeeping: init, doctor, list, show, prune, shell and the launcher."""
+"""The commands init, doctor, list, show, watch, stop, prune and shell, and the launcher."""

@@ -83,11 +83,9 @@ async def run_checks(settings: Settings, options: Options, observer: Observer) -
 
 
 async def _describe(runner: CheckRunner, task: Task, name: str, result: CheckResult) -> CheckRun:
-    command, verdict, factory = (
-        runner.settings.commands[name],
-        result.verdict,
-        runner.runtime.workspaces,
-    )
+    """Summarise one check's result, with a hint if it did not pass."""
+    command, verdict = runner.settings.commands[name], result.verdict
+    factory = runner.runtime.workspaces
     if result.passed:
         tests = f"{count(len(result.results.passed), 'test')} in " if result.tests else ""
         return CheckRun(name, command, "passes", tests + duration(verdict.seconds))

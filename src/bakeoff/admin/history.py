@@ -33,7 +33,7 @@ class RunOverview:
     names: AgentNames = field(default_factory=AgentNames, compare=False)
     """The shown names of its candidates."""
     spent: Usage = UNKNOWN_USAGE
-    """The spend as people see it: a lower bound if some of it is unknown."""
+    """The spend to display, which is a lower bound if part of it is unknown."""
 
     @property
     def cost_text(self) -> str:
@@ -93,7 +93,7 @@ class ShowResult(Result):
     def placings(self) -> list[Placing]:
         """The results of the latest verification, for the trials that are shown."""
         shown = {record.id for record in self.records}
-        return [each for each in self.run.details.candidates if each.trial in shown]
+        return [placing for placing in self.run.details.candidates if placing.trial in shown]
 
     def _own_keys(self) -> dict[str, Any]:
         keys: dict[str, Any] = {
@@ -159,7 +159,8 @@ def _describe(ledger: Ledger, run: RunRecord) -> RunOverview:
     spent = UNKNOWN_USAGE if run.command == "interactive" else ledger.spend(run.id)
     details, trials = RunDetails.of(run), ledger.count(run.id)
     names = AgentNames()
-    if run.command != "bench" and "-none" in str(run.details):  # else `list` reads no trials
+    # Only a key that ends in "-none" is shown differently, so most runs' trials need not be read.
+    if run.command != "bench" and "-none" in str(run.details):
         records = ledger.records(source_run_id(run))
         racers = [record for record in records if record.task != TEST_WRITING]
         names = AgentNames.of_race(records_by_name(racers))
@@ -177,7 +178,7 @@ def usage_so_far(record: TrialRecord) -> Usage:
 
 
 def _is_unmetered(record: TrialRecord) -> bool:
-    """Return whether an unfinished agent spends out of sight. That is recorded when it ends."""
+    """Return whether a running agent makes model calls that are not metered."""
     agent = record.agent
     has_own_calls = agent.is_plugin or (agent.kind == "command" and not agent.model)
     return record.status is Status.GENERATING and has_own_calls
@@ -188,6 +189,7 @@ def _timestamp(seconds: float) -> str:
 
 
 def _pages(found: Found) -> list[Path]:
+    """Return the paths at which the run's report may be."""
     return [
         found.root / "runs" / source_run_id(found.run) / "report.html",
         found.root / "report.html",

@@ -55,23 +55,23 @@ class Launcher:
 
     def launch(
         self,
-        choice: LaunchTarget,
+        target: LaunchTarget,
         server: Sequence[str],
         prompt: str | None,
         ask: Callable[[str], bool],
     ) -> int:
         """Give the terminal to the agent, and return its exit status."""
-        spec, settings = choice.spec, self._settings
+        spec, settings = target.spec, self._settings
         TrustCheck(settings, Options(cwd=self._cwd), self._observer).require_launch(spec)
         invocation = adapter_for(spec.kind).interactive(spec, server, prompt)
         title = f"{spec.name}: {prompt}" if prompt else spec.name
         details = {"title": title, "agent": spec.name, "model": spec.model, "prompt": prompt}
         with (
             Ledger((settings.repository or self._cwd) / ".bakeoff") as ledger,
-            self._attached(choice, server, ask) as attached,
+            self._attached(target, server, ask) as attached,
             ledger.running("interactive", {**details, "attached": attached}) as run,
         ):
-            command = [str(choice.program), *invocation.arguments]
+            command = [str(target.program), *invocation.arguments]
             code = _run_in_foreground(command, {**os.environ, **invocation.env})
             run = replace(run, ended=time.time(), details={**run.details, "exit_code": code})
             ledger.save_run(replace(run, status="failed" if code else "succeeded"))
@@ -79,31 +79,33 @@ class Launcher:
 
     @contextmanager
     def _attached(
-        self, choice: LaunchTarget, server: Sequence[str], ask: Callable[[str], bool]
+        self, target: LaunchTarget, server: Sequence[str], ask: Callable[[str], bool]
     ) -> Iterator[bool]:
         """Yield whether the MCP server is attached, asking first if that edits a settings file."""
-        adapter = adapter_for(choice.spec.kind)
+        adapter = adapter_for(target.spec.kind)
         if not (change := adapter.settings_change(server)):
             yield True
         elif ask(f"Add Bakeoff's tools to {change.path} until {adapter.title} ends?"):
-            _run_quietly([str(choice.program), *change.make], f"cannot change {change.path}")
+            _run_quietly([str(target.program), *change.make], f"cannot change {change.path}")
             try:
                 yield True
             finally:
-                _run_quietly([str(choice.program), *change.undo], f"cannot restore {change.path}")
+                _run_quietly([str(target.program), *change.undo], f"cannot restore {change.path}")
         else:
             self._observer.notice(f"{adapter.title} starts without Bakeoff's tools")
             yield False
 
 
 def _run_quietly(command: list[str], failure: str) -> None:
-    ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
-    if ran.returncode:
-        raise BakeoffError(failure, 'check the server "bakeoff" in it', ran.stderr[-2000:])
+    completed = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+    )
+    if completed.returncode:
+        raise BakeoffError(failure, 'check the server "bakeoff" in it', completed.stderr[-2000:])
 
 
 def _run_in_foreground(command: list[str], env: dict[str, str]) -> int:
-    """Run the agent and return its exit status. It gets Ctrl-C, and SIGTERM and SIGHUP too."""
+    """Run the agent and return its exit status. SIGTERM and SIGHUP are forwarded to it."""
     process: subprocess.Popen[bytes] | None = None
     early: list[int] = []
 
@@ -116,7 +118,8 @@ def _run_in_foreground(command: list[str], env: dict[str, str]) -> int:
     with ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGHUP):
             stack.callback(signal.signal, number, signal.signal(number, forward))
-        for number in (signal.SIGINT, signal.SIGQUIT):  # not SIG_IGN, which the agent inherits
+        # The terminal sends these to the agent as well.
+        for number in (signal.SIGINT, signal.SIGQUIT):  # not SIG_IGN, which would be inherited
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: None))
         try:
             process = subprocess.Popen(command, env=env)

@@ -136,14 +136,15 @@ def _examine(
     model = _called_model(agent, events)
     yield DoctorFinding("key", "ok", "accepted")
     yield DoctorFinding("model", "ok", f"{model or 'its default model'} replied")
-    if agent.kind != "command":  # how a command uses its model is its own business
-        ran = agent.kind == "builtin" and any(isinstance(each, Running) for each in events)
+    if agent.kind != "command":  # a command may use its model without tools
+        ran = agent.kind == "builtin" and any(isinstance(event, Running) for event in events)
         has_call = agent.kind in _CLI_KINDS and any(reply.calls for reply in replies)
         yield _check_tools(agent, replies[0], ran or has_call)
     yield from _check_cost(agent, record.usage, model)
 
 
 def _explain_no_reply(record: TrialRecord) -> DoctorFinding:
+    """Return the finding for a trial that got no reply, named for the likely cause."""
     message, status = record.message or "the agent called no model", record.exit_status
     if status is ExitStatus.INTERRUPTED or status is None:
         return DoctorFinding("call", "failed", message, "raise --budget, or leave it out")

@@ -116,15 +116,16 @@ def _prune_chat_copies(dry_run: bool) -> int:
     copies = ChatCopies()
     if not copies.store.root.is_dir():
         return 0
-    with exclusive_root_lock(copies.store.root) as is_alone:
+    with exclusive_root_lock(copies.store.root) as has_lock:
         try:
             needed = set(copies.needed_blobs())
         except (BakeoffError, OSError):  # an unreadable chat may need any of them
             return 0
-        return _delete_blobs(copies.store, needed, dry_run) if is_alone else 0
+        return _delete_blobs(copies.store, needed, dry_run) if has_lock else 0
 
 
 def _in_use(root: Path, named: Collection[str], *, every_run: bool, images: bool) -> _InUse:
+    """Return what a root still needs. Raise `UsageError` if the root is damaged."""
     store = Store(root / "store")
     try:
         with Ledger(root, read_only=True) as ledger:
@@ -145,6 +146,7 @@ def _in_use(root: Path, named: Collection[str], *, every_run: bool, images: bool
 
 
 def _refuse_unknown_folders(ledger: Ledger) -> None:
+    """Raise `UsageError` if the root has a trial's folder that the ledger does not list."""
     known = {record.dir.casefold() for record in ledger.all_records()}
     for folder in trial_folders(ledger.root):
         if str(folder.relative_to(ledger.root)).casefold() not in known:
@@ -195,6 +197,7 @@ def _scratch_of(ledger: Ledger, record: TrialRecord) -> list[str]:
 
 
 def _images(records: list[TrialRecord], store: Store, *, finished: bool) -> Iterator[str]:
+    """Yield the images to keep: those of unfinished trials and, with `finished`, all others."""
     for record in records:
         if record.image and record.candidate and (finished or record.outcome.retried):
             yield store.candidate(record.candidate).image or record.image
@@ -205,16 +208,16 @@ def _needed_blobs(
 ) -> Iterator[Digest]:
     """Yield the digest of every blob that must be kept."""
     pruned_trials = {record.id for run_id in pruned_runs for record in ledger.records(run_id)}
-    whole: set[Digest] = set()
+    whole_trees: set[Digest] = set()
     for record in records:
         task = ledger.task_of(record.id)
         yield task.base
-        whole.update(_trees(task), [] if record.id in pruned_trials else [task.base])
+        whole_trees.update(_trees(task), [] if record.id in pruned_trials else [task.base])
         if task.from_working_tree and record.id not in pruned_trials:
             session = saved_session(ledger.folder(record).events())
-            whole.update([session] if session and store.has(session) else [])
+            whole_trees.update([session] if session and store.has(session) else [])
         if (variant := record.agent.variant) and variant.contents:
-            whole.add(variant.contents)
+            whole_trees.add(variant.contents)
         if task.revision:
             yield task.revision.history
         revised = task.revision.candidate if task.revision else None
@@ -225,12 +228,13 @@ def _needed_blobs(
             yield candidate.base
             yield from (entry.sha256 for entry in candidate.changed.values())
             yield from (base[path].sha256 for path in candidate.paths if path in base)
-    for tree in whole:
+    for tree in whole_trees:
         yield tree
         yield from (entry.sha256 for entry in store.tree(tree).values())
 
 
 def _trees(task: Task) -> list[Digest]:
+    """Return the digests of a task's trees, other than its base."""
     separate = task.verifier_task and task.verifier_task.base
     named = (task.solution, task.context, task.verifier and task.verifier.files, separate)
     return [digest for digest in named if digest]

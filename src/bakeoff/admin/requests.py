@@ -1,4 +1,4 @@
-"""The options of `list`, `show` and `shell`. `engine/flags.py` explains the declarations."""
+"""The options of `list`, `show`, `watch`, `stop` and `shell`, declared as in `engine/flags.py`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,9 @@ from typing import Annotated
 from bakeoff.engine.flags import Flag
 
 BenchRoot = Annotated[Path | None, Flag("Look in this root, not under .bakeoff.", "DIR")]
+RunId = Annotated[
+    str, Flag("A run's or a trial's id, or a prefix (last).", "[ID]", positional=True, mcp=True)
+]
 AgentName = Annotated[str | None, Flag("Choose this agent's trial of the run.", "NAME", mcp=True)]
 
 
@@ -23,9 +26,7 @@ class ListRequest:
 class ShowRequest:
     """Which run or trial to show, and which parts of it."""
 
-    id: Annotated[
-        str, Flag("A run's or a trial's id, or a prefix (last).", "[ID]", positional=True, mcp=True)
-    ] = "last"
+    id: RunId = "last"
     agent: AgentName = None
     diff: Annotated[bool, Flag("Show the trial's patch.", mcp=True)] = False
     transcript: Annotated[bool, Flag("Show the trial's steps.", mcp=True)] = False
@@ -37,9 +38,7 @@ class ShowRequest:
 class WatchRequest:
     """Which run or agent to follow, and for how long."""
 
-    id: Annotated[
-        str, Flag("A run's or a trial's id, or a prefix (last).", "[ID]", positional=True, mcp=True)
-    ] = "last"
+    id: RunId = "last"
     agent: Annotated[str | None, Flag("Follow this agent's transcript.", "NAME", mcp=True)] = None
     seconds: Annotated[float, Flag("Leave after this long (0 is never).", "N", minimum=0)] = 0
     bench_root: BenchRoot = None

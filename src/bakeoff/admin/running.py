@@ -22,15 +22,16 @@ from bakeoff.storage.ledger import Ledger
 from bakeoff.storage.ledger.requests import Requests, RunEnded
 
 _PAUSE_SECONDS = 0.2
-_REST_PER_READ_SECOND = 10
+_PAUSE_PER_READ_SECOND = 10
 """After reading the ledger, wait this many times as long as that took."""
-_MAX_LOOKED_AT = 100
+_MAX_ACTIVITIES = 100
+"""The most running trials whose activity is fetched at a time."""
 _FINISHED = -1
 """The offset of a transcript that gets no more events."""
 
 
 class Watcher:
-    """Receives what `watch` sees and ignores it. A display overrides what it wants to show."""
+    """The callbacks of `watch`. They do nothing, and a display overrides the ones it needs."""
 
     def began(self, found: Found) -> None:
         """Called once, if the run is still going."""
@@ -46,11 +47,11 @@ class Watcher:
 class WatchResult(ShowResult):
     was_running: bool
     activities: Mapping[str, Activity] = field(default_factory=dict)
-    """By trial id, what the agents were doing when the time to watch was up."""
+    """By trial id, what the agents were doing when `--seconds` ran out."""
 
     def _own_keys(self) -> dict[str, Any]:
-        activity = {key: asdict(each) for key, each in self.activities.items()}
-        return {**super()._own_keys(), "was_running": self.was_running, "activity": activity}
+        by_trial = {key: asdict(activity) for key, activity in self.activities.items()}
+        return {**super()._own_keys(), "was_running": self.was_running, "activity": by_trial}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,8 +73,8 @@ def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
     deadline = time.monotonic() + (request.seconds or float("inf"))
     requests, activities = Requests(found.root, found.run.id), dict[str, Activity]()
     watched = _chosen(found, request.agent)
-    # Of a benchmark's many transcripts, leave out those that were finished before.
-    finished = {each.id for each in watched.records if each.status is Status.COMPLETED}
+    # A benchmark has many transcripts, so skip those that are already finished.
+    finished = {record.id for record in watched.records if record.status is Status.COMPLETED}
     offsets = {} if watched.is_trial else dict.fromkeys(finished, _FINISHED)
     if was_running:
         watcher.began(watched)
@@ -81,19 +82,16 @@ def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
     while was_running:
         started = time.monotonic()
         found = _read_again(found)
-        records = [each for each in found.records if not is_one_agent or each.key in keys]
+        records = [record for record in found.records if not is_one_agent or record.key in keys]
         watched = replace(found, records=records, is_trial=is_one_agent and len(records) == 1)
-        for record in records if is_one_agent else ():
-            if record.status is not Status.PENDING and offsets.get(record.id) != _FINISHED:
-                events, offset = found.folder(record).events_after(offsets.get(record.id, 0))
-                offsets[record.id] = _FINISHED if record.status is Status.COMPLETED else offset
-                watcher.progressed(record, events)
-        pause = max(_PAUSE_SECONDS, (time.monotonic() - started) * _REST_PER_READ_SECOND)
-        running = [each.id for each in records if each.status in STAGES - {Status.PENDING}]
+        if is_one_agent:
+            _report_new_events(watched, offsets, watcher)
+        pause = max(_PAUSE_SECONDS, (time.monotonic() - started) * _PAUSE_PER_READ_SECOND)
+        running = [record.id for record in records if record.status in STAGES - {Status.PENDING}]
         activities, is_over = {}, found.run.status != "running"
         with suppress(RunEnded):
             if running and not is_over:
-                activities = _look(requests, running[:_MAX_LOOKED_AT])
+                activities = _fetch_activities(requests, running[:_MAX_ACTIVITIES])
             elif is_one_agent and not is_over and all(map(_has_ended, records)):
                 is_over = keys.isdisjoint(requests.ask("unfinished"))
         watcher.looked(records, activities)
@@ -101,7 +99,7 @@ def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
             break
         time.sleep(pause)
     shown = show(watched, transcript=watched.is_trial)
-    error = _killed(found.run, found.records)
+    error = _killed_error(found.run, found.records)
     return WatchResult(
         "watch",
         "aborted" if error else "succeeded",
@@ -117,11 +115,20 @@ def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
     )
 
 
+def _report_new_events(watched: Found, offsets: dict[str, int], watcher: Watcher) -> None:
+    """Pass each trial's unread events to the watcher, and advance its entry in `offsets`."""
+    for record in watched.records:
+        if record.status is not Status.PENDING and offsets.get(record.id) != _FINISHED:
+            events, offset = watched.folder(record).events_after(offsets.get(record.id, 0))
+            offsets[record.id] = _FINISHED if record.status is Status.COMPLETED else offset
+            watcher.progressed(record, events)
+
+
 def stop(cwd: Path, request: StopRequest) -> StopResult:
     """Stop one agent's running and queued trials, and return once their work is stored."""
     found = locate_live(cwd, request.id, request.bench_root)
     run = found.run
-    if killed := _killed(run, found.records):
+    if killed := _killed_error(run, found.records):
         raise UsageError(f"{killed.message}, so there is nothing to stop", killed.hint)
     if run.status != "running":
         message = f"the run {run.id} has already ended, so there is nothing to stop"
@@ -132,7 +139,11 @@ def stop(cwd: Path, request: StopRequest) -> StopResult:
     requests = Requests(found.root, run.id)
     chosen = _chosen(found, request.agent).records
     unfinished = requests.ask("unfinished")
-    targets = {each.key: each for each in chosen if each.key in unfinished and _has_work_left(each)}
+    targets = {
+        record.key: record
+        for record in chosen
+        if record.key in unfinished and _has_work_left(record)
+    }
     with suppress(RunEnded):  # the run may have had no other agent
         requests.ask("stop", *targets)
         while any(key in targets and id_ for key, id_ in requests.ask("unfinished").items()):
@@ -142,7 +153,8 @@ def stop(cwd: Path, request: StopRequest) -> StopResult:
     for key, before in targets.items():
         record = after.get(key, before)
         if before.status is Status.GENERATING or record.sandbox != before.sandbox:
-            stopped += [record] if record.was_stopped else []
+            if record.was_stopped:
+                stopped.append(record)
         else:
             cancelled.append(record)
     if not (stopped or cancelled):
@@ -153,7 +165,7 @@ def stop(cwd: Path, request: StopRequest) -> StopResult:
             f"{request.agent or 'its agent'} is not at work in the run {run.id}",
             f"it has finished or was stopped; `bakeoff show {run.id}` says which",
         )
-    records = [after[each.key] for each in chosen if each.key in after]
+    records = [after[record.key] for record in chosen if record.key in after]
     return StopResult(
         "stop", id=run.id, root=found.root, records=records, stopped=stopped, cancelled=cancelled
     )
@@ -166,8 +178,13 @@ def _chosen(found: Found, agent: str | None) -> Found:
     if found.run.status == "running" and not found.is_trial:
         with suppress(RunEnded):
             later = Requests(found.root, found.run.id).ask("unenrolled")
-            records = (*(decode(TrialRecord, each) for each in later), *_read_again(found).records)
-            found = replace(found, records=list({each.key: each for each in records}.values()))
+            records = (
+                *(decode(TrialRecord, fields) for fields in later),
+                *_read_again(found).records,
+            )
+            found = replace(
+                found, records=list({record.key: record for record in records}.values())
+            )
     return of_agent(found, agent)
 
 
@@ -176,13 +193,15 @@ def _read_again(found: Found) -> Found:
     with Ledger(found.root, read_only=True) as ledger:
         for _ in range(2):  # a run that ends while it is read looks killed
             run = next(run for run in ledger.runs(found.run.command) if run.id == found.run.id)
-            if not _killed(run):
+            if not _killed_error(run):
                 break
         return replace(found, run=run, records=ledger.records(run.id), is_trial=False)
 
 
-def _look(requests: Requests, trial_ids: Sequence[str]) -> dict[str, Activity]:
-    return {key: decode(Activity, each) for key, each in requests.ask("look", *trial_ids).items()}
+def _fetch_activities(requests: Requests, trial_ids: Sequence[str]) -> dict[str, Activity]:
+    return {
+        key: decode(Activity, fields) for key, fields in requests.ask("look", *trial_ids).items()
+    }
 
 
 def _has_ended(record: TrialRecord) -> bool:
@@ -193,8 +212,8 @@ def _has_work_left(record: TrialRecord) -> bool:
     return not has_finished(record.exit_status)
 
 
-def _killed(run: RunRecord, records: Sequence[TrialRecord] = ()) -> BakeoffError | None:
-    """Return an error that says so if the run's process died before it could record an ending."""
+def _killed_error(run: RunRecord, records: Sequence[TrialRecord] = ()) -> BakeoffError | None:
+    """Return an error if the run's process died before it recorded an ending, or else None."""
     if run.status != "aborted" or run.ended:
         return None
     hint = f"`bakeoff {run.command} --resume {run.id}` resumes it{restart_clause(records)}"

@@ -36,6 +36,8 @@ class ShellResult(Result):
 
 
 async def shell(request: ShellRequest, options: Options, observer: Observer) -> ShellResult:
+    """Run a shell or a command in a sandbox, and return its exit status in the result."""
+
     async def on_refused(host: str) -> None:
         observer.warning(refusal(host))
 
@@ -74,14 +76,15 @@ async def shell(request: ShellRequest, options: Options, observer: Observer) -> 
 
 def _port_pair(text: str) -> tuple[int, int]:
     """Parse a value of `--publish` into the host's port and the sandbox's."""
-    found = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text.strip())
-    if not found or not all(0 < int(port) < 65536 for port in found.groups() if port):
+    match = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text.strip())
+    if not match or not all(0 < int(port) < 65536 for port in match.groups() if port):
         hint = "give a port such as 8000, or 8080:8000 to reach it at port 8080 of this machine"
         raise UsageError(f'--publish "{text}" is not a port', hint)
-    return int(found[1] or found[2]), int(found[2])
+    return int(match[1] or match[2]), int(match[2])
 
 
 def _command(words: Sequence[str]) -> list[str]:
+    """Return the arguments that run `ShellRequest.command`, or else an interactive bash."""
     if len(words) > 1:
         return ["bash", "--norc", "-c", 'exec -- "$@"', "bash", *words]
     if words:
@@ -116,6 +119,7 @@ def _load(
 
 
 def _task_in(path: Path, project: Project) -> LoadedTask:
+    """Load the one task in a folder. Raise `UsageError` if there are several."""
     first, *others = find_tasks([path])
     if others:
         raise UsageError(f"{path} holds {len(others) + 1:,} tasks", f"name one, such as {first}")

@@ -6,8 +6,8 @@ from dataclasses import replace
 from bakeoff.config.endpoints import endpoint_for
 from bakeoff.config.schema import validate
 from bakeoff.config.settings import SETTINGS_NAME, Settings
-from bakeoff.config.tables import AgentTable, Stage, reasoning_level
-from bakeoff.config.variants import lay_over, lineage, refuse_unknown_drops, variant_of
+from bakeoff.config.tables import AgentTable, Stage, parse_reasoning_level
+from bakeoff.config.variants import lineage, merge_tables, refuse_unknown_drops, variant_of
 from bakeoff.core.acp import PRESET_COMMANDS, routing_kind
 from bakeoff.core.agent import AGENTS, CONTROLS, VENDORS, Actions, AgentSpec
 from bakeoff.core.errors import UsageError, did_you_mean
@@ -33,11 +33,11 @@ def select_agents(
     If none are named, return the profile's agents for `stage`, which may be none. If `stage` is
     None, the default profile is ignored, and a named profile supplies its `run` list.
     """
-    of_profile = _profile_agents(settings, profile, stage)
-    names = split_values(agents) if agents or models else of_profile
+    profile_names = _profile_agents(settings, profile, stage)
+    names = split_values(agents) if agents or models else profile_names
     specs = [_resolve_agent(settings, name) for name in names]
     specs += [AgentSpec(model, "builtin", model) for model in split_values(models)]
-    levels = [_level(text) for text in split_values(reasoning)]
+    levels = [_parse_level(text) for text in split_values(reasoning)]
     chosen: dict[str, AgentSpec] = {}
     for spec in specs:
         spec = _with_endpoint(settings, spec, base_url, actions)
@@ -57,6 +57,7 @@ def split_values(values: Iterable[str]) -> list[str]:
 
 
 def _profile_agents(settings: Settings, profile: str | None, stage: Stage | None) -> list[str]:
+    """Return the names of the enabled agents that a profile lists for a stage."""
     if profile and profile not in settings.profiles:
         hint = did_you_mean(profile, settings.profiles)
         raise UsageError(
@@ -72,7 +73,7 @@ def _resolve_agent(settings: Settings, name: str) -> AgentSpec:
     if table := settings.agents.get(name):
         if not table.enabled:
             raise UsageError(f'the agent "{name}" is disabled', "set enabled = true in its table")
-        lineage(settings.agents, name)  # refuses a circle
+        lineage(settings.agents, name)  # raises if `extends` forms a cycle
         kind, table = _complete_table(settings, name)
         if kind == "builtin" and not table.model:
             raise UsageError(
@@ -90,7 +91,7 @@ def _resolve_agent(settings: Settings, name: str) -> AgentSpec:
     kind, _, model = name.partition(":")
     if name in PRESET_COMMANDS:
         return AgentSpec(name, "acp", command=PRESET_COMMANDS[name])
-    if model and (_is_kind(kind) or _is_acp(settings, kind)):
+    if model and _takes_model(settings, kind):
         return replace(_resolve_agent(settings, kind), name=name, model=model, extends=None)
     hint = did_you_mean(name, {*settings.agents, *CONTROLS, *VENDORS, *AGENTS.plugins()})
     raise UsageError(f'there is no agent "{name}"', f"{hint} (a model is named with --model)")
@@ -105,11 +106,7 @@ def _complete_table(settings: Settings, name: str) -> tuple[str, AgentTable]:
     base_name, _, model = table.extends.partition(":")
     if table.extends in settings.agents:
         kind, base = _complete_table(settings, table.extends)
-    elif (
-        model
-        and base_name in settings.agents
-        and (_is_kind(base_name) or _is_acp(settings, base_name))
-    ):
+    elif model and base_name in settings.agents and _takes_model(settings, base_name):
         kind, base = _complete_table(settings, base_name)
         base = base.model_copy(update={"model": model})
     elif _is_kind(base_name) or table.extends in CONTROLS:
@@ -128,12 +125,17 @@ def _complete_table(settings: Settings, name: str) -> tuple[str, AgentTable]:
             "remove kind or extends",
         )
     refuse_unknown_drops(name, table, base)
-    values = lay_over(base, table) | ({} if kind in CONTROLS else {"kind": kind})
+    values = merge_tables(base, table) | ({} if kind in CONTROLS else {"kind": kind})
     return kind, validate(values, AgentTable, f"[agents.{name}], with the keys of {table.extends}")
 
 
+def _takes_model(settings: Settings, name: str) -> bool:
+    """Return whether a name can be followed by `:MODEL`."""
+    return _is_kind(name) or _is_acp(settings, name)
+
+
 def _is_kind(name: str) -> bool:
-    """Return whether a name is an agent even without a table, and can be followed by `:MODEL`."""
+    """Return whether a name is a vendor's CLI or a plug-in, and so needs no table."""
     return name in VENDORS or AGENTS.is_plugin(name)
 
 
@@ -200,6 +202,7 @@ def _with_provider(settings: Settings, spec: AgentSpec) -> str | None:
 
 
 def _named_price(settings: Settings, name: str) -> NamedPrice:
+    """Return a `[prices]` table, with a `cap_price` if it comes from a repository."""
     price = Price(**settings.prices[name].model_dump())
     if not settings.source_of("prices", name):
         return NamedPrice(name, price)
@@ -210,8 +213,8 @@ def _named_price(settings: Settings, name: str) -> NamedPrice:
     return NamedPrice(name, price, Price(**table.model_dump()) if table else "catalog")
 
 
-def _level(text: str) -> str:
+def _parse_level(text: str) -> str:
     try:
-        return reasoning_level(text)
+        return parse_reasoning_level(text)
     except ValueError as error:
         raise UsageError(f'there is no reasoning level "{text}"', f"it {error}") from None

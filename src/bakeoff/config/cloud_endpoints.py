@@ -23,7 +23,7 @@ _OWN_TABLE_HINT = "give its address and key in a [providers.NAME] table"
 
 
 def provider_of(prefix: str, model: str) -> str:
-    """Return the provider whose API a cloud serves this model with."""
+    """Return the provider whose API a cloud uses for this model."""
     return "anthropic" if "claude" in model.lower() else next(iter(SERVICES[PREFIXES[prefix]]))
 
 
@@ -43,7 +43,8 @@ def on_chosen_cloud(
     """Return the endpoint on the cloud that the environment chooses, or None if it chooses none.
 
     `is_ready` says that the provider's own key or address is set, and `is_named` that the model has
-    the provider's prefix. That key is then used, unless the agent is a CLI that would ignore it.
+    the provider's prefix. The provider's own key wins over a cloud's switch, except for a CLI that
+    obeys the switch and a model without the prefix.
     """
     provider = endpoint.provider or ""
     if endpoint.key_env:  # the provider's table names a key for its usual address

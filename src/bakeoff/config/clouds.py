@@ -28,7 +28,7 @@ class Address(NamedTuple):
     url: str
     model_prefix: str = ""
     key_header: str = ""
-    """Set if this address takes the credential in another header than its service's usual one."""
+    """The header for the credential, if it differs from the service's usual one."""
 
 
 class CloudApi(NamedTuple):
@@ -49,6 +49,7 @@ class CloudApi(NamedTuple):
 
 
 def is_on(variable: str) -> bool:
+    """Return whether an environment variable is set to a true value."""
     return os.environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
 
 
@@ -59,6 +60,7 @@ def url_in(variable: str) -> str:
 
 
 def check_url(url: str, source: str) -> str:
+    """Return a normalised URL, or raise a `UsageError` that names its `source`."""
     try:
         return http_url(url)
     except ValueError as error:
@@ -245,7 +247,7 @@ SWITCHES: Mapping[str, Mapping[str, CloudApi | None]] = {
     },
     "gemini": {"GOOGLE_GENAI_USE_VERTEXAI": _VERTEX_GEMINI},
 }
-"""The variables that move a provider's models to a service. None is one that Bakeoff lacks."""
+"""The variables that move a provider's models to a service, or None if it is unsupported."""
 CREDENTIAL_VARIABLES = tuple(
     dict.fromkeys(
         name

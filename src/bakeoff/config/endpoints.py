@@ -98,16 +98,13 @@ def endpoint_for(
     prefix, _, rest = (model or "").partition("/")
     table = providers.get(prefix, ProviderTable())
     # Proxies such as LiteLLM have models named `azure/...` too, so their address wins.
-    if (
-        rest
-        and prefix in PREFIXES
-        and not (table.base_url or url_in(PRESETS[provider].url_variable))
-    ):
+    names_cloud = rest and prefix in PREFIXES
+    if names_cloud and not (table.base_url or url_in(PRESETS[provider].url_variable)):
         provider = provider if wire else cloud_endpoints.provider_of(prefix, rest)
-        plain = Endpoint("", rest, wire or PRESETS[provider].wire, provider=provider)
-        plain = plain if cli else _with_wire(plain, table)
+        draft = Endpoint("", rest, wire or PRESETS[provider].wire, provider=provider)
+        draft = draft if cli else _with_wire(draft, table)
         return _with_table(
-            cloud_endpoints.on_named_cloud(plain, kind, prefix, table), prefix, table
+            cloud_endpoints.on_named_cloud(draft, kind, prefix, table), prefix, table
         )
     if is_named := bool(rest) and (prefix in PRESETS or prefix in providers):
         provider, model = prefix, rest
@@ -115,21 +112,22 @@ def endpoint_for(
         table = providers.get(provider, ProviderTable())
         table = ProviderTable() if table.base_url else table
     preset = PRESETS.get(provider, Preset(""))
-    plain = Endpoint("", model, wire or preset.wire, table.api_key_env, provider)
-    plain = plain if cli else _with_wire(plain, table)  # a vendor's CLI chooses for itself
+    draft = Endpoint("", model, wire or preset.wire, table.api_key_env, provider)
+    draft = draft if cli else _with_wire(draft, table)  # a vendor's CLI chooses for itself
     if table.base_url:  # never send the preset's key to another address unless the table asks
-        endpoint = replace(plain, base_url=_with_api_version(table.base_url, plain.wire))
+        endpoint = replace(draft, base_url=_with_api_version(table.base_url, draft.wire))
         return _with_table(endpoint, provider, table)
     is_ready = bool(first_set(preset.key_variables) or url_in(preset.url_variable))
-    cloud = cloud_endpoints.on_chosen_cloud(plain, kind, is_ready=is_ready, is_named=is_named)
-    return _with_table(cloud or _at_preset(plain, kind, preset), provider, table)
+    cloud = cloud_endpoints.on_chosen_cloud(draft, kind, is_ready=is_ready, is_named=is_named)
+    return _with_table(cloud or _at_preset(draft, kind, preset), provider, table)
 
 
 def _at_preset(endpoint: Endpoint, kind: str, preset: Preset) -> Endpoint:
     """Return the endpoint with the address, key and headers of its provider's variables."""
     names = preset.key_variables
     if kind == "claude" and _ANTHROPIC_TOKEN in names and url_in(preset.url_variable):
-        names = (_ANTHROPIC_TOKEN, *names) if find_key(_ANTHROPIC_TOKEN) else names  # as it does
+        # At a custom address, Claude Code prefers the token to the API key.
+        names = (_ANTHROPIC_TOKEN, *names) if find_key(_ANTHROPIC_TOKEN) else names
     url = _preset_url(endpoint.provider or "", preset, endpoint.wire)
     return replace(
         endpoint,
@@ -140,6 +138,7 @@ def _at_preset(endpoint: Endpoint, kind: str, preset: Preset) -> Endpoint:
 
 
 def _with_wire(endpoint: Endpoint, table: ProviderTable) -> Endpoint:
+    """Return the endpoint with the wire format that a provider's table sets, if any."""
     return replace(endpoint, wire=table.wire, is_wire_set=True) if table.wire else endpoint
 
 
@@ -157,6 +156,7 @@ def _with_table(endpoint: Endpoint, name: str, table: ProviderTable) -> Endpoint
 
 
 def _preset_url(provider: str, preset: Preset, wire: WireName) -> str:
+    """Return a provider's base URL, or its OpenAI-compatible one for Gemini on another wire."""
     if not preset.base_url:
         raise UsageError(f"[providers.{provider}] has no base_url", "add one")
     url = url_in(preset.url_variable) or preset.base_url
@@ -219,10 +219,10 @@ def _read_headers(source: str) -> dict[str, str]:
     if source in headers.HEADER_LISTS or source in headers.SINGLE_HEADERS:
         return headers.read_header_variable(source)
 
-    def look_up(found: re.Match[str]) -> str:
-        if not (value := find_key(found[1])):
-            message = f"{found[1]} is not set, and the headers of [{source}] need it"
-            raise UsageError(message, f"export {found[1]}=...")
+    def look_up(match: re.Match[str]) -> str:
+        if not (value := find_key(match[1])):
+            message = f"{match[1]} is not set, and the headers of [{source}] need it"
+            raise UsageError(message, f"export {match[1]}=...")
         return value
 
     providers = load_settings(Path("/")).providers  # only the user's own settings have any

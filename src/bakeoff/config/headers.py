@@ -1,8 +1,8 @@
 """Reads the extra HTTP headers that a company's endpoint needs.
 
 An `Endpoint` is stored with each trial, so it names only the *sources* of its headers: variables,
-and the user's `[providers.NAME]` table. The values are loaded with the API keys, and kept as they
-are, under the name `SOURCE:HEADER`.
+and the user's `[providers.NAME]` table. The values are loaded with the API keys, and kept beside
+them under the name `SOURCE:HEADER`.
 """
 
 import os
@@ -52,7 +52,7 @@ def clean_headers(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def set_variables(names: tuple[str, ...]) -> tuple[str, ...]:
-    """Return those of these header variables that are set."""
+    """Return the names of those environment variables that are set and not blank."""
     return tuple(name for name in names if os.environ.get(name, "").strip())
 
 
@@ -75,7 +75,7 @@ def read_header_variable(variable: str) -> dict[str, str]:
 
 
 def name_values(source: str, headers: Mapping[str, str]) -> dict[str, str]:
-    """Return the values of a source's headers, by the names that they have among the keys."""
+    """Return a source's header values under their names in the keys, `SOURCE:HEADER`."""
     return {f"{source}:{name}": value for name, value in headers.items()}
 
 

@@ -31,7 +31,7 @@ def settings_permissions(settings: Settings) -> dict[Path, list[str]]:
 
 
 def _file_permissions(layer: Settings) -> Iterator[str]:
-    """Yield the permissions for what one file changes in the settings under it.
+    """Yield the permissions for what one file changes in the settings before it.
 
     Paths are resolved first, so the user is asked again if a link is pointed somewhere else.
     """
@@ -63,10 +63,10 @@ def _file_permissions(layer: Settings) -> Iterator[str]:
 
 
 def acp_programs(settings: Settings) -> dict[str, Path]:
-    """Return the programs of this machine that ACP agents' tables mount in a sandbox, by table."""
+    """Return, by agent, the programs on this machine that ACP agents mount in a sandbox."""
 
     def is_acp(name: str) -> bool:
-        with suppress(UsageError):  # a circle is refused when the agent is used
+        with suppress(UsageError):  # a cycle is reported when the agent is used
             first = settings.agents[lineage(settings.agents, name)[-1]]
             return first.kind == "acp" or (first.extends or "").partition(":")[0] in PRESET_COMMANDS
         return False
@@ -139,12 +139,12 @@ def variant_permissions(settings: Settings, agent: AgentSpec) -> dict[Path, list
 
 def _outside_paths(path: str, folder: Path) -> list[Path]:
     """Return the places outside `folder` that a copy of `path`, following its links, would read."""
-    found = [Path(os.path.realpath(path))]
-    for place in found:  # the list grows as links are found
+    places = [Path(os.path.realpath(path))]
+    for place in places:  # the list grows as links are found
         for inner in place.rglob("*") if _is_project_file(place, folder) else ():
-            if inner.is_symlink() and (target := Path(os.path.realpath(inner))) not in found:
-                found.append(target)
-    return [place for place in found if not _is_project_file(place, folder)]
+            if inner.is_symlink() and (target := Path(os.path.realpath(inner))) not in places:
+                places.append(target)
+    return [place for place in places if not _is_project_file(place, folder)]
 
 
 def _is_project_file(path: Path, folder: Path) -> bool:
@@ -165,11 +165,13 @@ def agent_permissions(agent: AgentSpec, settings: Settings) -> list[str]:
         usual = endpoint.provider and endpoint_for(
             routing_kind(agent), agent.model, settings.providers
         )
-        permissions += [each for each in sent if not usual or each not in _credentials_sent(usual)]
+        usually_sent = _credentials_sent(usual) if usual else []
+        permissions += [permission for permission in sent if permission not in usually_sent]
     return permissions
 
 
 def _credentials_sent(endpoint: Endpoint) -> list[str]:
+    """Return a permission for each key and each source of headers that an endpoint gets."""
     names = [endpoint.key_env, *(f"the headers of {name}" for name in endpoint.header_sources)]
     return [f"send {name} to {endpoint.base_url}" for name in names if name]
 
@@ -189,7 +191,7 @@ def task_permissions(task: Task) -> list[str]:
     ]
     if separate := task.verifier_task:
         more = [*environment_permissions(separate.environment), *container_permissions(separate)]
-        permissions += [each for each in more if each not in permissions]
+        permissions += [permission for permission in more if permission not in permissions]
     service = task.verifier and task.verifier.service
     if service and service.external and service.token_env and service.token_env in os.environ:
         permissions.append(pass_permission(service.token_env))
@@ -236,13 +238,12 @@ def port_permissions(task: Task) -> list[str]:
 def history_permission(history: History) -> str:
     """Return the permission to copy a repository's history into a workspace."""
     is_hash = re.fullmatch(r"[0-9a-f]+", history.commit)  # anything else could be a git option
-    return f"read the git history in {history.git_dir}" + (
-        "" if is_hash else f" at {history.commit!r}"
-    )
+    commit = "" if is_hash else f" at {history.commit!r}"
+    return f"read the git history in {history.git_dir}{commit}"
 
 
 def output_permissions(root: Path, task_folder: Path) -> list[str]:
-    """Return the permission to write results outside the task's folder, if `root` is."""
+    """Return the permission to write results to `root`, if it is outside the task's folder."""
     return [] if root.is_relative_to(task_folder) else [f"write results to {root}"]
 
 

@@ -19,16 +19,19 @@ from bakeoff.core.text import one_line
 
 
 def _text(value: object) -> object:
+    """Accept a number where text is expected, and refuse a NUL character."""
     if isinstance(value, str) and "\0" in value:
         raise ValueError("must not hold a NUL character")
     return str(value) if type(value) in (int, float) else value
 
 
 def as_list(value: object) -> object:
+    """Accept a string where a list is expected."""
     return [value] if isinstance(value, str) else value
 
 
 def _number(value: object) -> object:
+    """Refuse true and false, which pydantic would read as 1 and 0."""
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
@@ -95,11 +98,11 @@ def read_toml_text(path: Path, what: str) -> str:
 def _with_plain_spaces(line: re.Match[str]) -> str:
     """Replace the no-break spaces that a line got by being pasted from a web page.
 
-    One in a string is meant, unless every space of the line is one, even outside its strings.
+    Those in strings are kept, unless the line has no plain space and also has them elsewhere.
     """
     if " " not in line[0] and "\xa0" in re.sub(_TOML_TEXT, "", line[0]):
         return line[0].replace("\xa0", " ")
-    return re.sub(f"({_TOML_TEXT})|\xa0", lambda found: found[1] or " ", line[0])
+    return re.sub(f"({_TOML_TEXT})|\xa0", lambda match: match[1] or " ", line[0])
 
 
 def read_toml(path: Path, model: type[M], what: str = "file") -> M:
@@ -141,8 +144,8 @@ def _inside(tables: list[str]) -> str:
 
 def _toml_hint(text: str, error: Exception) -> str:
     """Return a remedy for a TOML syntax error, judging by the line that it is on."""
-    found = re.search(r"at line (\d+)", str(error))
-    line = text.split("\n")[int(found[1]) - 1] if found else ""
+    match = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(match[1]) - 1] if match else ""
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         return "replace the curly quotes on that line with straight ones"
     if line.startswith("```"):

@@ -84,7 +84,7 @@ def load_settings(cwd: Path, *, here: bool = False) -> Settings:
         """Apply BAKEOFF_SCRATCH, which overrides every file."""
         if not scratch:
             return layer
-        return replace(layer, policy=replace(layer.policy, scratch=_absolute(cwd, scratch)))
+        return replace(layer, policy=replace(layer.policy, scratch=_resolved(cwd, scratch)))
 
     settings, root = with_scratch(settings), settings.repository or cwd
     for folder in dict.fromkeys([root, cwd if here else root]):
@@ -105,11 +105,12 @@ def _read(path: Path) -> SettingsFile:
     return file
 
 
-def _absolute(folder: Path, path: str) -> str:
+def _resolved(folder: Path, path: str) -> str:
+    """Make a path absolute, expanding `~` and resolving its links."""
     return os.path.realpath(folder / os.path.expanduser(path))
 
 
-def _with_links(folder: Path, path: str) -> str:
+def _absolute_keeping_links(folder: Path, path: str) -> str:
     """Make a path absolute without resolving its links, so that it keeps its last name."""
     return os.path.abspath(folder / os.path.expanduser(path))
 
@@ -119,16 +120,19 @@ def _program(folder: Path, binary: str) -> str:
 
     Links are not resolved, because a program may depend on the name that it is called by.
     """
-    return _with_links(folder, binary) if "/" in binary else binary
+    return _absolute_keeping_links(folder, binary) if "/" in binary else binary
 
 
 def _with_absolute_paths(agent: AgentTable, folder: Path) -> AgentTable:
     paths = {
         "binary": agent.binary and _program(folder, agent.binary),
-        "predictions": agent.predictions and _absolute(folder, agent.predictions),
-        "files": {name: path and _with_links(folder, path) for name, path in agent.files.items()},
+        "predictions": agent.predictions and _resolved(folder, agent.predictions),
+        "files": {
+            name: path and _absolute_keeping_links(folder, path)
+            for name, path in agent.files.items()
+        },
         "skills": tuple(
-            _with_links(folder, path).removesuffix("/SKILL.md") for path in agent.skills
+            _absolute_keeping_links(folder, path).removesuffix("/SKILL.md") for path in agent.skills
         ),
     }
     # A key that the table leaves out must stay unset, so that `extends` can supply it.
@@ -140,7 +144,7 @@ def _merge_file(under: Settings, path: Path, file: SettingsFile) -> Settings:
     folder = path.parent
     agents = {name: _with_absolute_paths(agent, folder) for name, agent in file.agents.items()}
     rubrics = {
-        stage: tuple(_absolute(folder, name) for name in names)
+        stage: tuple(_resolved(folder, name) for name in names)
         for stage, names in file.rubrics
         if names
     }
@@ -176,12 +180,13 @@ def _merge_policy(under: Policy, folder: Path, table: SandboxTable) -> Policy:
         backend=table.backend or under.backend,
         allow_hosts=under.allow_hosts + table.allow_hosts,
         deny_hosts=under.deny_hosts + table.deny_hosts,
-        allow_read=under.allow_read + tuple(_absolute(folder, p) for p in table.allow_read),
-        allow_write=under.allow_write + tuple(_absolute(folder, p) for p in table.allow_write),
-        deny_read=under.deny_read + tuple(_absolute(folder, p) for p in table.deny_read),
+        allow_read=under.allow_read + tuple(_resolved(folder, path) for path in table.allow_read),
+        allow_write=under.allow_write
+        + tuple(_resolved(folder, path) for path in table.allow_write),
+        deny_read=under.deny_read + tuple(_resolved(folder, path) for path in table.deny_read),
         memory_mb=under.memory_mb if table.memory_mb is None else table.memory_mb,
         processes=under.processes if table.processes is None else table.processes,
-        scratch=_absolute(folder, table.scratch) if table.scratch else under.scratch,
+        scratch=_resolved(folder, table.scratch) if table.scratch else under.scratch,
     )
 
 

@@ -21,7 +21,7 @@ REASONING_LEVELS = (NO_REASONING, "minimal", "low", "medium", "high", "xhigh", "
 _LIKE_A_KEY = re.compile(r"^(gsk|hf|sk|pk|r8)_\w{16}|^AIza|(?=[A-Za-z]*\d)[A-Za-z\d]{20}")
 
 
-def reasoning_level(text: str) -> str:
+def parse_reasoning_level(text: str) -> str:
     """Return the standard name of a reasoning level, or raise `ValueError`."""
     level = text.strip().lower()
     if level not in (*REASONING_LEVELS, "off"):
@@ -39,20 +39,16 @@ def http_url(text: str) -> str:
     return parts.geturl().rstrip("/")
 
 
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+def _key_variable(name: str) -> str:
+    """Accept a variable's name, and refuse a key in its place, which errors would then show."""
+    is_key = _LIKE_A_KEY.search(name) and name != name.upper() and name not in os.environ
+    if is_key or not re.fullmatch(r"[A-Za-z_]\w*", name):
         raise ValueError("should be the name of a variable, not the key itself")
     return name
 
 
-def _key_variable(name: str) -> str:
-    """Refuse a key that would pass for a variable's name. Errors would then show it."""
-    if _LIKE_A_KEY.search(name) and name != name.upper() and name not in os.environ:
-        raise ValueError("should be the name of a variable, not the key itself")
-    return _variable(name)
-
-
 def _inside_repository(globs: tuple[str, ...]) -> tuple[str, ...]:
+    """Return normalised globs, or raise `ValueError` if one leaves the working tree."""
     paths = [PurePosixPath(glob) for glob in globs]
     for path in paths:
         if not path.parts or path.parts[0] in ("/", "~", ".git", ".bakeoff") or ".." in path.parts:
@@ -73,7 +69,7 @@ def _backend(name: str) -> str:
     return name
 
 
-def _words(value: object) -> object:
+def _split_shell_words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
 
@@ -93,6 +89,8 @@ class StagesTable(Table):
 
 
 class ProfileTable(StagesTable):
+    """A [profiles.NAME] table."""
+
     strategy: Literal["all", "first", "cascade"] = "all"
 
     @property
@@ -107,7 +105,7 @@ def _variable_name(name: str) -> str:
     return name
 
 
-def _word(value: object) -> object:
+def _boolean_as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
 
 
@@ -117,14 +115,14 @@ def _command(text: str) -> str:
     return text
 
 
-def _service_name(name: str) -> str:
+def _plain_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII):
         raise ValueError("should be a name of letters, digits, dashes and underscores")
     return name
 
 
 Variable = Annotated[Text, AfterValidator(_variable_name)]
-Variables = dict[Variable, Annotated[Text, BeforeValidator(_word)]]
+Variables = dict[Variable, Annotated[Text, BeforeValidator(_boolean_as_text)]]
 VariableNames = Annotated[tuple[Variable, ...], BeforeValidator(as_list)]
 
 
@@ -132,7 +130,7 @@ def _none_if_false(value: object) -> object:
     return None if value is False else value
 
 
-def _shell_text(value: object) -> object:
+def _join_shell_words(value: object) -> object:
     return shlex.join(map(str, value)) if isinstance(value, list) else value
 
 
@@ -158,7 +156,7 @@ def _workspace_files(files: object) -> object:
 class McpServerTable(Table):
     """An [agents.NAME.mcp_servers.SERVER] table."""
 
-    command: Annotated[Text, AfterValidator(_command), BeforeValidator(_shell_text)]
+    command: Annotated[Text, AfterValidator(_command), BeforeValidator(_join_shell_words)]
     env: Variables = Field(default_factory=dict)
 
 
@@ -167,22 +165,22 @@ class AgentTable(Table):
 
     kind: Annotated[Text, AfterValidator(_kind)] | None = None
     model: Text | None = None
-    reasoning: Annotated[Text, AfterValidator(reasoning_level)] = NO_REASONING
+    reasoning: Annotated[Text, AfterValidator(parse_reasoning_level)] = NO_REASONING
     command: Text | None = None
     enabled: bool = True
     binary: Text | None = None
-    extra_args: Annotated[StringList, BeforeValidator(_words)] = ()
+    extra_args: Annotated[StringList, BeforeValidator(_split_shell_words)] = ()
     predictions: Text | None = None
     extends: Annotated[Text, AfterValidator(str.strip)] | None = None
     prompt: Text = ""
     files: Annotated[dict[str, Text | None], BeforeValidator(_workspace_files)] = Field(
         default_factory=dict
     )
-    """The source of each path in the workspace, or None for a path to take out."""
+    """The source of each path in the workspace, or None for a path to remove."""
     skills: StringList = ()
     env: Variables = Field(default_factory=dict)
     mcp_servers: dict[
-        Annotated[str, AfterValidator(_service_name)],
+        Annotated[str, AfterValidator(_plain_name)],
         Annotated[McpServerTable | None, BeforeValidator(_none_if_false)],
     ] = Field(default_factory=dict)
     personal: bool = False
@@ -211,7 +209,7 @@ class ServiceTable(Table):
     ready_seconds: Amount = WorkspaceService.ready_seconds
 
 
-Services = dict[Annotated[str, AfterValidator(_service_name)], ServiceTable]
+Services = dict[Annotated[str, AfterValidator(_plain_name)], ServiceTable]
 
 
 def services_of(tables: Mapping[str, ServiceTable]) -> dict[str, WorkspaceService]:
@@ -219,6 +217,8 @@ def services_of(tables: Mapping[str, ServiceTable]) -> dict[str, WorkspaceServic
 
 
 class WorkspaceTable(Table):
+    """The [workspace] table."""
+
     share: Annotated[StringList, AfterValidator(_inside_repository)] = ()
     setup: Text | None = None
     protect: Annotated[StringList, AfterValidator(_inside_repository)] | None = None
@@ -228,6 +228,8 @@ class WorkspaceTable(Table):
 
 
 class SandboxTable(Table):
+    """The [sandbox] table."""
+
     backend: Annotated[Text, AfterValidator(_backend)] | None = None
     allow_hosts: StringList = ()
     deny_hosts: StringList = ()
@@ -240,6 +242,8 @@ class SandboxTable(Table):
 
 
 class PriceTable(Table):
+    """A [prices.MODEL] table, in USD per million tokens."""
+
     input: Amount
     output: Amount
     cached_input: Amount | None = None
@@ -247,6 +251,8 @@ class PriceTable(Table):
 
 
 class ProviderTable(Table):
+    """A [providers.NAME] table."""
+
     base_url: Annotated[Text, AfterValidator(http_url)] | None = None
     api_key_env: Annotated[Text, AfterValidator(_key_variable)] | None = None
     api_key_header: Annotated[Text, AfterValidator(header_name)] | None = None

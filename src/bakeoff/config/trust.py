@@ -19,7 +19,7 @@ Accept: TypeAlias = Callable[[Path, Sequence[str]], bool]
 def missing_permissions(source: Path, permissions: Sequence[str]) -> list[str]:
     """Return those of a file's permissions that the user has not accepted yet."""
     accepted = _accepted_permissions(source) if permissions else []
-    return [each for each in dict.fromkeys(permissions) if each not in accepted]
+    return [permission for permission in dict.fromkeys(permissions) if permission not in accepted]
 
 
 def require_trust(source: Path, permissions: Sequence[str], accept: Accept) -> None:
@@ -30,7 +30,7 @@ def require_trust(source: Path, permissions: Sequence[str], accept: Accept) -> N
     if not (new := missing_permissions(source, permissions)):
         return
     # Nothing is cut off, or the user would accept what they have not seen.
-    shown = [one_line(each, 10 * len(each)) for each in new]
+    shown = [one_line(permission, 10 * len(permission)) for permission in new]
     if not accept(source, shown):
         raise UsageError(
             f"{source} asks to widen the sandbox: {'; '.join(shown)}",

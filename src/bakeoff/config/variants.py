@@ -24,10 +24,10 @@ def lineage(tables: Mapping[str, AgentTable], name: str) -> list[str]:
     return names
 
 
-def lay_over(base: AgentTable, table: AgentTable) -> dict[str, object]:
-    """Return the keys of `base` with those that `table` gives laid over them.
+def merge_tables(base: AgentTable, table: AgentTable) -> dict[str, object]:
+    """Return the keys of `base`, overridden by those that `table` sets.
 
-    Tables are merged by name, and other values are replaced.
+    Nested tables are merged by name, and other values are replaced.
     """
     values = {key: getattr(base, key) for key in base.model_fields_set}
     for key in table.model_fields_set:

@@ -63,7 +63,7 @@ class Conversion:
 
     def _agents(self, data: object) -> dict[str, Any]:
         agents: dict[str, Any] = {}
-        for item in _list(self._table(data, "", "agents").get("agents")):
+        for item in _as_list(self._table(data, "", "agents").get("agents")):
             keys = ("id", "provider", "model", "enabled", "binary", "extraArgs")
             entry = self._table(item, "agents", *keys)
             name, kind, binary = entry.get("id"), entry.get("provider"), entry.get("binary")
@@ -95,26 +95,28 @@ class Conversion:
         checks: dict[str, Any] = {}
         rubrics = {}
         for stage, block in self._table(data, "", "spec", "run", "reduce", "message").items():
-            table = self._table(block, stage, "rubric", *["programmatic"] * (stage == "run"))
+            keys = ("rubric", "programmatic") if stage == "run" else ("rubric",)
+            table = self._table(block, stage, *keys)
             checks |= self._table(table.get("programmatic"), "run.programmatic")
             names = self._names(table.get("rubric"), f"{stage}.rubric", "template")
             rubrics[stage] = [file for name in names for file in self._template(name)]
         return {"checks": checks, "rubrics": rubrics}
 
     def _template(self, name: str) -> list[str]:
+        """Return the files of a rubric template, and record what cannot be converted."""
         folder = f"{FOLDER}/verify/templates/{name}"
         if (self.repository / folder / "schema.yaml").exists():
             self.dropped.append(f"{folder}/schema.yaml (judges answer in one fixed form)")
         files = (f"{folder}/prompt.md", f"{folder}/rubric.md")
-        if not (found := [file for file in files if (self.repository / file).is_file()]):
+        if not (existing := [file for file in files if (self.repository / file).is_file()]):
             self.dropped.append(f"{folder} (it has no prompt.md or rubric.md)")
-        return found
+        return existing
 
     def _environment(self, data: object) -> dict[str, Any]:
         keys, share = {"node": "dependencyRoots", "python": "path"}, []
         for name, block in self._table(data, "", *keys).items():
             paths = self._table(_unless_off(block), name, keys[name]).get(keys[name])
-            for path in _list(_unless_off(paths)):
+            for path in _as_list(_unless_off(paths)):
                 inside = os.path.relpath(self.repository / str(path), self.repository)
                 if inside.split("/")[0] in (".", "..", "~"):
                     self.dropped.append(f"{self._path.name}: {path} (it is not in the repository)")
@@ -134,15 +136,16 @@ class Conversion:
             rules.append([*table.items(), *network.items(), *files.items()])
             for key, values in rules[-1]:
                 merged = sandbox.setdefault((_HOSTS | _PATHS)[key], {})
-                merged |= {repr(value): value for value in _list(values)}  # a list has no hash
+                merged |= {repr(value): value for value in _as_list(values)}  # a list has no hash
         if any(rule != rules[0] for rule in rules):
             self.dropped.append(f"{self._path.name}: rules per provider (all agents get them all)")
         return {"sandbox": {key: list(merged.values()) for key, merged in sandbox.items()}}
 
     def _names(self, items: object, where: str, key: str) -> list[Any]:
+        """Return the names in a list whose items are names, or mappings with the name at `key`."""
         return [
             item if isinstance(item, str) else self._table(item, where, key).get(key)
-            for item in _list(items)
+            for item in _as_list(items)
         ]
 
     def _table(self, value: object, where: str, *known: str) -> dict[str, Any]:
@@ -160,7 +163,7 @@ def _unless_off(value: object) -> object:
     return None if str(value).lower() in ("false", "no", "off") else value
 
 
-def _list(value: object) -> list[Any]:
+def _as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
 
 

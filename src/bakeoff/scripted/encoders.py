@@ -252,7 +252,7 @@ def _gemini_body(reply: ReplyContent) -> Json:
     tokens = reply.tokens
     parts: list[Json] = [{"text": reply.reasoning, "thought": True}] if reply.reasoning else []
     parts += [{"text": reply.text}] if reply.text else []
-    parts += [{"functionCall": {"name": c.name, "args": c.arguments}} for c in reply.calls]
+    parts += [{"functionCall": {"name": call.name, "args": call.arguments}} for call in reply.calls]
     finish = "MAX_TOKENS" if reply.cut_off else "STOP"
     return {
         "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}],

@@ -35,8 +35,14 @@ class Request:
 
     @cached_property
     def messages(self) -> list[dict[str, Any]]:
-        found = self.body.get("messages") or self.body.get("contents") or self.body.get("input")
-        return found if isinstance(found, list) else [{"role": "user", "content": found}]
+        conversation = (
+            self.body.get("messages") or self.body.get("contents") or self.body.get("input")
+        )
+        return (
+            conversation
+            if isinstance(conversation, list)
+            else [{"role": "user", "content": conversation}]
+        )
 
     @cached_property
     def text(self) -> str:
@@ -155,10 +161,8 @@ def render_command(request: Request, reply: Reply) -> tuple[str, list[Call]]:
 
 
 def _is_from_model(message: dict[str, Any]) -> bool:
-    return message.get("role") in ("assistant", "model") or message.get("type") in (
-        "function_call",
-        "reasoning",
-    )
+    role, kind = message.get("role"), message.get("type")
+    return role in ("assistant", "model") or kind in ("function_call", "reasoning")
 
 
 def _find_texts(value: object, wanted: bool = False) -> Iterator[str]:

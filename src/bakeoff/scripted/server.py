@@ -111,6 +111,7 @@ class ScriptedServer:
     async def _answer(
         self, http: web.BaseRequest, request: Request, size: int
     ) -> web.StreamResponse:
+        """Call the script for one request of `size` bytes, and send its reply."""
         if self._keep:
             self.requests.append(request)
         result = self.script(request)
