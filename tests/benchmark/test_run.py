@@ -1,6 +1,8 @@
 import csv
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,6 @@ from support.files import contents, write
 
 from bakeoff.core.records import ROW_FIELDS
 from bakeoff.scripted import ScriptedServer, steps
-from bakeoff.storage.ledger import Ledger
 
 CONTROLS = ["bench", "tasks", "--agent", "reference,idle", "--json"]
 
@@ -117,10 +118,12 @@ def test_a_regrade_keeps_the_earlier_verdict_on_the_same_candidate():
     first = bakeoff("bench", "tasks", "--agent", "idle", "--json").json["id"]
     make_task(check="grep -q nothing greeting.txt")
     second = bakeoff("bench", "tasks", "--agent", "idle", "--json", "--regrade").json["id"]
-    with Ledger(ROOT) as ledger:
-        (before,), (after,) = ledger.verifications(first), ledger.verifications(second)
-    assert before.candidate and (before.trial, before.candidate) == (after.trial, after.candidate)
-    assert (before.verdict.score, after.verdict.score) == (0, 100)
+    query = "SELECT trial, candidate, verdict FROM verifications WHERE run = ?"
+    with closing(sqlite3.connect(ROOT / "ledger.db")) as ledger:
+        ledger.row_factory = sqlite3.Row
+        (before,), (after,) = (ledger.execute(query, (run,)).fetchall() for run in (first, second))
+    assert before["candidate"] and before[:2] == after[:2]
+    assert [json.loads(row["verdict"])["score"] for row in (before, after)] == [0, 100]
 
 
 def test_other_limits_are_recorded_and_warned_of():

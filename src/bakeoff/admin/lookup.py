@@ -17,7 +17,7 @@ from bakeoff.core.outcomes import Status
 from bakeoff.core.records import TEST_WRITING, RunRecord, TrialRecord
 from bakeoff.storage import Store
 from bakeoff.storage.ledger import Ledger, TrialFolder
-from bakeoff.storage.ledger.ledger import check_unique, find_matches
+from bakeoff.storage.ledger.lookup import check_unique, find_matches
 from bakeoff.storage.ledger.requests import Requests, RunEnded
 from bakeoff.storage.ledger.root import LEDGER, has_results
 

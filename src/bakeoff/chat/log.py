@@ -21,8 +21,8 @@ from bakeoff.core.url_keys import hide_keys
 from bakeoff.core.version import FORMAT_VERSION
 from bakeoff.storage.chat_copies import chats_root
 from bakeoff.storage.ledger import TrialFolder
-from bakeoff.storage.ledger.folder import Syncer
 from bakeoff.storage.ledger.lock import is_alive, mark_alive
+from bakeoff.storage.syncer import Syncer
 
 
 @dataclass(frozen=True)

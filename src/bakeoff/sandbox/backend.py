@@ -2,15 +2,12 @@
 
 import asyncio
 import os
-import secrets
-import shutil
 import signal
 import socket
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Self, TypeAlias
 
@@ -21,29 +18,22 @@ from bakeoff.core.protocols import OnRefused, Sandbox
 from bakeoff.core.waiting import run_uninterrupted
 from bakeoff.sandbox.caps import Watchdog, open_caps
 from bakeoff.sandbox.egress import serve_proxy
-from bakeoff.sandbox.helper import MARK, has_proc
 from bakeoff.sandbox.hosts import loopback_ports
+from bakeoff.sandbox.launch import OWN_FOLDER, Launch, find_program, start_supervised
 from bakeoff.sandbox.processes import (
-    HELPER,
     Processes,
     Streams,
-    lifeline,
     locked,
-    psutil_folder,
-    spawn,
 )
 from bakeoff.sandbox.relay import forward_port, has_server, publish_port
 from bakeoff.sandbox.shell import RUNNER, Shell, exports
 from bakeoff.sandbox.view import probe_folder
 
+__all__ = ["UNATTENDED", "BaseBackend", "Launch", "Notify", "Unconfined", "start_supervised"]
+
 Notify: TypeAlias = Callable[[str], None]
 
-OWN_FOLDER = Path("/dev/bakeoff")
-"""Where Bakeoff's own files are mounted. Each sandbox has a private /dev, so a mount point there
-does not end up in a saved image."""
-SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin"
-if sys.platform == "darwin":  # prefer Homebrew's bash to the system's, which is version 3.2
-    SYSTEM_PATH = f"/opt/homebrew/bin:/usr/local/bin:{SYSTEM_PATH}"
+
 UNATTENDED = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
@@ -54,31 +44,7 @@ CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
     *("NODE_EXTRA_CA_CERTS", "PIP_CERT", "CARGO_HTTP_CAINFO", "npm_config_cafile"),
 )
-
-
-@dataclass(frozen=True)
-class Launch:
-    """What a backend needs to start a sandbox's first process."""
-
-    spec: SandboxSpec
-    command: Sequence[str]
-    lock: int
-    """The descriptor of the state folder's lock. It must stay open while any process lives."""
-    streams: Streams
-    network_of: Processes | None
-    """The sandbox whose network this one shares, if any."""
-    mark: str = field(default_factory=lambda: secrets.token_hex(8))
-    """Identifies the sandbox's processes where there is no /proc: see `helper.Family`."""
-
-    @property
-    def temp(self) -> Mount:
-        """The sandbox's private temp folder."""
-        return Mount(self.spec.state / "tmp", Path("/tmp"), "write")
-
-    @property
-    def steps(self) -> Mount:
-        """The folder through which commands, their input and their output are passed."""
-        return Mount(self.spec.state / "steps", OWN_FOLDER / "steps")
+"""Variables that name the user's CA certificates."""
 
 
 class BaseBackend(ABC):
@@ -114,12 +80,9 @@ class BaseBackend(ABC):
             if self.capabilities.overlay:
                 mount = Mount(work, work, "overlay", folder / "layer")
             spec = SandboxSpec(folder / "state", work, (mount,), {}, policy)
-            try:
-                async with self.open(spec) as shell:
-                    (await shell.listen()).close()
-                    done = await shell.run(": > written", timeout=60)
-            except Stop as stop:
-                raise UsageError(f"in a test of the sandbox, {stop.message}", stop.hint) from None
+            async with self.open(spec) as shell:
+                (await shell.listen()).close()
+                done = await shell.run(": > written", timeout=60)
         if done.exit_code:
             raise InfrastructureError(f"a command failed in it: {done.output.strip()}")
         return self
@@ -166,13 +129,19 @@ class BaseBackend(ABC):
     ) -> int:
         async with AsyncExitStack() as stack:
             lock = await stack.enter_async_context(self._lock_state(spec))
-            # The proxy must listen before the command starts, so another sandbox holds the network.
-            bare = SandboxSpec(spec.state / "network", Path("/"), (), {}, spec.policy)
-            bare = replace(bare, own_ports=(*spec.own_ports, *spec.published.values()))
-            network = await stack.enter_async_context(self.open(bare, on_refused=on_refused))
-            for outer, inner in spec.published.items():
-                if self.capabilities.private_network or outer != inner:
-                    await stack.enter_async_context(publish_port(network.processes, outer, inner))
+            # The proxy must listen before the command starts, so a second sandbox owns the network.
+            network_spec = SandboxSpec(spec.state / "network", Path("/"), (), {}, spec.policy)
+            network_spec = replace(
+                network_spec, own_ports=(*spec.own_ports, *spec.published.values())
+            )
+            network = await stack.enter_async_context(
+                self.open(network_spec, on_refused=on_refused)
+            )
+            for host_port, sandbox_port in spec.published.items():
+                if self.capabilities.private_network or host_port != sandbox_port:
+                    await stack.enter_async_context(
+                        publish_port(network.processes, host_port, sandbox_port)
+                    )
             proxy = {
                 name: network.env[name]
                 for name in network.env.keys() - network.processes.env.keys()
@@ -180,8 +149,9 @@ class BaseBackend(ABC):
             env = {**spec.env, **proxy, "TERM": os.environ.get("TERM", "dumb")}
             spec = self._with_certificates(replace(spec, env=env))
             stack.callback(_take_back_terminal)
-            command = [_find_program(command[0], spec), *command[1:]]
-            if inner_env := {k: v for k, v in spec.inner_env.items() if k not in proxy}:
+            command = [find_program(command[0], spec), *command[1:]]
+            inner_env = {name: value for name, value in spec.inner_env.items() if name not in proxy}
+            if inner_env:
                 command = self._with_inner_env(spec, inner_env, command)
             launch = Launch(spec, command, lock, Streams(), network.processes)
             caps = stack.enter_context(open_caps(spec.policy))
@@ -198,21 +168,23 @@ class BaseBackend(ABC):
         self, spec: SandboxSpec, env: Mapping[str, str], command: Sequence[str]
     ) -> list[str]:
         """Return a command that reads variables from a file, and then runs `command`."""
-        steps = spec.state / "steps"
-        (steps / "env").write_bytes(os.fsencode(exports(env)))
-        inside = OWN_FOLDER / "steps" if self.capabilities.remap else steps
-        bash = _find_program("bash", spec)
-        return [bash, "--norc", "-c", '. "$0" && exec "$@"', str(inside / "env"), *command]
+        (spec.state / "steps" / "env").write_bytes(os.fsencode(exports(env)))
+        bash, env_file = find_program("bash", spec), self._steps_inside(spec) / "env"
+        return [bash, "--norc", "-c", '. "$0" && exec "$@"', str(env_file), *command]
+
+    def _steps_inside(self, spec: SandboxSpec) -> Path:
+        """Return the path at which the sandbox sees the folder `Launch.steps`."""
+        return (OWN_FOLDER if self.capabilities.remap else spec.state) / "steps"
 
     async def _start_shell(
         self, stack: AsyncExitStack, spec: SandboxSpec, network_of: Processes | None
     ) -> Shell:
-        """Start a sandbox and wait until its shell is ready. `stack` gets the clean-up."""
+        """Start a sandbox and wait until its shell is ready. Closing `stack` ends it."""
         lock = await stack.enter_async_context(self._lock_state(spec))
         spec = self._with_certificates(replace(spec, env={**UNATTENDED, **spec.env}))
         steps, log = spec.state / "steps", spec.state / "log"
-        inside = OWN_FOLDER / "steps" if self.capabilities.remap else steps
-        command = [_find_program("bash", spec), "--norc", "-c", RUNNER, "bakeoff", str(inside)]
+        inside = self._steps_inside(spec)
+        command = [find_program("bash", spec), "--norc", "-c", RUNNER, "bakeoff", str(inside)]
         caps = stack.enter_context(open_caps(spec.policy))
         control, theirs = socket.socketpair()
         stack.enter_context(control).setblocking(False)
@@ -279,40 +251,15 @@ class Unconfined(BaseBackend):
         return start_supervised(launch)
 
 
-def start_supervised(
-    launch: Launch, rules: int | None = None, seccomp: bytes = b"", *, temp: str = ""
-) -> Processes:
-    """Start a command under a supervisor that kills all its descendants when the sandbox ends.
-
-    `rules` is a Landlock ruleset's descriptor, and `seccomp` the filter to apply along with it.
-    `temp` is the value for TMPDIR, if not the sandbox's temp folder.
-    """
-    arguments = [str(lifeline()), str(launch.lock), str(rules or ""), seccomp.hex()]
-    env = {**launch.spec.env, "TMPDIR": temp or str(launch.temp.source)}
-    if not has_proc():
-        env[MARK] = launch.mark
-    command = [*HELPER, "supervise", *arguments, psutil_folder(), *launch.command]
-    keep_open = [lifeline(), launch.lock, *([rules] if rules else [])]
-    return Processes(spawn(command, launch.streams, env, launch.spec.cwd, keep_open), launch.mark)
-
-
 async def _forward_allowed_ports(stack: AsyncExitStack, shell: Shell, spec: SandboxSpec) -> None:
     """Let any TCP client in a private network reach the allowed ports of the host's loopback.
 
-    A port on which the host has no server stays free for the sandbox's own.
+    A port on which the host has no server stays free for a server in the sandbox.
     """
     for port, host in loopback_ports(spec.policy.allow_hosts, spec.policy.deny_hosts).items():
         if port not in spec.own_ports and has_server(port):
             await stack.enter_async_context(forward_port(await shell.listen(port), port, host))
             shell.forwarded.add(port)
-
-
-def _find_program(name: str, spec: SandboxSpec) -> str:
-    """Find a program in the system's folders, or leave that to the image if there is one.
-
-    The sandbox's PATH is not used, because it may lack bash or lead to a candidate's files.
-    """
-    return name if spec.image else shutil.which(name, path=SYSTEM_PATH) or name
 
 
 def _processes_of(sandbox: Sandbox | None) -> Processes | None:

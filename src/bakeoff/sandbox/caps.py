@@ -35,7 +35,7 @@ class Caps:
         """Put the runner under the limits, before the first command, which inherits them."""
         if not processes.root:
             return
-        with suppress(OSError):  # if memory runs out, the kernel kills this before us
+        with suppress(OSError):  # if memory runs out, the kernel kills this before Bakeoff
             Path(f"/proc/{processes.runner}/oom_score_adj").write_text("500")
         if self.cgroup and not processes.has_cgroup:
             with suppress(OSError):  # the watchdog still applies
@@ -50,16 +50,16 @@ class Caps:
 
     async def check(self, processes: Processes) -> Stop | None:
         """Measure the sandbox, and return the reason to stop it if it is over a limit."""
-        most = self.policy.processes
-        limit = 0 if processes.has_cgroup else self.policy.memory_mb * MB
-        pids = processes.members(most or math.inf)
-        if most and len(pids) > most:
-            return _exceeded(f"{most:,} processes", "processes", Limit.PROCESSES)
-        if limit and not has_proc():
-            return self._memory_exceeded() if sum(map(_psutil_bytes, pids)) > limit else None
+        max_processes = self.policy.processes
+        max_bytes = 0 if processes.has_cgroup else self.policy.memory_mb * MB
+        pids = processes.members(max_processes or math.inf)
+        if max_processes and len(pids) > max_processes:
+            return _exceeded(f"{max_processes:,} processes", "processes", Limit.PROCESSES)
+        if max_bytes and not has_proc():
+            return self._memory_exceeded() if sum(map(_psutil_bytes, pids)) > max_bytes else None
         # The quick sum counts shared pages many times over, so it only triggers the exact one.
-        suspect = limit and sum(map(_resident_bytes, pids)) > limit
-        if suspect and await asyncio.to_thread(sum, map(_proportional_bytes, pids)) > limit:
+        may_exceed = max_bytes and sum(map(_resident_bytes, pids)) > max_bytes
+        if may_exceed and await asyncio.to_thread(sum, map(_proportional_bytes, pids)) > max_bytes:
             return self._memory_exceeded()
         return None
 
@@ -88,6 +88,7 @@ class Watchdog:
     def watch(
         self, processes: Processes, caps: Caps, on_breach: Callable[[Stop], object]
     ) -> Iterator[None]:
+        """Poll a sandbox during the `with` block. `on_breach` is called before it is killed."""
         if processes.root and (caps.policy.memory_mb or caps.policy.processes):
             self._watched[processes] = caps, on_breach
             self._task = self._task or asyncio.create_task(self._poll())
@@ -100,22 +101,22 @@ class Watchdog:
                 self._task = None
 
     async def _poll(self) -> None:
-        spent = 0.0
+        cpu_seconds = 0.0
         while True:
-            await asyncio.sleep(max(SHORTEST_PAUSE, spent / SHARE_OF_A_CORE))
-            spent = 0.0
+            await asyncio.sleep(max(SHORTEST_PAUSE, cpu_seconds / SHARE_OF_A_CORE))
+            cpu_seconds = 0.0
             for index, (processes, (caps, on_breach)) in enumerate(list(self._watched.items())):
                 began = time.thread_time()
                 if processes in self._watched and (stop := await caps.check(processes)):
                     on_breach(stop)
                     processes.kill()
-                spent += min(time.thread_time() - began, 0.01)  # other tasks may have run too
+                cpu_seconds += min(time.thread_time() - began, 0.01)  # other tasks may have run too
                 if index % 64 == 63:
                     await asyncio.sleep(0)
 
 
 def _exceeded(amount: str, setting: str, limit: Limit) -> Stop:
-    message = f"the sandbox outgrew its cap of {amount}"
+    message = f"the sandbox exceeded its limit of {amount}"
     return Stop(ExitStatus.LIMITS_EXCEEDED, message, f"raise {setting} in [sandbox]", limit)
 
 
@@ -139,7 +140,6 @@ def _proportional_bytes(pid: int) -> int:
 
     Mapped files are left out, because the kernel can drop them.
     """
-    shares = re.findall(
-        r"Pss_(?:Anon|Shmem): +(\d+)", read_kernel_file(f"/proc/{pid}/smaps_rollup")
-    )
+    rollup = read_kernel_file(f"/proc/{pid}/smaps_rollup")
+    shares = re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", rollup)
     return 1024 * sum(map(int, shares)) if shares else _resident_bytes(pid)

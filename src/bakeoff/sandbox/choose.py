@@ -1,4 +1,4 @@
-"""Chooses a sandbox backend, and tries it out before anything is spent."""
+"""Chooses a sandbox backend, and tests it before anything is spent."""
 
 import os
 import sys
@@ -39,6 +39,7 @@ async def choose_backend(policy: Policy, notify: Notify, *, images: bool = False
 
 
 def _check_policy(policy: Policy, notify: Notify) -> None:
+    """Raise `UsageError` for an unknown backend, an invalid host, or `/` as an allowed path."""
     if policy.backend != "auto" and policy.backend not in SANDBOXES:
         hint = did_you_mean(policy.backend, ["auto", *SANDBOXES.names()])
         raise UsageError(f'unknown sandbox "{policy.backend}"', hint)

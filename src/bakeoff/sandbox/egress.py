@@ -46,15 +46,20 @@ async def serve_proxy(
     Unless egress is `filtered`, programs can bypass the proxy. It then still keeps the password
     of the user's own proxy out of the sandbox.
     """
-    upstream = any(_variable(name) for name in ("http_proxy", "https_proxy", "all_proxy"))
-    if not ((policy.allow_hosts or on_refused) if filtered else (upstream or policy.deny_hosts)):
+    has_upstream = any(_variable(name) for name in ("http_proxy", "https_proxy", "all_proxy"))
+    needed = (policy.allow_hosts or on_refused) if filtered else (has_upstream or policy.deny_hosts)
+    if not needed:
         yield {}
         return
     proxy = _Proxy(shell, policy, on_refused, filtered)
     listener = await shell.listen()
     # Most programs take "localhost" in no_proxy to include names such as app.localhost.
-    named = {re.sub(r".*\.(?=localhost$)", "", rule.host) for rule in proxy.allowed if filtered}
-    direct = ",".join(each for each in ("localhost", "127.0.0.1", "::1") if each not in named)
+    allowed_hosts = {
+        re.sub(r".*\.(?=localhost$)", "", rule.host) for rule in proxy.allowed if filtered
+    }
+    direct = ",".join(
+        host for host in ("localhost", "127.0.0.1", "::1") if host not in allowed_hosts
+    )
     address = f"http://127.0.0.1:{listener.getsockname()[1]}"
     async with serve_connections(listener, proxy.handle):
         yield {**dict.fromkeys(PROXY_VARIABLES, address), "no_proxy": direct, "NO_PROXY": direct}
@@ -71,6 +76,8 @@ class _ProxyError(Exception):
 
 @dataclass(frozen=True)
 class _ProxyRequest:
+    """The head of a request to the proxy. A `tunnel` is a CONNECT."""
+
     parts: re.Match[str]
     host: str
     port: int
@@ -80,7 +87,7 @@ class _ProxyRequest:
     def parse(cls, head: bytes) -> "_ProxyRequest":
         parts = _REQUEST.fullmatch(head.decode("latin-1"))
         tunnel = bool(parts and parts["method"] == "CONNECT")
-        # TRACE could have the user's proxy echo its own password.
+        # TRACE could make the user's proxy echo its own password.
         if parts and tunnel != bool(parts["scheme"]) and parts["method"] != "TRACE":
             port = int(parts["port"] or (443 if tunnel else 80))
             if 0 < port < 65536:
@@ -114,6 +121,8 @@ class _ProxyRequest:
 
 
 class _Proxy:
+    """Checks each of one sandbox's requests against the policy, and relays those it allows."""
+
     def __init__(
         self, shell: Shell, policy: Policy, on_refused: OnRefused | None, filtered: bool
     ) -> None:
@@ -127,6 +136,7 @@ class _Proxy:
         self._reported: set[str] = set()
 
     async def handle(self, client: Connection) -> None:
+        """Serve one client's connection."""
         try:
             request = _ProxyRequest.parse(await client[0].readuntil(b"\r\n\r\n"))
             upstream = _upstream(request)
@@ -149,8 +159,8 @@ class _Proxy:
     async def _connect(self, request: _ProxyRequest, upstream: SplitResult | None) -> Connection:
         """Connect to the request's host or to the user's proxy, if the policy allows the host."""
         host, port = request.host, request.port
-        if is_loopback(host) and (own := await self._connect_inside(port)):
-            return own
+        if is_loopback(host) and (inside := await self._connect_inside(port)):
+            return inside
         await self._check(request, host)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
@@ -159,10 +169,10 @@ class _Proxy:
                     place = upstream.hostname, upstream.port or (443 if secure else 80)
                     return await asyncio.open_connection(*place, ssl=secure or None)
                 name = "localhost" if host.endswith(".localhost") else host
-                found = await asyncio.get_running_loop().getaddrinfo(
+                resolved = await asyncio.get_running_loop().getaddrinfo(
                     name, port, type=socket.SOCK_STREAM
                 )
-                addresses = [normalise_host(str(each[4][0])) for each in found]
+                addresses = [normalise_host(str(info[4][0])) for info in resolved]
                 for address in addresses:
                     await self._check(request, address)
                 # Connect to the checked addresses, because a second look-up could give others.
@@ -171,8 +181,8 @@ class _Proxy:
                         return await asyncio.wait_for(asyncio.open_connection(address, port), 5)
                 return await asyncio.open_connection(addresses[-1], port)
         except (OSError, ValueError):
-            way = " through your proxy" if upstream else ""
-            raise _ProxyError(502, f"cannot reach {host}:{port}{way}") from None
+            route = " through your proxy" if upstream else ""
+            raise _ProxyError(502, f"cannot reach {host}:{port}{route}") from None
 
     async def _connect_inside(self, port: int) -> Connection | None:
         """Connect to a port on the sandbox's own loopback, or return None if nothing listens.
@@ -200,6 +210,7 @@ class _Proxy:
             await self._refuse(name, f"the sandbox may not reach {name} (--allow-host {name})")
 
     async def _refuse(self, host: str, message: str) -> None:
+        """Report a refused host, once, and raise the 403 response."""
         if self._on_refused and host not in self._reported and len(self._reported) < MAX_REPORTS:
             self._reported.add(host)
             with suppress(BakeoffError):  # the trial's next event raises the same error
@@ -221,6 +232,7 @@ async def _relay_tunnel_reply(upstream: Connection, client: Connection) -> int |
 
 
 def _variable(name: str) -> str:
+    """Return a proxy variable, whose name may be in lower or upper case."""
     return os.environ.get(name) or os.environ.get(name.upper(), "")
 
 

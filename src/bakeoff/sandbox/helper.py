@@ -40,57 +40,59 @@ def has_proc() -> bool:
 
 def children(pid: int) -> list[int]:
     """Return a process's children. The list is empty if it has ended or there is no /proc."""
-    found: list[int] = []
+    pids: list[int] = []
     try:
         for thread in os.listdir(f"/proc/{pid}/task"):
             with open(f"/proc/{pid}/task/{thread}/children", "rb", buffering=0) as file:
-                found += map(int, file.read().split())
+                pids += map(int, file.read().split())
     except OSError:
         pass
-    return found
+    return pids
 
 
 def descendants(pid: int, enough: float = float("inf")) -> list[int]:
     """Return a process's descendants, breadth first, stopping once there are more than `enough`."""
-    found = children(pid)
-    for each in found:
-        if len(found) > enough:
+    pids = children(pid)
+    for parent in pids:
+        if len(pids) > enough:
             break
-        found += children(each)
-    return found
+        pids += children(parent)
+    return pids
 
 
 class Family:
     """Follows a process's descendants with psutil, where there is no /proc and no subreaper.
 
-    There an orphan loses its parent, and `setsid` leaves the session. So a process also belongs
-    if it has inherited the variable `MARK` with this family's value, or if it belonged before.
+    On such a system an orphan loses its parent, and `setsid` leaves the session. So a process is
+    also a member if it has inherited this family's value of the variable `MARK`, or was one before.
     """
 
     def __init__(self, root: int, mark: str) -> None:
         self._root = root
         self._mark = mark
         self._members: dict[int, psutil.Process] = {}
-        self._strangers = {root}
+        self._non_members = {root}
 
     def refresh(self, *, thorough: bool = False) -> "list[psutil.Process]":
         """Return the live members. Unless `thorough`, only new processes are examined."""
         import psutil
 
         pids = set(psutil.pids())
-        self._strangers = {self._root} if thorough else self._strangers & pids
-        self._members = {pid: each for pid, each in self._members.items() if each.is_running()}
+        self._non_members = {self._root} if thorough else self._non_members & pids
+        self._members = {
+            pid: member for pid, member in self._members.items() if member.is_running()
+        }
         new = []
-        for pid in pids - self._strangers - self._members.keys():
+        for pid in pids - self._non_members - self._members.keys():
             try:
                 new.append(((process := psutil.Process(pid)).create_time(), pid, process))
             except psutil.Error:
-                self._strangers.add(pid)
+                self._non_members.add(pid)
         for _, pid, process in sorted(new):  # parents first
             if self._belongs(process):
                 self._members[pid] = process
             else:
-                self._strangers.add(pid)
+                self._non_members.add(pid)
         return list(filter(self._is_alive, self._members.values()))
 
     def _belongs(self, process: "psutil.Process") -> bool:
@@ -150,7 +152,7 @@ def join(pid: str, *command: str) -> None:
 def overlay(count: str, *words: str) -> None:
     """Mount `count` overlays, each given as lower, upper, work and merged, and execute a command.
 
-    Unlike bubblewrap's own they are `volatile`, so unmounting does not flush the whole disk.
+    Unlike bubblewrap's, these are `volatile`, so unmounting does not flush the whole disk.
     """
     user, group = os.getuid(), os.getgid()
     libc("unshare", CLONE_NEWUSER | CLONE_NEWNS)
@@ -158,11 +160,13 @@ def overlay(count: str, *words: str) -> None:
     for name, text in maps.items():
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
-    for at in range(0, 4 * int(count), 4):
+    for start in range(0, 4 * int(count), 4):
         # By descriptor, since a path may hold the commas and colons that separate options.
-        folders = tuple(b"/proc/self/fd/%d" % os.open(p, os.O_RDONLY) for p in words[at : at + 3])
+        folders = tuple(
+            b"/proc/self/fd/%d" % os.open(p, os.O_RDONLY) for p in words[start : start + 3]
+        )
         options = b"lowerdir=%s,upperdir=%s,workdir=%s,userxattr,volatile" % folders
-        libc("mount", b"overlay", os.fsencode(words[at + 3]), b"overlay", 0, options)
+        libc("mount", b"overlay", os.fsencode(words[start + 3]), b"overlay", 0, options)
     execute(words[4 * int(count) :])
 
 
@@ -174,8 +178,9 @@ def hand_over(path: str) -> None:
 
 
 def _send_socket(channel: _socket.socket) -> None:
-    made = _socket.socket()
-    rights = made.fileno().to_bytes(4, sys.byteorder)
+    """Create a TCP socket, and send its descriptor over a Unix socket."""
+    created = _socket.socket()
+    rights = created.fileno().to_bytes(4, sys.byteorder)
     channel.sendmsg([b"made"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)])
 
 
@@ -239,6 +244,7 @@ def supervise(
 
 
 def kill_descendants() -> None:
+    """Kill and reap this process's descendants, until none is left."""
     while True:
         for pid in descendants(os.getpid()):
             try:  # noqa: SIM105 - contextlib is slow to import

@@ -17,12 +17,14 @@ _PATTERN = re.compile(rf"(\*|(?:\*\.)?(?:{NAME}))(?::([0-9]{{1,5}}))?")
 
 
 class Pattern(NamedTuple):
+    """A host, `*.DOMAIN` or `*`, with a port or, for every port, None."""
+
     host: str
     port: int | None
 
     def matches(self, host: str, port: int) -> bool:
-        named = host.endswith(self.host[1:]) if self.host[0] == "*" else host == self.host
-        return named and self.port in (None, port)
+        has_host = host.endswith(self.host[1:]) if self.host[0] == "*" else host == self.host
+        return has_host and self.port in (None, port)
 
 
 @lru_cache(maxsize=64)
@@ -37,13 +39,13 @@ def _pattern(text: str) -> Pattern:
         plain = f"[{ipaddress.IPv6Address(plain)}]"
     with suppress(UnicodeError):
         plain = plain.encode("idna").decode()
-    found = _PATTERN.fullmatch(plain)
-    if not found or (found[2] and not 0 < int(found[2]) < 65536):
+    match = _PATTERN.fullmatch(plain)
+    if not match or (match[2] and not 0 < int(match[2]) < 65536):
         # A pasted address may hold a password.
         shown = re.sub(r"[^/]*@", "", text)
         hint = "write a name such as example.org, *.example.org or example.org:8443"
         raise UsageError(f'"{shown}" is not a host', hint)
-    return Pattern(normalise_host(found[1]), int(found[2]) if found[2] else None)
+    return Pattern(normalise_host(match[1]), int(match[2]) if match[2] else None)
 
 
 def normalise_host(host: str) -> str:
@@ -62,13 +64,13 @@ def matching_patterns(rules: Iterable[Pattern], host: str, port: int) -> list[Pa
 
 
 def loopback_ports(allowed: tuple[str, ...], denied: tuple[str, ...]) -> dict[int, str]:
-    """Return the allowed ports of the host's loopback, each with the name that it was given by."""
-    names, refusals = ("localhost", "127.0.0.1"), parse_patterns(denied)
+    """Return the allowed ports of the host's loopback, each with the host name in its rule."""
+    names, deny_rules = ("localhost", "127.0.0.1"), parse_patterns(denied)
     return {
         rule.port: rule.host
         for rule in parse_patterns(allowed)
         if rule.port and rule.host in names
-        if not any(matching_patterns(refusals, name, rule.port) for name in names)
+        if not any(matching_patterns(deny_rules, name, rule.port) for name in names)
     }
 
 

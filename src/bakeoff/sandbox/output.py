@@ -28,7 +28,7 @@ class OutputPipe:
         if not stat.S_ISFIFO(os.fstat(self.descriptor).st_mode):
             os.close(self.descriptor)
             raise OSError(f"{path} was replaced")
-        os.fchmod(self.descriptor, 0o666)  # for an image's user; the state folder is closed
+        os.fchmod(self.descriptor, 0o666)  # for an image's user; the state folder is private
         self.ended = False
         self._limit = limit
         self._on_line = on_line
@@ -49,7 +49,7 @@ class OutputPipe:
     async def finish(self) -> str:
         """Read what is left after the command has exited, and return the text.
 
-        At most one full pipe is read, because a background process may keep writing for ever.
+        At most one full pipe is read, because a background process may keep writing forever.
         """
         for _ in range(LARGEST_PIPE // CHUNK):
             if not await self.pump():
@@ -72,6 +72,7 @@ class OutputPipe:
                 await wait_readable([self.descriptor])
 
     async def _add(self, text: str) -> None:
+        """Keep the head and tail of the text, and pass each complete line to `on_line`."""
         text = text.replace("\0", "\ufffd")
         self._length += len(text)
         room = self._limit // 2 - len(self._head) if self._limit else len(text)

@@ -65,10 +65,10 @@ def psutil_folder() -> str:
     """Return the folder from which the helper can import psutil, or "" if /proc serves instead."""
     if has_proc():
         return ""
-    found = importlib.util.find_spec("psutil")
-    if not (found and found.origin):
+    spec = importlib.util.find_spec("psutil")
+    if not (spec and spec.origin):
         raise InfrastructureError("there is no /proc, and psutil is missing", "install psutil")
-    return str(Path(found.origin).parents[1])
+    return str(Path(spec.origin).parents[1])
 
 
 class Processes:
@@ -92,7 +92,7 @@ class Processes:
         self._family = None if has_proc() else Family(outer.pid, mark)
 
     def members(self, enough: float = math.inf) -> list[int]:
-        """Return the ids of the live processes, or of more than `enough` of them."""
+        """Return the ids of the live processes. It may stop once it has more than `enough`."""
         if self._family:
             return [process.pid for process in self._family.refresh()]
         return descendants(self.root, enough)
@@ -133,7 +133,7 @@ class Processes:
         return True
 
     async def listen(self, port: int) -> socket.socket:
-        """Return a listener on the sandbox's loopback. Port 0 is any that it can reach."""
+        """Return a listener on the sandbox's loopback. Port 0 picks one that it can reach."""
         listener = await self.socket()
         try:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

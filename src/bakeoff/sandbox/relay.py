@@ -130,6 +130,7 @@ async def splice(
 
 @asynccontextmanager
 async def closing(connection: Connection) -> AsyncIterator[None]:
+    """Close a connection when the `with` block ends, or abort it after an error."""
     writer = connection[1]
     try:
         yield
@@ -141,6 +142,7 @@ async def closing(connection: Connection) -> AsyncIterator[None]:
 
 
 async def _copy(reader: StreamReader, writer: StreamWriter, max_sent: int | None) -> None:
+    """Copy a stream to its end, and drop whatever follows the first `max_sent` bytes."""
     with suppress(OSError):
         while data := await reader.read(65536):
             writer.write(data[:max_sent])

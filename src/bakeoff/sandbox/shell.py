@@ -129,6 +129,7 @@ class Shell:
         await asyncio.gather(*self._background, return_exceptions=True)
 
     def _write(self, name: str, text: str) -> str:
+        """Write a new file in the steps folder, and return its name."""
         path = self._steps / name
         path.unlink(missing_ok=True)  # truncating would make ext4 flush to the disk
         with open(path, "xb", buffering=0) as file:
@@ -168,7 +169,7 @@ class Shell:
         while True:
             open_pipes = [output for output in outputs if not output.ended]
             ready = await wait_readable(
-                [control, *(each.descriptor for each in open_pipes)], deadline
+                [control, *(output.descriptor for output in open_pipes)], deadline
             )
             if control in ready and (code := await self._read_reply(token)) is not None:
                 return code
@@ -188,8 +189,8 @@ class Shell:
                 self._failure or self._caps.out_of_memory() or await self._cause_of_death()
             )
         self._received = self._received[-64:] + data
-        found = re.match(rb" (\d{1,3})\n", self._received.partition(token.encode())[2])
-        return int(found[1]) if found else None
+        reply = re.match(rb" (\d{1,3})\n", self._received.partition(token.encode())[2])
+        return int(reply[1]) if reply else None
 
     async def _cause_of_death(self) -> Stop | BakeoffError:
         if await self.processes.killed_from_outside():
@@ -197,12 +198,13 @@ class Shell:
         return Stop(ExitStatus.AGENT_ERROR, "a command killed the sandbox's shell")
 
     async def _interrupt(self, token: str) -> None:
+        """Have the runner kill the current command. End the sandbox if it does not answer."""
         # Signal repeatedly, because a signal that arrives before the command starts is lost.
         for _ in range(int(INTERRUPT_SECONDS / 0.2)):
             await self.processes.interrupt()
             if await self._collect(token, (), 0.2) is not None:
                 return
-        raise self.fail(Stop(ExitStatus.AGENT_ERROR, "a command wedged the sandbox's shell"))
+        raise self.fail(Stop(ExitStatus.AGENT_ERROR, "a command made the sandbox's shell hang"))
 
     def _release(self, output: OutputPipe) -> None:
         """Close a command's pipe, or keep draining it if a background process still holds it."""
@@ -211,7 +213,7 @@ class Shell:
             return
         task = asyncio.create_task(output.discard())
         task.add_done_callback(lambda _: os.close(output.descriptor))
-        self._background = [*(each for each in self._background if not each.done()), task]
+        self._background = [*(drain for drain in self._background if not drain.done()), task]
         if len(self._background) > MAX_BACKGROUND_PIPES:
             self._background[-2].cancel()  # keep the oldest, which are more likely to be servers
 

@@ -37,6 +37,7 @@ NO_FOLDER, NO_FILE = Path("tmpfs"), Path(os.devnull)
 
 @cache
 def system_folders() -> tuple[Path, ...]:
+    """Return the folders that every sandbox can read, as far as they exist here."""
     names = (*SYSTEM, *MACOS_SYSTEM) if sys.platform == "darwin" else SYSTEM
     return tuple(Path(name) for name in names if os.path.exists(name))
 
@@ -65,7 +66,10 @@ def cache_folder(policy: Policy) -> Path:
 
 @contextmanager
 def probe_folder(policy: Policy) -> Iterator[Path]:
-    """Yield a temporary folder on the file system that trials will use."""
+    """Yield a temporary folder for testing a backend, on the file system that trials will use.
+
+    A `Stop` in the block becomes a `UsageError`, because there is no agent to blame.
+    """
     scratch = cache_folder(policy)
     try:
         scratch.mkdir(parents=True, exist_ok=True)
@@ -74,7 +78,10 @@ def probe_folder(policy: Policy) -> Iterator[Path]:
         hint = "set scratch in [sandbox] to a folder that you can write to"
         raise UsageError(f"{scratch}: {error.strerror}", hint) from None
     with folder as name:
-        yield Path(name)
+        try:
+            yield Path(name)
+        except Stop as stop:
+            raise UsageError(f"in a test of the sandbox, {stop.message}", stop.hint) from None
 
 
 def _is_closed_to_root(folder: Path) -> bool:
@@ -126,7 +133,7 @@ def hide_denied(mounts: Sequence[Mount], policy: Policy) -> list[Mount]:
     """
     layout: list[Mount] = []
     for mount in mounts:
-        layout = [each for each in layout if not is_within(each.target, mount.target)]
+        layout = [earlier for earlier in layout if not is_within(earlier.target, mount.target)]
         layout.append(mount)
         for hidden in denied_paths(mount.source, policy):
             mask = NO_FOLDER if (mount.source / hidden).is_dir() else NO_FILE
@@ -135,6 +142,7 @@ def hide_denied(mounts: Sequence[Mount], policy: Policy) -> list[Mount]:
 
 
 def is_within(path: Path, folder: Path) -> bool:
+    """Return whether a path is `folder` or lies in it. No link is resolved."""
     return path.parts[: len(folder.parts)] == folder.parts
 
 
@@ -144,10 +152,12 @@ def mount_points(mounts: Sequence[Mount]) -> Iterator[tuple[Mount, Path, Path]]:
     That place is given as the writable mount's host folder and a path relative to it.
     """
     for index, mount in enumerate(mounts):
-        under = [each for each in mounts[:index] if is_within(mount.target, each.target)]
-        if under and (top := under[-1]).mode != "read":
-            folder = top.layer / "upper" if top.layer else top.source
-            yield mount, folder, mount.target.relative_to(top.target)
+        enclosing = [
+            earlier for earlier in mounts[:index] if is_within(mount.target, earlier.target)
+        ]
+        if enclosing and (innermost := enclosing[-1]).mode != "read":
+            folder = innermost.layer / "upper" if innermost.layer else innermost.source
+            yield mount, folder, mount.target.relative_to(innermost.target)
 
 
 def _refuse_planted_links(mounts: Sequence[Mount]) -> None:
@@ -171,12 +181,13 @@ def real_path(path: Path | str) -> Path:
 
 
 def _as_prefix(path: Path | str) -> str:
+    """Return a resolved path with a trailing slash, so that `startswith` finds what is in it."""
     return str(real_path(path)).rstrip("/") + "/"
 
 
 @cache
 def _system_prefixes() -> dict[Path, str]:
-    """Resolve the system's folders once, because every sandbox mounts them."""
+    """Return each system folder's resolved prefix. It is cached, as every sandbox needs it."""
     return {folder: _as_prefix(folder) for folder in system_folders()}
 
 

@@ -58,7 +58,7 @@ def rebuild(
     """
     deleted = start.tree.keys() & candidate.deleted
     kept = {name for path in candidate.changed for name in (*parents(path), path)}
-    gone = {
+    removed = {
         name
         for name in {name for path in deleted for name in (*parents(path), path)} - kept
         if deleted.issuperset(start.under(name))
@@ -66,11 +66,11 @@ def rebuild(
     if upper:
         root.mkdir()
         made: set[str] = set()
-        for path in gone:
-            if gone.isdisjoint(parents(path)):
+        for path in removed:
+            if removed.isdisjoint(parents(path)):
                 white_out(make_parents(root, path, made))
     else:
-        copy(start.folder, root, gone.__contains__, keep_times=start.is_built)
+        copy(start.folder, root, removed.__contains__, keep_times=start.is_built)
     store.extract(candidate.changed, root)
 
 
@@ -106,24 +106,24 @@ def freeze(
     workspace, is given, a file whose mode was set on purpose keeps all of it.
     """
     reader = reader or Reader(root, store)
-    found, had_skips = _list_workspace(start, reader, left_out)
-    replaced = set(_hidden_by_upper(start, reader, found)) if upper else set(start.tree)
-    present = {path: status for path, status in found.items() if _can_freeze(status.st_mode)}
-    for path in found.keys() - present.keys():
-        if not (upper and stat.S_ISCHR(found[path].st_mode)):  # how an overlay marks a deletion
+    listing, partly_skipped = _list_workspace(start, reader, left_out)
+    replaced = set(_hidden_by_upper(start, reader, listing)) if upper else set(start.tree)
+    present = {path: status for path, status in listing.items() if _can_freeze(status.st_mode)}
+    for path in listing.keys() - present.keys():
+        if not (upper and stat.S_ISCHR(listing[path].st_mode)):  # how an overlay marks a deletion
             on_dropped(path)
     if ignored:
         for path in ignored([path for path in present if not start.holds(path)]):
-            had_skips.add(path.rpartition("/")[0])
+            partly_skipped.add(path.rpartition("/")[0])
             if not stat.S_ISDIR(present.pop(path).st_mode):
                 on_dropped(path)
-    occupied = {path.rpartition("/")[0] for path in found}
+    occupied = {path.rpartition("/")[0] for path in listing}
     leaves = without_parent_entries(dict.fromkeys(present, FOLDER))
     for path in [path for path in leaves if stat.S_ISDIR(present[path].st_mode)]:
-        unwanted = ignored or path in had_skips or not replaced.issuperset(start.under(path))
+        unwanted = ignored or path in partly_skipped or not replaced.issuperset(start.under(path))
         if unwanted and start.tree.get(path) != FOLDER:
             del leaves[path]
-            if not (path in had_skips or path in occupied or start.holds(path)):
+            if not (path in partly_skipped or path in occupied or start.holds(path)):
                 on_dropped(f"{path}/")
     kept = {path: present[path] for path in leaves}
     chosen = _chosen_modes(kept, usual_mode) if usual_mode else {}
@@ -153,30 +153,30 @@ def _list_workspace(
     start: StartingDir, reader: Reader, left_out: Skip
 ) -> tuple[dict[str, os.stat_result], set[str]]:
     """Return the `lstat` of each path, and the folders in which a path was skipped."""
-    found: dict[str, os.stat_result] = {}
-    had_skips: set[str] = set()
+    listing: dict[str, os.stat_result] = {}
+    partly_skipped: set[str] = set()
 
     def skip(path: str) -> bool:
         if start.holds(path):
             return False
         if len(os.fsencode(path)) > MAX_PATH_BYTES:
             raise _limit_error(f"a path is longer than {MAX_PATH_BYTES:,} bytes")
-        if len(found) > len(start.tree) + MAX_NEW_PATHS:
+        if len(listing) > len(start.tree) + MAX_NEW_PATHS:
             raise _limit_error(f"there are more than {MAX_NEW_PATHS:,} new files")
         if skipped := left_out(path):
-            had_skips.add(path.rpartition("/")[0])
+            partly_skipped.add(path.rpartition("/")[0])
         return skipped
 
     for path, status in reader.walk(skip):
-        found[path] = status
-    return found, had_skips
+        listing[path] = status
+    return listing, partly_skipped
 
 
 def _hidden_by_upper(
-    start: StartingDir, reader: Reader, found: Mapping[str, os.stat_result]
+    start: StartingDir, reader: Reader, listing: Mapping[str, os.stat_result]
 ) -> Iterable[str]:
     """Yield the starting tree's paths that an overlay's upper layer replaces or deletes."""
-    for path, status in found.items():
+    for path, status in listing.items():
         if path in start.tree or not stat.S_ISDIR(status.st_mode) or reader.is_opaque(path):
             yield from start.under(path)
 
@@ -185,12 +185,12 @@ def _can_freeze(mode: int) -> bool:
     return stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)
 
 
-def _chosen_modes(found: Mapping[str, os.stat_result], usual: int) -> dict[str, int]:
+def _chosen_modes(listing: Mapping[str, os.stat_result], usual: int) -> dict[str, int]:
     """Return the file modes that no umask explains, such as 0o600 on a private key."""
     plain = {0o644, 0o755, usual & 0o666, usual & 0o777}
     modes = {
         path: status.st_mode & 0o777
-        for path, status in found.items()
+        for path, status in listing.items()
         if stat.S_ISREG(status.st_mode)
     }
     return {path: mode for path, mode in modes.items() if mode not in plain}
@@ -199,7 +199,7 @@ def _chosen_modes(found: Mapping[str, os.stat_result], usual: int) -> dict[str, 
 def _store_changes(
     reader: Reader,
     before: Tree,
-    found: Mapping[str, os.stat_result],
+    listing: Mapping[str, os.stat_result],
     modes: Mapping[str, int],
 ) -> dict[str, Entry]:
     """Store the files that differ from the tree `before`, and return their entries.
@@ -215,7 +215,7 @@ def _store_changes(
             return False
         return reader.equals(path, status, old)
 
-    differing = {path: status for path, status in found.items() if not is_unchanged(path, status)}
+    differing = {path: status for path, status in listing.items() if not is_unchanged(path, status)}
     sizes = {
         path: status.st_size for path, status in differing.items() if stat.S_ISREG(status.st_mode)
     }

@@ -24,7 +24,7 @@ class ChatCopies:
         self.store = Store(self._chats / ".files")
 
     def start_of(self, chat_id: str) -> tuple[Digest, str] | None:
-        """Return a chat's starting tree, or "" if it was not stored, and the folder it is of."""
+        """Return a chat's starting tree, or "" if it was not stored, and the chat's folder."""
         try:
             recorded = (self._chats / chat_id / "start").read_bytes()
         except (FileNotFoundError, NotADirectoryError):

@@ -63,8 +63,8 @@ def sparse_entries(
             (("update-index", "-z", "--index-info"), rows),
             (("checkout-index", f"--prefix={files}/", "-z", "--stdin"), wanted & local.keys()),
         ):
-            given = b"".join(os.fsencode(line) + b"\0" for line in lines)
-            run_git(*flags, *command, cwd=repository, input=given, env=env, user_config=True)
+            stdin = b"".join(os.fsencode(line) + b"\0" for line in lines)
+            run_git(*flags, *command, cwd=repository, input=stdin, env=env, user_config=True)
         return store.snapshot(files)
 
 
@@ -91,7 +91,7 @@ def working_tree(store: Store, repository: Path) -> dict[str, Entry]:
             continue
         except PermissionError as error:
             raise UsageError(
-                f"{full_path}: {error.strerror}", "check its mode, or ignore it"
+                f"{full_path}: {error.strerror}", "check its permissions, or ignore it"
             ) from None
         if entry:
             tree[path] = entry
@@ -158,10 +158,12 @@ def _read(path: Path) -> str:
 
 
 def _list(repository: Path, *arguments: str) -> list[str]:
+    """Run a git command that prints NUL-separated items, and return them."""
     return split_paths(run_git(*arguments, cwd=repository, env=OFFLINE, user_config=True).stdout)
 
 
 def _index(repository: Path) -> dict[str, _IndexEntry]:
+    """Return the entries of git's index by path."""
     index = {}
     for line in _list(repository, "ls-files", "-z", "-t", "--stage"):
         fields, _, path = line.partition("\t")
@@ -173,6 +175,8 @@ def _index(repository: Path) -> dict[str, _IndexEntry]:
 def _sparse(
     repository: Path, index: Mapping[str, _IndexEntry], paths: Collection[str] | None
 ) -> set[str]:
+    """Return the skip-worktree paths that are not on disk, among `paths` if it is given."""
+
     def is_absent(path: str) -> bool:
         """Return whether the path is missing and no file or link replaces a folder above it."""
         above = (f"{repository}/{parent}" for parent in parents(path))

@@ -27,8 +27,8 @@ class CommitFiles:
     external: set[str] = field(default_factory=set)
     """The paths of the submodules and of the LFS files."""
     missing: dict[str, str] = field(default_factory=dict)
-    """For each of those that the clone lacks, the command that fetches it. It is left as an empty
-    folder or a pointer."""
+    """For each external path that the clone lacks, the command that fetches it. In `tree`, such a
+    path is an empty folder or an LFS pointer."""
 
 
 class CommitReader:
@@ -41,8 +41,8 @@ class CommitReader:
 
     def read(self, commit: str) -> CommitFiles:
         """Store a commit's files. Raise `ValueError` if a partial clone lacks some."""
-        found = run_git("rev-parse", "--absolute-git-dir", cwd=self._repository, user_config=True)
-        return self._read(Path(os.fsdecode(found.stdout).removesuffix("\n")), commit, "")
+        done = run_git("rev-parse", "--absolute-git-dir", cwd=self._repository, user_config=True)
+        return self._read(Path(os.fsdecode(done.stdout).removesuffix("\n")), commit, "")
 
     def _read(self, git_dir: Path, commit: str, prefix: str) -> CommitFiles:
         """Read the repository or submodule whose folder is `prefix`, with paths from the top."""
@@ -63,6 +63,7 @@ class CommitReader:
     def _add_submodule(
         self, files: CommitFiles, git_dir: Path, commit: str, prefix: str, path: str
     ) -> None:
+        """Add a submodule's files to `files`, or else note the command that fetches them."""
         pinned, place = _ask(git_dir, "rev-parse", f"{commit}:{path}"), prefix + path
         checkout = self._repository / place / ".git"
         for clone in (checkout, *_submodule_clones(git_dir)):
@@ -84,12 +85,15 @@ class CommitReader:
         self, git_dir: Path, commit: str, tree: Mapping[str, Entry]
     ) -> dict[str, Entry | None]:
         """Return the content of each LFS file, or None if the clone lacks it."""
-        settings = (entry for path, entry in tree.items() if path.endswith(".gitattributes"))
+        attribute_files = (entry for path, entry in tree.items() if path.endswith(".gitattributes"))
         if not any(
-            each.type == "file" and b"lfs" in self._store.get(each.sha256) for each in settings
+            file.type == "file" and b"lfs" in self._store.get(file.sha256)
+            for file in attribute_files
         ):
             return {}
-        pointers = {path: found for path, entry in tree.items() if (found := self._pointer(entry))}
+        pointers = {
+            path: pointer for path, entry in tree.items() if (pointer := self._pointer(entry))
+        }
         storage = _common_dir(git_dir) / (_ask(git_dir, "config", "lfs.storage") or "lfs")
         return {
             path: self._lfs_entry(storage, *pointers[path], tree[path].mode)
@@ -99,11 +103,12 @@ class CommitReader:
     def _pointer(self, entry: Entry) -> tuple[str, int] | None:
         """Return the hash and size that a file names, if it is an LFS pointer."""
         if entry.type == "file" and entry.size in _POINTER_SIZES and entry not in self._pointers:
-            found = _POINTER.fullmatch(self._store.get(entry.sha256))
-            self._pointers[entry] = (found[1].decode(), int(found[2])) if found else None
+            match = _POINTER.fullmatch(self._store.get(entry.sha256))
+            self._pointers[entry] = (match[1].decode(), int(match[2])) if match else None
         return self._pointers.get(entry)
 
     def _lfs_entry(self, storage: Path, name: str, size: int, mode: int) -> Entry | None:
+        """Store an LFS object and return its entry, or None if it is missing or damaged."""
         file = storage / "objects" / name[:2] / name[2:4] / name
         if name not in self._lfs_entries and file.is_file():
             entry = self._store.put_path(str(file.resolve()), file.stat())
@@ -113,14 +118,14 @@ class CommitReader:
 
 
 def _filtered_by_lfs(git_dir: Path, commit: str, paths: list[str]) -> list[str]:
-    """Return those of the paths that the commit's own attributes give to Git LFS."""
+    """Return the paths for which the commit's own attributes set `filter=lfs`."""
     with tempfile.TemporaryDirectory() as folder:
         env = {**OFFLINE, "GIT_INDEX_FILE": f"{folder}/index"}
-        where = (f"--git-dir={git_dir}", f"--work-tree={folder}", "-c", "core.splitIndex=false")
-        run_git(*where, "read-tree", commit, cwd=Path(folder), env=env, user_config=True)
-        given = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        flags = (f"--git-dir={git_dir}", f"--work-tree={folder}", "-c", "core.splitIndex=false")
+        run_git(*flags, "read-tree", commit, cwd=Path(folder), env=env, user_config=True)
+        stdin = b"".join(os.fsencode(path) + b"\0" for path in paths)
         query = ("check-attr", "--cached", "-z", "--stdin", "filter")
-        done = run_git(*where, *query, cwd=Path(folder), input=given, env=env, user_config=True)
+        done = run_git(*flags, *query, cwd=Path(folder), input=stdin, env=env, user_config=True)
     fields = split_paths(done.stdout)
     return [path for path, value in zip(fields[::3], fields[2::3], strict=False) if value == "lfs"]
 

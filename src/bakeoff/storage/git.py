@@ -170,15 +170,15 @@ def indexed_paths(data: bytes, *, hash_bytes: int = 20) -> Iterator[str]:
             return
         entry, name = _HEADER.size, b""
         for _ in range(count):
-            at = entry + _STAT_BYTES + hash_bytes
-            (flags,) = struct.unpack_from(">H", data, at)
-            at += 4 if flags & _EXTENDED else 2
+            offset = entry + _STAT_BYTES + hash_bytes
+            (flags,) = struct.unpack_from(">H", data, offset)
+            offset += 4 if flags & _EXTENDED else 2
             shared = b""
             if version == 4:  # each name is stored as an edit of the previous name
-                cut, at = _varint(data, at)
+                cut, offset = _varint(data, offset)
                 shared = name[: max(0, len(name) - cut)]
-            end = data.index(b"\0", at)
-            name = shared + data[at:end]
+            end = data.index(b"\0", offset)
+            name = shared + data[offset:end]
             if len(name) > MAX_PATH_BYTES:
                 return
             entry = end + 1 if version == 4 else end + 8 - (end - entry) % 8

@@ -44,7 +44,10 @@ def diff(store: Store, candidate: Candidate) -> bytes:
         room -= sizes[path]
         steps = [(old, None), (None, new)] if old and new and old.type != new.type else [(old, new)]
         sections[path] = b"".join(
-            line for a, b in steps if a != b for line in _section(store, path, a, b, room >= 0)
+            line
+            for before, after in steps
+            if before != after
+            for line in _section(store, path, before, after, room >= 0)
         )
     return b"".join(sections[path] for path in pairs)
 
@@ -57,11 +60,11 @@ def _blob(entry: Entry | None) -> Entry | None:
 
 
 def _section(
-    store: Store, path: str, old: Entry | None, new: Entry | None, whole: bool
+    store: Store, path: str, old: Entry | None, new: Entry | None, with_contents: bool
 ) -> Iterator[bytes]:
-    """Yield the part of the patch for one path. Unless `whole`, the contents are omitted."""
-    a, b = _quote(f"a/{path}"), _quote(f"b/{path}")
-    yield b"diff --git %s %s\n" % (a, b)
+    """Yield the part of the patch for one path. The contents are optional."""
+    old_name, new_name = _quote(f"a/{path}"), _quote(f"b/{path}")
+    yield b"diff --git %s %s\n" % (old_name, new_name)
     if old and new and old.mode != new.mode:
         yield b"old mode %s\nnew mode %s\n" % (_mode(old), _mode(new))
     elif old and not new:
@@ -70,27 +73,28 @@ def _section(
         yield b"new file mode %s\n" % _mode(new)
     if old and new and old.sha256 == new.sha256:
         return
-    a, b = a if old else b"/dev/null", b if new else b"/dev/null"
-    if not whole:
-        yield b"Binary files %s and %s differ\n" % (a, b)
+    old_name, new_name = old_name if old else b"/dev/null", new_name if new else b"/dev/null"
+    if not with_contents:
+        yield b"Binary files %s and %s differ\n" % (old_name, new_name)
         return
     before, after = (store.get(entry.sha256) if entry else b"" for entry in (old, new))
     binary = b"\0" in before or b"\0" in after
-    names = (
+    object_ids = (
         _git_object_id(before) if old else b"0" * 40,
         _git_object_id(after) if new else b"0" * 40,
     )
     mode = b" " + _mode(new) if old and new and old.mode == new.mode else b""
-    yield b"index %s..%s%s\n" % (*(name if binary else name[:7] for name in names), mode)
+    yield b"index %s..%s%s\n" % (*(name if binary else name[:7] for name in object_ids), mode)
     if binary:
         yield from _binary(after)
     elif before or after:
-        a, b = (name + b"\t" * (b" " in name) for name in (a, b))
-        yield b"--- %s\n+++ %s\n" % (a, b)
+        old_name, new_name = (name + b"\t" * (b" " in name) for name in (old_name, new_name))
+        yield b"--- %s\n+++ %s\n" % (old_name, new_name)
         yield from _hunks(before, after)
 
 
 def _hunks(before: bytes, after: bytes) -> Iterator[bytes]:
+    """Yield the hunks of a unified diff."""
     if before and after and max(before.count(b"\n"), after.count(b"\n")) > _SMALL_LINES:
         yield _hunks_by_git(before, after)
         return
@@ -109,6 +113,7 @@ def _hunks_by_git(before: bytes, after: bytes) -> bytes:
 
 
 def _binary(data: bytes) -> Iterator[bytes]:
+    """Yield a git binary patch that holds the whole new file."""
     yield b"GIT binary patch\nliteral %d\n" % len(data)
     packed = zlib.compress(data)
     for start in range(0, len(packed), 52):
@@ -137,7 +142,7 @@ def _quote(path: str) -> bytes:
 
 
 def patch_spellings(patch: str) -> list[bytes]:
-    """Return what a patch from a JSON string may have been, the likeliest first.
+    """Return the possible original bytes of a patch from a JSON string, the likeliest first.
 
     It may have lost its last newline, or have been saved with CRLF. If its headers end in LF, any
     CR belongs to the files.
@@ -150,7 +155,7 @@ def patch_spellings(patch: str) -> list[bytes]:
     spellings = [data.replace(b"\r\n", b"\n").removesuffix(b"\r"), data] if has_crlf else [data]
     # A binary section must end with a blank line, which trimming removes too.
     ending = b"\n" if b"\nGIT binary patch" in data else b""
-    return [each.removesuffix(b"\n") + b"\n" + ending for each in spellings]
+    return [spelling.removesuffix(b"\n") + b"\n" + ending for spelling in spellings]
 
 
 def apply_patch(store: Store, tree: Tree, patch: str) -> dict[str, Entry]:

@@ -54,12 +54,12 @@ class Reader:
 class LiveReader(Reader):
     """Reads a workspace while its agent works. It changes nothing there, not even a mode.
 
-    The agent may put a link in a folder's place at any moment, so each path is opened one part at
+    The agent may replace a folder with a link at any moment, so each path is opened one part at
     a time. A file that cannot be read counts as unchanged.
     """
 
     def __init__(self, root: Path, store: Store, *, names_only: bool = False) -> None:
-        """With `names_only`, changed files are not stored, and their digests mean nothing."""
+        """With `names_only`, changed files are not stored, and get placeholder digests."""
         super().__init__(root, store)
         self._names_only = names_only
         self._created_ns = 0
@@ -96,7 +96,7 @@ class LiveReader(Reader):
 
     def equals(self, path: str, status: os.stat_result, old: Entry) -> bool:
         is_old = status.st_ctime_ns < self._created_ns and path not in self._changed_at_start
-        # An old file may have come here in a renamed folder. A list of names can risk missing it.
+        # An old file may have moved here with a renamed folder. A list of names may miss that.
         if is_old and (self._names_only or self._touched_folders.isdisjoint(parents(path))):
             return True
         if status.st_size > _MAX_LIVE_FILE_BYTES:  # its size is unchanged
@@ -133,7 +133,7 @@ class LiveReader(Reader):
 
 
 class TemporaryStore(Store):
-    """A store that also has the blobs of another, to which it adds nothing."""
+    """A store that also reads the blobs of the store `under`, but never writes there."""
 
     def __init__(self, path: Path, under: Store) -> None:
         super().__init__(path)

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from bakeoff.core.files import MB
 
-_MOST_IN_MEMORY = 8 * MB
+_MAX_MEMORY_BYTES = 8 * MB
 
 
 class Spool:
@@ -21,7 +21,7 @@ class Spool:
         # Use the disk that the blobs are meant for, because /tmp is often kept in memory.
         existing = next(folder for folder in near.parents if os.path.isdir(folder))
         folder = str(existing) if os.access(existing, os.W_OK) else None
-        self._file = tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=folder)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(_MAX_MEMORY_BYTES, dir=folder)  # noqa: SIM115
         self._spans: dict[str, tuple[int, int]] = {}
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)

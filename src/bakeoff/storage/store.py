@@ -72,13 +72,15 @@ class Hasher:
         A relative path for which `skip` returns True is left out, with all that is under it.
         """
         try:
-            found = {
+            entries = {
                 path: self.put_path(f"{folder}/{path}", status)
                 for path, status in walk(folder, skip)
             }
         except PermissionError as error:
-            raise UsageError(f"{error.filename}: {error.strerror}", "check its mode") from None
-        return without_parent_entries({path: entry for path, entry in found.items() if entry})
+            raise UsageError(
+                f"{error.filename}: {error.strerror}", "check its permissions"
+            ) from None
+        return without_parent_entries({path: entry for path, entry in entries.items() if entry})
 
     def _keep(self, digest: Digest, size: int, chunks: Iterable[bytes]) -> None:
         """Receive each blob that was hashed. A plain hasher keeps none."""
@@ -104,14 +106,14 @@ class Store(Hasher):
         """Return a blob's contents. Raise `InfrastructureError` if it is missing or damaged."""
         return b"".join(self._read(digest))
 
-    def get_part(self, digest: Digest, offset: int, most: int) -> bytes:
-        """Return up to `most` bytes of a blob, starting at `offset`.
+    def get_part(self, digest: Digest, offset: int, max_bytes: int) -> bytes:
+        """Return up to `max_bytes` bytes of a blob, starting at `offset`.
 
         The bytes are not verified here. `put_file` verifies them once the parts have been joined.
         """
         with self._open(digest) as file:
             file.seek(offset)
-            return file.read(most)
+            return file.read(max_bytes)
 
     def put_file(self, digest: Digest, file: BinaryIO) -> None:
         """Store a file's contents. Raise `InfrastructureError` if they do not match `digest`."""
@@ -238,9 +240,9 @@ class PendingStore(Store):
 
 def without_parent_entries(tree: Tree) -> dict[str, Entry]:
     """Return the tree without its entries for folders that are not empty."""
-    above = {path.rpartition("/")[0] for path in tree}
-    full = above.union(*map(parents, above))
-    return {path: entry for path, entry in tree.items() if path not in full}
+    direct_parents = {path.rpartition("/")[0] for path in tree}
+    not_empty = direct_parents.union(*map(parents, direct_parents))
+    return {path: entry for path, entry in tree.items() if path not in not_empty}
 
 
 def plain_mode(mode: int) -> int:

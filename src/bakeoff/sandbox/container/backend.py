@@ -18,16 +18,13 @@ from bakeoff.core.errors import InfrastructureError, UsageError
 from bakeoff.core.isolation import Capabilities, Mount, Policy
 from bakeoff.core.protocols import Sandbox
 from bakeoff.core.waiting import poll_until, run_uninterrupted
-from bakeoff.sandbox.backend import OWN_FOLDER, BaseBackend, Launch, Notify
+from bakeoff.sandbox.backend import BaseBackend, Notify
 from bakeoff.sandbox.container.images import EMPTY, Engine, engine_names, engines
 from bakeoff.sandbox.egress import PROXY_VARIABLES
+from bakeoff.sandbox.launch import OWN_FOLDER, Launch
 from bakeoff.sandbox.linux.cgroups import THREADS_PER_PROCESS
 from bakeoff.sandbox.linux.network import receive_socket, socket_in_network_of
-from bakeoff.sandbox.processes import (
-    HELPER,
-    Processes,
-    spawn,
-)
+from bakeoff.sandbox.processes import HELPER, Processes, spawn
 from bakeoff.sandbox.shell import Shell
 from bakeoff.sandbox.view import (
     NO_FOLDER,
@@ -99,6 +96,7 @@ class Containers(BaseBackend):
 
     @classmethod
     async def _create_on(cls, engine: Engine, policy: Policy, notify: Notify) -> Self:
+        """Return a backend on this engine, with resource limits if the engine supports them."""
         info = await engine.call("info", "--format", "{{json .}}")
         rootless = bool(re.search(r'"rootless": ?true|name=rootless', info))
         make = partial(cls, engine, podman='"buildahVersion"' in info, rootless=rootless)
@@ -175,6 +173,7 @@ class Containers(BaseBackend):
                 return await receive_socket(channel)
 
     def _flags(self, launch: Launch) -> Iterator[str]:
+        """Yield the engine's `create` flags for the network, user, limits and mounts."""
         spec, other = launch.spec, launch.network_of
         yield from (*ALWAYS, "--interactive")
         yield "--network=" + (
@@ -184,14 +183,18 @@ class Containers(BaseBackend):
             yield from (*UNPRIVILEGED, self._user)
         elif self._podman:
             yield "--image-volume=ignore"  # a commit leaves out volumes
-        yield from [f"--user={spec.user}"] if spec.user else []
+        if spec.user:
+            yield f"--user={spec.user}"
         if not launch.streams.control:
             yield from (f"--env={name}={value}" for name, value in spec.env.items())
-            yield from ["--tty"] if os.isatty(0) and os.isatty(1) else []
+            if os.isatty(0) and os.isatty(1):
+                yield "--tty"
         if self._limits:
             memory, threads = spec.policy.memory_mb, spec.policy.processes * THREADS_PER_PROCESS
-            yield from [f"--memory={memory}m", f"--memory-swap={memory}m"] if memory else []
-            yield from [f"--cpus={min(spec.cpus, os.cpu_count() or 1)}"] if spec.cpus else []
+            if memory:
+                yield from (f"--memory={memory}m", f"--memory-swap={memory}m")
+            if spec.cpus:
+                yield f"--cpus={min(spec.cpus, os.cpu_count() or 1)}"
             yield f"--pids-limit={threads or -1}"
         system = [] if spec.image else [Mount(path, path) for path in system_folders()]
         mounts = [
@@ -222,11 +225,12 @@ def _make_mount_points(mounts: Sequence[Mount]) -> None:
 
 
 def _mount_flags(mounts: Sequence[Mount], podman: bool) -> Iterator[str]:
+    """Yield a `--mount` flag for each mount. Its fields are quoted as CSV."""
     for mount in mounts:
         fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
         if mount.source is NO_FOLDER:
             fields = ["type=tmpfs", "tmpfs-size=4096", "tmpfs-mode=0555", fields[2]]
-            fields += ["notmpcopyup"] if podman else []  # or it copies in what is to be hidden
+            fields += ["notmpcopyup"] if podman else []  # or Podman copies the files in
         elif mount.mode == "read":
             fields.append("readonly")
         yield "--mount=" + ",".join('"' + field.replace('"', '""') + '"' for field in fields)
@@ -252,8 +256,8 @@ class _Container(Processes):
         self._alive = open(alive, "wb")  # noqa: SIM115 - closing it is what ends the container
 
     async def find_runner(self, own_id: int) -> None:
-        form = "{{.State.Pid}}"
-        pid = int(await self._backend.engine.call("inspect", "--format", form, self.name))
+        template = "{{.State.Pid}}"
+        pid = int(await self._backend.engine.call("inspect", "--format", template, self.name))
         # Under another kernel, or another PID namespace, that id means some other process.
         with suppress(OSError):
             if b"\0bakeoff\0" in Path(f"/proc/{pid}/cmdline").read_bytes():

@@ -35,6 +35,8 @@ _TRIES = 20
 
 @dataclass(frozen=True)
 class Image:
+    """A container image, with the parts of its configuration that Bakeoff uses."""
+
     digest: str
     """The SHA-256 of its configuration and layers. It serves as the image's name too."""
     workdir: str
@@ -46,6 +48,7 @@ class Image:
 
 
 def engine_names() -> list[str]:
+    """Return the programs to look for: the one in BAKEOFF_CONTAINER_ENGINE, or the usual two."""
     named = os.environ.get("BAKEOFF_CONTAINER_ENGINE")
     return [named] if named else ["podman", "docker"]
 
@@ -132,9 +135,11 @@ class Engine:
 
     async def tags(self, repository: str) -> dict[str, str]:
         """Return a repository's image ids by tag, or nothing if the engine does not answer."""
-        form = "--format={{.Repository}} {{.Tag}} {{.ID}}"
+        format_flag = "--format={{.Repository}} {{.Tag}} {{.ID}}"
         try:
-            rows = map(str.split, (await self.call("images", "--no-trunc", form)).splitlines())
+            rows = map(
+                str.split, (await self.call("images", "--no-trunc", format_flag)).splitlines()
+            )
         except InfrastructureError:
             return {}
         return {tag: digest for name, tag, digest in rows if name == repository}
@@ -158,6 +163,7 @@ class Engine:
         return None
 
     async def _fetch(self, name: str) -> Image:
+        """Pull an image, or create `EMPTY`."""
         if name == EMPTY:
             with tempfile.NamedTemporaryFile(suffix=".tar") as archive:
                 archive.truncate(10240)  # an empty tar file is all zeros
@@ -168,18 +174,19 @@ class Engine:
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:
-    """End an engine command with ever stronger signals.
+    """End an engine command with SIGHUP, SIGTERM and then SIGKILL.
 
     SIGHUP is first because Podman passes it on to a build's command, which SIGTERM leaves running.
     """
-    for ending in (signal.SIGHUP, signal.SIGTERM, signal.SIGKILL):
+    for signal_number in (signal.SIGHUP, signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError, TimeoutError):
-            process.send_signal(ending)
+            process.send_signal(signal_number)
             await asyncio.wait_for(process.wait(), 10)
     await process.wait()
 
 
 def _tail(descriptor: int, max_bytes: int = 1_000_000) -> str:
+    """Return the text at the end of an open file."""
     start = max(0, os.fstat(descriptor).st_size - max_bytes)
     return os.pread(descriptor, max_bytes, start).decode(errors="replace").strip()
 

@@ -1,1 +1,1 @@
-"""What needs Linux: the bubblewrap and Landlock backends, namespaces, seccomp and cgroups."""
+"""The Linux-only parts: the bubblewrap and Landlock backends, namespaces, seccomp and cgroups."""

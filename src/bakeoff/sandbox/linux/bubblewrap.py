@@ -14,8 +14,9 @@ from typing import Literal, Self
 from bakeoff.core.errors import InfrastructureError, SandboxStartError, UsageError
 from bakeoff.core.isolation import Capabilities, Mount, Policy
 from bakeoff.core.text import one_line
-from bakeoff.sandbox.backend import BaseBackend, Launch, Notify
+from bakeoff.sandbox.backend import BaseBackend, Notify
 from bakeoff.sandbox.helper import children
+from bakeoff.sandbox.launch import Launch
 from bakeoff.sandbox.linux.network import socket_in_network_of
 from bakeoff.sandbox.linux.seccomp import seccomp_filter
 from bakeoff.sandbox.processes import (
@@ -48,7 +49,7 @@ class Bubblewrap(BaseBackend):
 
     @classmethod
     async def create(cls, policy: Policy, notify: Notify) -> Self:
-        """Probe each way to mount overlays, the fastest first, and then do without them."""
+        """Return a backend with the fastest way to mount overlays that works, or with none."""
         if not (program := shutil.which("bwrap")):
             raise UsageError("bubblewrap is not installed", "install the package bubblewrap")
         for overlays_by in ("helper", "bwrap"):
@@ -95,15 +96,15 @@ class Bubblewrap(BaseBackend):
                 mounts.append(Mount(folder, folder))
         yield from ("--proc", "/proc", "--dev", "/dev")
         # Keep shared memory on disk, because the memory limit would not count a tmpfs.
-        shared = Mount(launch.spec.state / "shm", Path("/dev/shm"), "write")
+        shared_memory = Mount(launch.spec.state / "shm", Path("/dev/shm"), "write")
         mounts.append(Mount(launch.spec.state / "var-tmp", Path("/var/tmp"), "write"))
-        mounts += [shared, *allowed_mounts(launch.spec, launch.temp), launch.steps]
-        sealed = ["/", "/dev"]
+        mounts += [shared_memory, *allowed_mounts(launch.spec, launch.temp), launch.steps]
+        read_only = ["/", "/dev"]
         for mount in hide_denied(mounts, launch.spec.policy):
             source, target = str(mount.source), str(mount.target)
             if mount.source is NO_FOLDER:
                 yield from ("--tmpfs", target)
-                sealed.append(target)
+                read_only.append(target)
             elif mount.mode != "overlay":
                 yield from ("--bind" if mount.mode == "write" else "--ro-bind", source, target)
             elif self._overlays_by == "bwrap":
@@ -111,8 +112,8 @@ class Bubblewrap(BaseBackend):
             else:
                 overlays += [source, *_layer(mount)]
                 yield from ("--bind", overlays[-1], target)
-        # Last, because later mounts need their mount points made in these.
-        for target in sealed:
+        # Remount these last, because the other mounts create their mount points in them.
+        for target in read_only:
             yield from ("--remount-ro", target)
 
 
@@ -152,17 +153,17 @@ class _Namespace(Processes):
         self._lock = lock
 
     async def find_runner(self, own_id: int) -> None:
-        if not (found := children(self.outer.pid)):
+        if not (pids := children(self.outer.pid)):
             raise OSError(f"/proc/{self.outer.pid}/task lists no children")
-        self.runner = self.root = found[0]
+        self.runner = self.root = pids[0]
         note_last_to_die(self._lock, self.runner)
 
     def kill(self) -> None:
         if self.runner:
             self.signal_runner(signal.SIGKILL)
         elif self.outer.poll() is None:
-            # Kill the group: a child still waiting for bubblewrap's go-ahead would wait for ever.
-            with suppress(ProcessLookupError):  # on the user's terminal it leads no group
+            # Kill the group: a child that still waits for bubblewrap's signal would wait forever.
+            with suppress(ProcessLookupError):  # an interactive one has no group of its own
                 os.killpg(self.outer.pid, signal.SIGKILL)
             self.outer.kill()
 

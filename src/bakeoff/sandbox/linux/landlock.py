@@ -1,4 +1,4 @@
-"""The Landlock backend: the kernel limits files and signals, with nothing installed."""
+"""The Landlock backend: the kernel restricts files and signals, and nothing needs installing."""
 
 import os
 import stat
@@ -11,8 +11,9 @@ from typing import Self
 
 from bakeoff.core.errors import InfrastructureError, UsageError
 from bakeoff.core.isolation import Capabilities, Mount, Policy
-from bakeoff.sandbox.backend import BaseBackend, Launch, Notify, start_supervised
+from bakeoff.sandbox.backend import BaseBackend, Notify
 from bakeoff.sandbox.helper import libc
+from bakeoff.sandbox.launch import Launch, start_supervised
 from bakeoff.sandbox.linux.seccomp import seccomp_filter
 from bakeoff.sandbox.processes import Processes
 from bakeoff.sandbox.view import allowed_mounts, denied_paths, system_folders
@@ -107,17 +108,18 @@ def _read_rules_except(
     yield folder, LIST if hidden else READ
     if not hidden:
         return
-    below: dict[str, list[tuple[str, ...]]] = {}
+    hidden_below: dict[str, list[tuple[str, ...]]] = {}
     for first, *rest in hidden:
-        below.setdefault(first, []).append(tuple(rest))
+        hidden_below.setdefault(first, []).append(tuple(rest))
     with suppress(PermissionError), os.scandir(folder) as entries:
         for entry in entries:
             # A rule on a link would open whatever it points to.
-            if not entry.is_symlink() and () not in below.get(entry.name, ()):
-                yield from _read_rules_except(entry.path, below.get(entry.name, ()))
+            if not entry.is_symlink() and () not in hidden_below.get(entry.name, ()):
+                yield from _read_rules_except(entry.path, hidden_below.get(entry.name, ()))
 
 
 def _allow(rules: int, path: Path | str, rights: int) -> None:
+    """Add a rule for a path to the ruleset `rules`, unless the path cannot be opened."""
     if sys.platform != "linux":
         raise InfrastructureError("Landlock needs Linux")
     try:

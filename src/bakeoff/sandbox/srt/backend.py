@@ -20,9 +20,10 @@ from bakeoff.core.files import write_atomic
 from bakeoff.core.isolation import Capabilities, Policy
 from bakeoff.core.protocols import Sandbox
 from bakeoff.core.text import one_line
-from bakeoff.sandbox.backend import SYSTEM_PATH, BaseBackend, Launch, Notify, start_supervised
+from bakeoff.sandbox.backend import BaseBackend, Notify
 from bakeoff.sandbox.helper import MARK
 from bakeoff.sandbox.hosts import OPEN_LOOPBACK, opens_loopback
+from bakeoff.sandbox.launch import SYSTEM_PATH, Launch, start_supervised
 from bakeoff.sandbox.linux.network import socket_in_network_of
 from bakeoff.sandbox.linux.seccomp import seccomp_filter
 from bakeoff.sandbox.processes import HELPER, Processes
@@ -54,12 +55,12 @@ class Srt(BaseBackend):
             masks=True,
         )
         # srt runs outside the sandbox, so nothing of a task's PATH or variables may reach it.
-        found = filter(None, map(shutil.which, LINUX_PROGRAMS))
-        self._path = os.pathsep.join([SYSTEM_PATH, *map(os.path.dirname, found)])
+        programs = filter(None, map(shutil.which, LINUX_PROGRAMS))
+        self._path = os.pathsep.join([SYSTEM_PATH, *map(os.path.dirname, programs)])
 
     @classmethod
     async def create(cls, policy: Policy, notify: Notify) -> Self:
-        """Return the backend, once it has refused a read, a write and a connection here."""
+        """Return the backend, after testing that it blocks a read, a write and a connection."""
         if not (program := shutil.which("srt")):
             message = "sandbox-runtime (srt) is not installed"
             raise UsageError(message, f"install Node 20 or later, then run: {INSTALL}")
@@ -94,16 +95,23 @@ class Srt(BaseBackend):
             script = launch.steps.source / "start"
             write_atomic(script, _start_script(launch), 0o600)
             bash = shutil.which("bash", path=SYSTEM_PATH) or "bash"
-            clean = ["/usr/bin/env", "-i", f"{MARK}={launch.mark}", bash, "--norc", str(script)]
+            without_env = [
+                "/usr/bin/env",
+                "-i",
+                f"{MARK}={launch.mark}",
+                bash,
+                "--norc",
+                str(script),
+            ]
             env = self._own_variables(launch.spec.state)
             # srt puts placeholders such as .bashrc into its working folder, if that is writable,
             # and makes .git/config and .vscode there read-only. So it starts outside the workspace.
             spec = replace(launch.spec, env=env, cwd=launch.steps.source)
-            command = [self._program, "--settings", str(settings), "-c", shlex.join(clean)]
+            command = [self._program, "--settings", str(settings), "-c", shlex.join(without_env)]
             # A relative TMPDIR keeps the path of srt's Unix socket under the system's limit.
             outer = start_supervised(replace(launch, spec=spec, command=command), temp=".").outer
-            kind = _Seatbelt if self._seatbelt else _Namespace
-            return kind(outer, launch, ports, stack.pop_all())
+            processes_class = _Seatbelt if self._seatbelt else _Namespace
+            return processes_class(outer, launch, ports, stack.pop_all())
 
     @asynccontextmanager
     async def forward(self, sandbox: Sandbox, port: int) -> AsyncIterator[None]:
@@ -115,7 +123,7 @@ class Srt(BaseBackend):
 
     @cached_property
     def _node(self) -> str | None:
-        """Node's own program. A version manager's shim would need the user's environment."""
+        """Node's real executable. A version manager's shim would need the user's environment."""
         try:
             command = ["node", "--print", "process.execPath"]
             return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).strip()
@@ -133,7 +141,7 @@ class Srt(BaseBackend):
         return {"PATH": f"{programs}{os.pathsep}{self._path}", "HOME": str(state)}
 
     def _reserve_ports(self, launch: Launch, stack: ExitStack) -> Sequence[socket.socket]:
-        """Return listeners on the two ports of the host that srt opens, meant for its proxies."""
+        """Return listeners on the two host ports that srt lets through as its proxies' ports."""
         if self._seatbelt and isinstance(launch.network_of, _SrtProcesses):
             if not launch.streams.control:  # a terminal uses the other sandbox's proxy
                 return launch.network_of.ports
@@ -143,6 +151,7 @@ class Srt(BaseBackend):
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
 
     def _settings(self, launch: Launch, ports: Sequence[socket.socket]) -> dict[str, Any]:
+        """Return the contents of srt's settings file for one sandbox."""
         files = file_rules(launch, seatbelt=self._seatbelt)
         network: dict[str, Any] = {
             "allowedDomains": [],
@@ -167,7 +176,7 @@ def _wrap_bubblewrap(launch: Launch, network_of: Processes) -> Path:
     """Write a script that srt runs in place of bubblewrap, and return its path.
 
     srt always asks for a new network and a new session. The script joins another sandbox's
-    network instead. It also keeps the user's terminal, if seccomp can stop typing into that.
+    network instead. It also keeps the user's terminal, if seccomp can stop input injection.
     """
     dropped = "--unshare-net"
     command = shlex.join([*HELPER, "join", str(network_of.runner), "bwrap"])
@@ -183,12 +192,12 @@ def _wrap_bubblewrap(launch: Launch, network_of: Processes) -> Path:
 def _start_script(launch: Launch) -> str:
     """Return a script that runs the command in its own folder, with its own variables.
 
-    They are not passed as arguments, which other users can read, unless bash cannot export them.
+    Other users can read arguments, so a variable is passed as one only if bash cannot export it.
     """
     env = {**launch.spec.env, "TMPDIR": str(launch.temp.source)}
-    plain = {name for name in env if name.isascii() and name.isidentifier()}
-    exports = shlex.join(f"{name}={env[name]}" for name in env if name in plain)
-    others = [f"{name}={env[name]}" for name in env if name not in plain]
+    exportable = {name for name in env if name.isascii() and name.isidentifier()}
+    exports = shlex.join(f"{name}={env[name]}" for name in env if name in exportable)
+    others = [f"{name}={env[name]}" for name in env if name not in exportable]
     command = shlex.join([*(["/usr/bin/env", *others] if others else []), *launch.command])
     return f"cd {shlex.quote(str(launch.spec.cwd))} || exit\nexport {exports}\nexec {command}\n"
 
@@ -216,8 +225,8 @@ class _SrtProcesses(Processes):
 
     def members(self, enough: float = math.inf) -> list[int]:
         """Return the sandbox's processes without srt's own, which the caps do not count."""
-        found = super().members(enough + len(self._overhead))
-        return [pid for pid in found if pid not in self._overhead]
+        pids = super().members(enough + len(self._overhead))
+        return [pid for pid in pids if pid not in self._overhead]
 
     async def wait(self) -> int:
         code = await super().wait()
@@ -245,7 +254,7 @@ class _Seatbelt(_SrtProcesses):
     async def listen(self, port: int) -> socket.socket:
         if port or opens_loopback(self._launch.spec.policy):
             return await super().listen(port)
-        # The proxy takes the first. Gateways, one after another, share the second.
+        # The proxy gets the first port. Each later gateway gets the second.
         self._taken += 1
         listener = self.ports[min(self._taken, len(self.ports)) - 1].dup()
         listener.setblocking(False)

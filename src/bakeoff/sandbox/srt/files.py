@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bakeoff.core.errors import UsageError
 from bakeoff.core.isolation import Mount
-from bakeoff.sandbox.backend import Launch
+from bakeoff.sandbox.launch import Launch
 from bakeoff.sandbox.view import (
     NO_FILE,
     NO_FOLDER,
@@ -34,13 +34,13 @@ def file_rules(launch: Launch, *, seatbelt: bool) -> dict[str, list[str]]:
     temp, steps = launch.temp.source, launch.steps.source
     mounts = [Mount(folder, folder) for folder in system_folders()]
     mounts += [*allowed_mounts(launch.spec, Mount(temp, temp, "write")), Mount(steps, steps)]
-    resolved = [Mount(path := real_path(each.source), path, each.mode) for each in mounts]
+    resolved = [Mount(path := real_path(mount.source), path, mount.mode) for mount in mounts]
     layout = hide_denied(resolved, launch.spec.policy)
-    hidden = [each.target for each in layout if each.source in (NO_FOLDER, NO_FILE)]
-    readable = [each.target for each in layout if each.source == each.target]
-    writable = [each.target for each in layout if each.mode == "write"]
+    hidden = [mount.target for mount in layout if mount.source in (NO_FOLDER, NO_FILE)]
+    readable = [mount.target for mount in layout if mount.source == mount.target]
+    writable = [mount.target for mount in layout if mount.mode == "write"]
     read_only = list(_read_only_inside(layout, writable))
-    links = [each.source for each in mounts if each.source.is_symlink()]
+    links = [mount.source for mount in mounts if mount.source.is_symlink()]
     _refuse_wildcards([*readable, *links])
 
     denied = [*_top_level_folders(readable)]
@@ -50,7 +50,7 @@ def file_rules(launch: Launch, *, seatbelt: bool) -> dict[str, list[str]]:
         patterns = [_seatbelt_pattern(path, readable) for path in hidden]
     else:
         # srt mounts readable folders over writable ones, unless those are denied once more.
-        denied += [path for path in writable if any(each in path.parents for each in readable)]
+        denied += [path for path in writable if any(top in path.parents for top in readable)]
         patterns = list(map(_pattern, hidden))
     return {
         "denyRead": [*map(_pattern, denied), *patterns],

@@ -6,15 +6,15 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from bakeoff.core.errors import InfrastructureError, UsageError
+from bakeoff.core.errors import InfrastructureError
 from bakeoff.core.isolation import Mount, Policy, SandboxSpec
-from bakeoff.core.outcomes import Stop
-from bakeoff.sandbox.backend import SYSTEM_PATH, BaseBackend
+from bakeoff.sandbox.backend import BaseBackend
+from bakeoff.sandbox.launch import SYSTEM_PATH
 from bakeoff.sandbox.view import probe_folder
 
 DATA_VOLUME = "/System/Volumes/Data"
 """On macOS, a second path to each of the user's files."""
-# Each attempt is also made where it must succeed, so that a broken command proves nothing.
+# Each attempt is also made where it must succeed, so a broken command cannot pass as a refusal.
 SCRIPT = """
 read_file() {{ read -r line <"$1" && echo "$line"; }}
 write_file() {{ echo written >"$1"; }}
@@ -30,7 +30,7 @@ SECRET = "the hidden text"
 async def find_breaches(backend: BaseBackend, policy: Policy) -> list[str]:
     """Try to read, write and connect outside a sandbox, and describe each attempt that worked.
 
-    Raises `InfrastructureError` if what a sandbox may do does not work either.
+    Raises `InfrastructureError` if the allowed operations fail too.
     """
     with (
         probe_folder(policy) as root,
@@ -45,27 +45,23 @@ async def find_breaches(backend: BaseBackend, policy: Policy) -> list[str]:
         (shared / "readable").write_text("readable\n")
         for path in secrets:
             path.write_text(f"{SECRET}\n")
-        # Without the user's hosts and paths, which may open just what is tried here.
+        # Leave out the user's hosts and paths, which might allow what is tried here.
         closed = replace(
             policy, allow_hosts=(), allow_read=(), allow_write=(), deny_read=(str(secrets[1]),)
         )
         mounts = (Mount(shared, shared), Mount(work, work, "write"))
         spec = SandboxSpec(root / "state", work, mounts, {"PATH": SYSTEM_PATH}, closed)
-        try:
-            async with backend.open(spec) as shell:
-                with await shell.listen() as inside:
-                    script = SCRIPT.format(
-                        secrets=shlex.join(
-                            f"{top}{p}" for p in secrets for top in ("", DATA_VOLUME)
-                        ),
-                        targets=shlex.join(map(str, targets)),
-                        outside=listener.getsockname()[1],
-                        readable=shlex.quote(str(shared / "readable")),
-                        inside=inside.getsockname()[1],
-                    )
-                    done = await shell.run(script, timeout=60)
-        except Stop as stop:
-            raise UsageError(f"in a test of the sandbox, {stop.message}", stop.hint) from None
+        async with backend.open(spec) as shell:
+            with await shell.listen() as inside:
+                spellings = (f"{top}{path}" for path in secrets for top in ("", DATA_VOLUME))
+                script = SCRIPT.format(
+                    secrets=shlex.join(spellings),
+                    targets=shlex.join(map(str, targets)),
+                    outside=listener.getsockname()[1],
+                    readable=shlex.quote(str(shared / "readable")),
+                    inside=inside.getsockname()[1],
+                )
+                done = await shell.run(script, timeout=60)
         if done.exit_code:
             raise InfrastructureError(f"a command failed in it: {done.output.strip()[-300:]}")
         worked = {
@@ -82,6 +78,6 @@ def _was_reached(listener: socket.socket) -> bool:
         listener.accept()[0].close()
     except BlockingIOError:
         return False
-    except ConnectionError:  # it came, and has gone again
+    except ConnectionError:  # a client connected and has already closed
         pass
     return True

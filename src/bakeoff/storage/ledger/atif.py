@@ -61,7 +61,9 @@ class _Transcript:
     def __init__(self) -> None:
         self.steps: list[Json] = []
         self._callers: dict[str | None, Json] = {}
-        self._unnamed: str | None = None
+        """The step that made each call, by the call's id."""
+        self._last_command_id: str | None = None
+        """The id for a result that names no call."""
 
     def add(self, event: Event) -> None:
         match event:
@@ -76,13 +78,16 @@ class _Transcript:
                 for call in event.calls:
                     self._call(step, call)
             case Running() if event.call_id not in self._callers:  # a fenced block is a call too
-                self._unnamed = event.call_id or f"command_{len(self._callers) + 1}"
-                call = ToolCall(self._unnamed, "bash", json.dumps({"command": event.command}))
+                self._last_command_id = event.call_id or f"command_{len(self._callers) + 1}"
+                call = ToolCall(
+                    self._last_command_id, "bash", json.dumps({"command": event.command})
+                )
                 self._call(self._agent_step(event), call)
             case Observed():
                 self._observe(event)
 
     def begin(self, event: Event, source: str, message: str) -> Json:
+        """Add a step and return it."""
         step = _without_none(
             step_id=len(self.steps) + 1,
             timestamp=datetime.fromtimestamp(event.time, UTC).isoformat() if event.time else None,
@@ -90,14 +95,15 @@ class _Transcript:
             message=message,
         )
         self.steps.append(step)
-        self._unnamed = None
+        self._last_command_id = None
         return step
 
     def _agent_step(self, event: Event) -> Json:
+        """Return the last step if it is the agent's, or else a new one that is."""
         if self.steps and self.steps[-1]["source"] == "agent":
             return self.steps[-1]
-        unnamed, step = self._unnamed, self.begin(event, "agent", "")
-        self._unnamed = unnamed
+        command_id, step = self._last_command_id, self.begin(event, "agent", "")
+        self._last_command_id = command_id
         return step
 
     def _call(self, step: Json, call: ToolCall) -> None:
@@ -107,7 +113,7 @@ class _Transcript:
         )
 
     def _observe(self, event: Observed) -> None:
-        call_id = event.call_id or self._unnamed
+        call_id = event.call_id or self._last_command_id
         caller = self._callers.get(call_id)
         result = _without_none(
             source_call_id=call_id if caller else None,

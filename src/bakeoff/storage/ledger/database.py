@@ -131,6 +131,7 @@ class Database:
         self._prepare()
 
     def _prepare(self) -> None:
+        """Create the schema in a new ledger, or migrate an older one."""
         ((version,),) = self.execute("PRAGMA user_version")
         check_format(version, self.path)
         if version == 0:
@@ -153,10 +154,12 @@ class Database:
                 self._connection.executescript(step)
 
     def _refuse_if_used(self) -> None:
+        """Raise if the root holds results, which an empty ledger would have lost track of."""
         if has_results(self.path.parent):
             raise self.damaged("it is empty, but its folder holds results")
 
     def _explain(self, error: Exception) -> BakeoffError:
+        """Convert an error to one that names the ledger's file and a remedy."""
         if isinstance(error, BakeoffError):
             return error
         name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT")  # unnamed: undecodable text

@@ -1,4 +1,4 @@
-"""Write a trial's checks, diff and transcript as a script, which a page loads on demand.
+"""Writes a trial's checks, diff and transcript as a script, which a page loads on demand.
 
 A page opened from disk is not allowed to read the files beside it, but it can load them as scripts.
 The script's name does not end in .js, because a project's linters would then check it.

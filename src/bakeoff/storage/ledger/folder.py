@@ -1,11 +1,9 @@
-"""Reads and writes a trial's folder, and flushes written files to disk in the background."""
+"""Reads and writes a trial's folder."""
 
 import json
 import os
 import secrets
-import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +34,7 @@ class TrialFolder:
         return self._decode(self._read("events.jsonl"))
 
     def events_after(self, offset: int) -> tuple[list[Event], int]:
-        """Return the whole events from a byte offset on, and the offset of the next one."""
+        """Return the complete events from a byte offset on, and the offset of the next one."""
         try:
             with self.transcript.open("rb") as file:
                 file.seek(offset)
@@ -77,13 +75,13 @@ class TrialFolder:
         if (saved := self._read("diff.patch")) or not record.candidate:
             return saved
         # The stored patch outlives the starting tree, which `prune` may have removed.
-        frozen = next((e for e in reversed(self.events()) if isinstance(e, Frozen)), None)
+        frozen = _last_frozen(self.events())
         if frozen and frozen.candidate == record.candidate and store.has(frozen.diff):
             return store.path(frozen.diff).read_bytes()
         return diff(store, store.candidate(record.candidate))
 
     def set_patch_aside(self, attempt: int) -> Path | None:
-        """Rename the saved patch before an attempt starts over. Return its path, if it had one."""
+        """Rename the saved patch, if any, before an attempt starts over. Return its new path."""
         if not self._read("diff.patch"):
             return None
         return (self.path / "diff.patch").rename(self.path / f"diff.before-{attempt}.patch")
@@ -99,9 +97,9 @@ class TrialFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         with self.transcript.open("a+b") as file:
             file.seek(0)
-            whole = file.read().rfind(b"\n") + 1
-            file.truncate(whole)
-            if not whole:
+            complete_bytes = file.read().rfind(b"\n") + 1
+            file.truncate(complete_bytes)
+            if not complete_bytes:
                 file.write(_HEADER.encode())
 
     def replace_transcript(self, spent: Usage) -> None:
@@ -131,8 +129,8 @@ class TrialFolder:
         """Write the diff, the trajectory and the JSON files that people and other tools read."""
         verdict = record.verdict
         if verdict.status is not VerificationStatus.NOT_RUN:
-            verdict = next(e.verdict for e in reversed(events) if isinstance(e, Verified))
-        frozen = next((event for event in reversed(events) if isinstance(event, Frozen)), None)
+            verdict = [event for event in events if isinstance(event, Verified)][-1].verdict
+        frozen = _last_frozen(events)
         if not (frozen and record.candidate):
             write_atomic(self.path / "diff.patch", b"")
         elif store.has(frozen.diff):
@@ -164,32 +162,5 @@ class TrialFolder:
             return b""
 
 
-_INTERVAL_SECONDS = 1.0
-
-
-class Syncer:
-    """Flushes files to disk once a second on its own thread, so no trial waits for an fsync."""
-
-    def __init__(self) -> None:
-        self._written: set[Path] = set()
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="fsync", daemon=True)
-        self._starting = threading.Lock()
-
-    def add(self, path: Path) -> None:
-        self._written.add(path)
-        if self._starting.acquire(blocking=False):
-            self._thread.start()
-
-    def close(self) -> None:
-        self._closing.set()
-        if self._thread.is_alive():
-            self._thread.join()
-
-    def _run(self) -> None:
-        last = False
-        while not last:
-            last = self._closing.wait(_INTERVAL_SECONDS)
-            for _ in range(len(self._written)):
-                with suppress(OSError), self._written.pop().open("rb") as file:
-                    os.fsync(file.fileno())
+def _last_frozen(events: Sequence[Event]) -> Frozen | None:
+    return next((event for event in reversed(events) if isinstance(event, Frozen)), None)

@@ -49,8 +49,8 @@ def refuse_mixing(
     """
     tasks: dict[tuple[str, str], dict[str, Digest]] = {}
     agents = {}
-    firsts = [trial for trial in trials if trial.repeat == 1]
-    for trial, inputs in zip(firsts, inputs_of(firsts), strict=True):
+    first_repeats = [trial for trial in trials if trial.repeat == 1]
+    for trial, inputs in zip(first_repeats, inputs_of(first_repeats), strict=True):
         tasks.setdefault((trial.task.id, trial.task.version), {}).update(inputs)
         agents[trial.agent.name, trial.agent.reasoning] = inputs
     stale = None
@@ -108,6 +108,6 @@ def _agent_inputs(agent: AgentSpec) -> dict[str, Digest]:
 
 
 def _changed(old: Mapping[str, Digest], new: Mapping[str, Digest], names: Sequence[str]) -> str:
-    """Return those of `names` whose hashes differ, joined by "and", or "" if none do."""
+    """Return the `names` whose hashes differ, joined by "and", or "" if none do."""
     shared = [name for name in names if name in old and name in new]
     return " and ".join(name for name in shared if old[name] != new[name])

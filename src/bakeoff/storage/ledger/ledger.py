@@ -1,4 +1,4 @@
-"""Records the runs and trials of one root, and looks them up by id.
+"""Records the runs and trials of one root.
 
 Every change of state is a transaction, so several commands can use the ledger at once.
 """
@@ -23,11 +23,12 @@ from bakeoff.core.task import Task
 from bakeoff.core.trial import Trial
 from bakeoff.core.usage import Usage
 from bakeoff.storage.ledger.database import Database
-from bakeoff.storage.ledger.folder import Syncer, TrialFolder
+from bakeoff.storage.ledger.folder import TrialFolder
 from bakeoff.storage.ledger.inputs import inputs_of
 from bakeoff.storage.ledger.lock import is_alive, mark_alive
 from bakeoff.storage.ledger.root import has_ledger, make_root
 from bakeoff.storage.ledger.transitions import correct_start_failure, initial_record
+from bakeoff.storage.syncer import Syncer
 
 T = TypeVar("T")
 _DECODED_RECORDS: WeakValueDictionary[str, TrialRecord] = WeakValueDictionary()
@@ -42,18 +43,6 @@ class Claim:
     attempt: int
 
 
-@dataclass(frozen=True)
-class Verification:
-    """The recorded result of running one verifier or check."""
-
-    trial: str | None
-    """None for a check on the starting tree."""
-    name: str | None
-    """None for the task's own verifier."""
-    candidate: Digest | None
-    verdict: Verdict
-
-
 class Ledger:
     """The database of a root's runs, trials, spend and verifications.
 
@@ -63,7 +52,7 @@ class Ledger:
     def __init__(self, root: Path, *, read_only: bool = False, snapshot: bool = False) -> None:
         """Open the ledger, creating the root if needed. `read_only` accepts a read-only root.
 
-        `snapshot` reads a copy in memory, so that not even an older format's migration is written.
+        `snapshot` reads a copy in memory, so that nothing is written, not even a migration.
         """
         read_only = read_only or snapshot
         self.root = root.absolute()
@@ -128,7 +117,7 @@ class Ledger:
     def spend(self, run_id: str | None = None) -> Usage:
         """Return the usage of one run, or of the whole root if `run_id` is None."""
         rows = self._execute("SELECT usage FROM attempts WHERE run = coalesce(?, run)", (run_id,))
-        return sum((self._load(Usage, text) for (text,) in rows), Usage())
+        return self._sum_usage(rows)
 
     def add_spend(self, run_id: str, spent: Usage) -> None:
         """Charge a run for a model call that belongs to no trial."""
@@ -140,7 +129,7 @@ class Ledger:
     def records(self, run_id: str | None = None) -> list[TrialRecord]:
         """Return a run's trials in the order it enrolled them, or the root's if `run_id` is None.
 
-        The root's leave out a backtest's test writers and judges, which are not benchmarked.
+        For the root, a backtest's test writers and judges are left out: they are not benchmarked.
         """
         if run_id is None:
             helpers = "SELECT trial FROM members JOIN runs ON id = run WHERE command = 'backtest'"
@@ -152,6 +141,7 @@ class Ledger:
         return [self._record(text) for (text,) in rows]
 
     def all_records(self) -> list[TrialRecord]:
+        """Return every trial of the root, including a backtest's test writers and judges."""
         rows = self._execute("SELECT record FROM trials ORDER BY rowid")
         return [self._record(text) for (text,) in rows]
 
@@ -160,6 +150,7 @@ class Ledger:
         return self._record(text)
 
     def trial_ids(self, prefix: str) -> list[str]:
+        """Return the ids of the trials that start with `prefix`."""
         rows = self._execute("SELECT id FROM trials WHERE instr(id, ?) = 1", (prefix,))
         return [trial_id for (trial_id,) in rows]
 
@@ -255,9 +246,7 @@ class Ledger:
         trial_id, last = claim.record.id, claim.attempt - 1
         query = "SELECT usage FROM attempts WHERE trial = ? AND number < ?"
         rows = self._execute(query, (trial_id, last))
-        self._set_spend(
-            trial_id, last, total - sum((self._load(Usage, u) for (u,) in rows), Usage())
-        )
+        self._set_spend(trial_id, last, total - self._sum_usage(rows))
 
     def release(self, record: TrialRecord) -> None:
         """Store a trial's final record, and give up the claim on it."""
@@ -291,22 +280,18 @@ class Ledger:
                     update = "UPDATE trials SET owner = NULL, record = ? WHERE id = ?"
                     self._execute(update, (_dump(ending(record)), trial_id))
 
-    # Verifications
-
     def add_verification(
         self, run: str, trial: str | None, name: str | None, candidate: str | None, verdict: Verdict
     ) -> None:
+        """Record the result of a verifier or a check.
+
+        `trial` is None for a check on the starting tree, and `name` for the task's own verifier.
+        """
         values = (run, trial, name, candidate, _dump(verdict))
         self._execute("INSERT INTO verifications VALUES (?, ?, ?, ?, ?)", values)
 
-    def verifications(self, run_id: str) -> list[Verification]:
-        query = "SELECT trial, name, candidate, verdict FROM verifications WHERE run = ?"
-        return [
-            Verification(trial, name, candidate, self._load(Verdict, verdict))
-            for trial, name, candidate, verdict in self._execute(query, (run_id,))
-        ]
-
     def _row(self, query: str, key: str) -> Any:
+        """Return a query's first row. If it has none, the ledger is damaged."""
         if not (rows := self._execute(query, (key,))):
             raise self._database.damaged(f"a record of {key} is missing")
         return rows[0]
@@ -329,11 +314,15 @@ class Ledger:
     def _is_held_by_another(self, owner: str | None, run_id: str) -> bool:
         return owner is not None and owner != run_id and is_alive(self.root, owner)
 
+    def _sum_usage(self, rows: Sequence[tuple[str]]) -> Usage:
+        return sum((self._load(Usage, text) for (text,) in rows), Usage())
+
     def _set_spend(self, trial_id: str, attempt: int, spent: Usage) -> None:
         query = "UPDATE attempts SET usage = ? WHERE trial = ? AND number = ?"
         self._execute(query, (_dump(spent), trial_id, attempt))
 
     def _put_task(self, task: Task) -> Digest:
+        """Store a task unless it is already there, and return its digest."""
         text = _dump(task)
         digest = digest_of(text.encode())
         self._execute("INSERT OR IGNORE INTO tasks VALUES (?, ?)", (digest, text))
@@ -378,53 +367,9 @@ def _record_for_attempt(record: TrialRecord, trial: Trial) -> TrialRecord:
 
 
 def _slug(name: str) -> str:
+    """Return a name in a form that is safe as a folder's name."""
     return re.sub(r"[^\w.+=-]+|^\.", "_", name)[:100]
 
 
 def _dump(value: object) -> str:
     return json.dumps(encode(value))
-
-
-def find_matches(ledger: Ledger, typed: str, *commands: str) -> list[RunRecord | TrialRecord]:
-    """Return the runs and trials that `last` or an id prefix could mean.
-
-    `commands` restricts the runs, but not the trials.
-    """
-    runs = ledger.runs(*commands)
-    if typed == "last":
-        # Mining records only its spend, so there is nothing to show, resume or apply.
-        return [*[run for run in runs if run.command != "tasks mine"][-1:]]
-    trials = [ledger.record(trial_id) for trial_id in ledger.trial_ids(typed)[:10]]
-    return [*(run for run in runs if run.id.startswith(typed)), *trials]
-
-
-def find(ledger: Ledger, typed: str, *commands: str) -> RunRecord | TrialRecord:
-    """Return the one run or trial that `last` or an id prefix means, or raise `UsageError`.
-
-    If `commands` are given, the run, or the trial's first run, must be of one of them.
-    """
-    found = [
-        item
-        for item in find_matches(ledger, typed, *commands)
-        if isinstance(item, RunRecord)
-        or not commands
-        or ledger.first_run_of(item.id).command in commands
-    ]
-    check_unique([item.id for item in found], typed, " or ".join(commands) or "run or trial")
-    return found[0]
-
-
-def find_run(ledger: Ledger, typed: str, *commands: str) -> RunRecord:
-    """Return the one run that `last` or an id prefix means, or raise `UsageError`."""
-    runs = [item for item in find_matches(ledger, typed, *commands) if isinstance(item, RunRecord)]
-    check_unique([run.id for run in runs], typed, " or ".join(commands) or "run")
-    return runs[0]
-
-
-def check_unique(ids: list[str], typed: str, what: str) -> None:
-    """Raise `UsageError` unless exactly one id matched what the user typed."""
-    if not ids:
-        named = "yet" if typed == "last" else f'with the id "{typed}"'
-        raise UsageError(f"there is no {what} {named}", "`bakeoff list` shows what there is")
-    if len(ids) > 1:
-        raise UsageError(f'"{typed}" could be {", ".join(ids[:5])}', "type more of the id")

@@ -32,7 +32,7 @@ class Requests:
         self._folder = root / ".requests" / run_id
 
     def ask(self, kind: str, *arguments: str) -> Any:
-        """Send a request, and block until its answer comes. Raise `RunEnded` if none will."""
+        """Send a request, and block until it is answered. Raise `RunEnded` if the run ends."""
         request = self._folder / f"{secrets.token_hex(6)}.request"
         answer = request.with_suffix(".answer")
         deadline = time.monotonic() + _PICK_UP_SECONDS
@@ -70,12 +70,13 @@ class Requests:
         return taken
 
     def answer(self, name: str, value: object, error: BakeoffError | None = None) -> None:
+        """Write the answer to the request with this name: a JSON value, or an error."""
         reply = {"error": [error.message, error.hint]} if error else {"value": value}
         with suppress(OSError):
             write_json(self._folder / f"{name}.answer", reply)
 
     def clear(self) -> None:
-        """Drop what was sent to an earlier, killed process of this run."""
+        """Delete the requests that were sent to an earlier, killed process of this run."""
         with suppress(OSError):
             remove(self._folder)
 
@@ -92,4 +93,4 @@ class Requests:
             raise RunEnded(f"the run {self._run_id} has ended") from None
         except OSError as error:
             message = f"cannot reach the run {self._run_id}: {error.strerror}"
-            raise UsageError(message, f"that needs the right to write in {self._root}") from None
+            raise UsageError(message, f"you need write permission in {self._root}") from None

@@ -26,8 +26,8 @@ def make_root(root: Path) -> None:
     try:
         root.mkdir(parents=True, exist_ok=True)
         for folder in (root, root.parent):
-            for name, text in _IGNORE_FILES.items() if folder.name == ".bakeoff" else ():
-                if not (folder / name).exists():
+            for name, text in _IGNORE_FILES.items():
+                if folder.name == ".bakeoff" and not (folder / name).exists():
                     (folder / name).write_text(text)
     except OSError as error:
         raise UsageError(
@@ -39,7 +39,7 @@ def has_ledger(root: Path) -> bool:
     """Return whether the root has a ledger. Raise `UsageError` if it has results but none."""
     if (root / LEDGER).exists():
         return True
-    # Another command may be making the root right now, and it makes the ledger first.
+    # Look for the ledger again, because another command may be creating the root right now.
     if has_results(root) and not (root / LEDGER).exists():
         raise UsageError(f"{root} holds results, but its {LEDGER} is missing", RESTORE_HINT)
     if (root / "benchmark.json").exists() and not (root / LEDGER).exists():

@@ -47,10 +47,8 @@ def advance(record: TrialRecord, event: Event) -> TrialRecord:
                 verdict=Verdict(),
             )
         case Identified():
-            version, files = (
-                event.version or record.agent_version,
-                event.files or record.agent_files,
-            )
+            version = event.version or record.agent_version
+            files = event.files or record.agent_files
             return replace(record, agent_version=version, agent_files=files)
         case Noted(topic="refused_host") if event.text not in record.refused_hosts:
             return replace(record, refused_hosts=(*record.refused_hosts, event.text))

@@ -26,6 +26,9 @@ from bakeoff.storage.ledger.inputs import work_is_over
 from bakeoff.storage.ledger.ledger import Claim, Ledger
 from bakeoff.storage.ledger.transitions import advance, conclude, correct_start_failure, with_totals
 
+_MILESTONES = (Started, Ended, Frozen, Verifying)
+"""The events after which the record is saved even without a new step or cost."""
+
 
 class TrialWriter:
     """Writes the events of one claimed trial, and keeps its record up to date."""
@@ -93,6 +96,7 @@ class TrialWriter:
         return self.record
 
     def _export(self, store: Store, on_end: Callable[[TrialRecord], None]) -> None:
+        """Write the result files, and queue the candidate's blobs for flushing. This blocks."""
         self.folder.export(self.record, self.events, store)
         on_end(self.record)
         if digest := self.record.candidate:
@@ -102,6 +106,7 @@ class TrialWriter:
                     self._ledger.sync_later(store.path(blob))
 
     def _replay(self, trial: Trial) -> None:
+        """Rebuild the record from the transcript, without its verdict. This blocks."""
         self.folder.prepare(self.record, trial.task)
         self.events = self.folder.events()
         self._tally = Tally.of(self.events)
@@ -110,6 +115,3 @@ class TrialWriter:
             record = advance(record, event)
         record = correct_start_failure(with_totals(record, self._tally))
         self.record = replace(record, verdict=Verdict())
-
-
-_MILESTONES = (Started, Ended, Frozen, Verifying)
