@@ -19,14 +19,14 @@ def advise(
     agents: Sequence[Standing],
     pairs: Sequence[Pair],
     lineup: Lineup | None,
-    tested: Sequence[str] = (),
+    from_backtest: Sequence[str] = (),
 ) -> Iterator[str]:
     """Yield at least one piece of advice. The first is the main finding, and the page's title.
 
-    `tested` is a backtest's advice. It replaces what the solve rates alone suggest.
+    A backtest's advice, if there is any, replaces what the solve rates alone suggest.
     """
-    yield from tested or findings(agents, pairs)
-    if lineup and len(lineup.specs) > 1 and not tested:
+    yield from from_backtest or findings(agents, pairs)
+    if lineup and len(lineup.specs) > 1 and not from_backtest:
         cost = "" if lineup.cost_usd is None else f" for {lineup.cost_text} a task"
         yield (
             f"Racing {join_names(lineup.agents)} could solve {percent(lineup.coverage)}{cost}. "
@@ -85,8 +85,8 @@ def _choose(contenders: Sequence[Standing], pairs: Sequence[Pair]) -> Iterator[s
         yield f"Use {leader.key}: it is better than {join_names(rivals)}."
         return
     among = f" between {join_names(keys)}" if len(unbeaten) < len(contenders) else ""
-    cheapest, merit = _cheapest(unbeaten)
-    yield f"No proven difference{among}{merit and '; '}{merit}."
+    cheapest, advantage = _cheapest(unbeaten)
+    yield f"No proven difference{among}{advantage and '; '}{advantage}."
     if cheapest.solve_rate != leader.solve_rate:  # an unproven gap may still be real
         rates = f"{percent(leader.solve_rate)} against {percent(cheapest.solve_rate)}"
         yield f"{leader.key} leads {cheapest.key} so far, {rates}: take it if solving matters most."
@@ -107,7 +107,7 @@ def _cheapest(agents: Sequence[Standing]) -> tuple[Standing, str]:
     if lowest := _lowest(costs, dollars):
         unpriced = any(agent.solve_rate and agent.per_solve.cost_usd is None for agent in agents)
         known = " of those with a known cost" if unpriced else ""
-        cost = dollars(lowest[0].per_solve.cost_usd, any(each.cost_estimated for each in lowest))
+        cost = dollars(lowest[0].per_solve.cost_usd, any(tied.cost_estimated for tied in lowest))
         return lowest[0], f"{_subject(lowest)} cheapest per solve{known} ({cost})"
     if sum(bool(agent.solve_rate) for agent in agents) == 1:
         return agents[0], f"only {agents[0].key} solved any task"
@@ -128,6 +128,7 @@ def _lowest(
 
 
 def _subject(agents: Sequence[Standing]) -> str:
+    """Return the start of a sentence about the agents: "a is" or "a and b are"."""
     return f"{join_names([agent.key for agent in agents])} {'is' if len(agents) == 1 else 'are'}"
 
 
@@ -179,8 +180,8 @@ def _doubtful_verifiers(records: Sequence[TrialRecord]) -> Iterator[str]:
 def _mixed_identities(agent: Standing) -> Iterator[str]:
     """Yield a warning for each way in which the agent was not the same in all its trials."""
     worked = [record for record in agent.records if has_work(record)]
-    if len(found := sorted({r.agent_version for r in worked if r.agent_version})) > 1:
-        yield f"{agent.key} ran in different versions: {join_names(found)}."
+    if len(versions := sorted({r.agent_version for r in worked if r.agent_version})) > 1:
+        yield f"{agent.key} ran in different versions: {join_names(versions)}."
     if paths := changed_files([record.agent_files for record in worked]):
         yield f"{agent.key} ran with different contents of {join_names(paths)}."
     if len({r.inputs["agent"] for r in worked if "agent" in r.inputs}) > 1:

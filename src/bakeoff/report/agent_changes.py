@@ -26,16 +26,16 @@ def changed_settings(specs: Collection[AgentSpec]) -> Iterator[str]:
     ):
         if len(set(texts)) > 1:
             yield f"different {name}"
-    parts = [_parts(variant) for variant in variants]
-    for name in sorted({name for each in parts for name in each}):
-        if any(name not in each for each in parts):
+    additions = [_additions(variant) for variant in variants]
+    for name in sorted({name for added in additions for name in added}):
+        if any(name not in added for added in additions):
             yield f"{name} in only some trials"
-        elif len({each[name] for each in parts}) > 1:
+        elif len({added[name] for added in additions}) > 1:
             yield f"different settings for {name}"
     yield from _changed_contents(variants)
 
 
-def _parts(variant: Variant) -> Mapping[str, object]:
+def _additions(variant: Variant) -> Mapping[str, object]:
     """Return what a variant adds or removes, by name, with any value that it has."""
     return {
         **dict.fromkeys(_copied(variant)),
@@ -55,7 +55,7 @@ def _changed_contents(variants: Sequence[Variant]) -> Iterator[str]:
     hashes = defaultdict(set)
     for variant in variants:
         hashes[_copied(variant)].add(variant.contents)
-    for names, found in sorted(hashes.items()):
-        if len(found) > 1:
+    for names, digests in sorted(hashes.items()):
+        if len(digests) > 1:
             some = "at least one of " if len(names) > 1 else ""
             yield f"different contents of {some}{', '.join(names)}"

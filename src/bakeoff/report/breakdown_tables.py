@@ -36,19 +36,21 @@ def causes(summary: Summary) -> ReportTable:
     ]
     note = (
         "Unsolved trials. Broke tests: a test that passed at the start fails. "
-        "Targets fail: the tests that the task is about still do."
+        "Targets fail: the tests that the task should fix still fail."
     )
     if any(agent.failure_counts.causes[FailureCause.OTHER] for agent in shown):
-        note += " Other: no result for each test says why."
+        note += " Other: the verifier gave no test results that show why."
     return ReportTable("Why trials failed", note, ("Agent", *_CAUSES.values()), rows)
 
 
 def stops(summary: Summary) -> ReportTable:
     """Return what stopped the trials that did not submit."""
     counts = {summary.names(agent.key): agent.failure_counts.stopped_by for agent in summary.agents}
-    reasons = sorted({reason for each in counts.values() for reason in each})
+    reasons = sorted({reason for stopped_by in counts.values() for reason in stopped_by})
     rows = [
-        (key, *(f"{each[reason]:,}" for reason in reasons)) for key, each in counts.items() if each
+        (key, *(f"{stopped_by[reason]:,}" for reason in reasons))
+        for key, stopped_by in counts.items()
+        if stopped_by
     ]
     note = "The limit that each trial reached, or else how the agent ended."
     return ReportTable("Not submitted", note, ("Agent", *map(str.capitalize, reasons)), rows)
@@ -56,17 +58,17 @@ def stops(summary: Summary) -> ReportTable:
 
 def suspect_tasks(summary: Summary, limit: int) -> ReportTable:
     """Return the tasks that every agent fails in the same way."""
-    found = [task for task in summary.unsolved_tasks if task.same_way]
+    suspects = [task for task in summary.unsolved_tasks if task.same_way]
     rows = [
         (f"{task.task}@{task.task_version}", f"{task.trials:,}", _shared_failure(task))
-        for task in found[:limit]
+        for task in suspects[:limit]
     ]
     note = (
         "No agent solves these, and all fail in the same way. Check the instruction, the verifier "
         "and the limits; `--exclude-task` leaves a task out."
     )
     header = ("Task", "Trials", "Every trial")
-    return ReportTable("Tasks to check", note + _more(len(found) - limit), header, rows, (0, 2))
+    return ReportTable("Tasks to check", note + _more(len(suspects) - limit), header, rows, (0, 2))
 
 
 def groups(summary: Summary, limit: int) -> ReportTable:

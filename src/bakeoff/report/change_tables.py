@@ -14,17 +14,17 @@ from bakeoff.report.table import ReportTable
 
 def comparison_tables(comparison: Comparison, limit: int | None = None) -> list[ReportTable]:
     """Return the tables of `compare`, leaving out the empty ones. `limit` cuts lists of tasks."""
-    found, names = comparison.changes, comparison.names
+    changes, names = comparison.changes, comparison.names
     shown = [
-        solve_rate_table("Solve rate", found, names),
-        spend_table("Cost and time", found, names),
-        _flipped_tasks(found, names, limit),
+        solve_rate_table("Solve rate", changes, names),
+        spend_table("Cost and time", changes, names),
+        _flipped_tasks(changes, names, limit),
     ]
     return [table for table in shown if table.rows]
 
 
 def floor_note(pairs: Sequence[Pair]) -> str:
-    """Return the sentence that a table needs if one of its p-values may not be the t test's own."""
+    """Return a note on how a paired t test's p-value is bounded, or "" if no pair uses one."""
     if all(pair.test != "paired t" for pair in pairs):
         return ""
     return (

@@ -21,7 +21,7 @@ _WIDEST_USEFUL_BOUND = 0.2
 
 
 class SpendChange(NamedTuple):
-    """The cost or time of one trial, averaged over the tasks on which both sides' is known."""
+    """The cost or time of one trial, averaged over the tasks where it is known for both."""
 
     base: float
     new: float

@@ -52,7 +52,7 @@ def cost_chart(agents: Sequence[Standing]) -> Chart | None:
     known = {rank: spend for rank, spend in spends.items() if spend is not None}
     if len(ranked) < 2 or not any(known.values()):
         return None
-    merits = {rank: (ranked[rank].solve_rate or 0, -spend) for rank, spend in known.items()}
+    values = {rank: (ranked[rank].solve_rate or 0, -spend) for rank, spend in known.items()}
     place, ticks, scale = _axis(list(known.values()))
     measure, unit = ("Cost", "${}") if priced else ("Time", "{}s")
     texts = {
@@ -69,7 +69,7 @@ def cost_chart(agents: Sequence[Standing]) -> Chart | None:
                 ranked[rank],
                 texts[rank],
                 place(spend),
-                _is_on_frontier(merits[rank], merits),
+                _is_on_frontier(values[rank], values),
             )
             for rank, spend in known.items()
         ],
@@ -77,9 +77,10 @@ def cost_chart(agents: Sequence[Standing]) -> Chart | None:
     )
 
 
-def _is_on_frontier(own: tuple[float, float], merits: dict[int, tuple[float, float]]) -> bool:
+def _is_on_frontier(own: tuple[float, float], points: dict[int, tuple[float, float]]) -> bool:
+    """Return whether no other point is as good in both respects. Higher is better in each."""
     return not any(
-        other != own and other[0] >= own[0] and other[1] >= own[1] for other in merits.values()
+        other != own and other[0] >= own[0] and other[1] >= own[1] for other in points.values()
     )
 
 

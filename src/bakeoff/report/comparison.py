@@ -58,7 +58,7 @@ class Comparison:
 
 
 def compare_roots(base: Sequence[TrialRecord], new: Sequence[TrialRecord]) -> Comparison:
-    """Compare the trials of two roots. An agent may have changed between them, but no task."""
+    """Compare the trials of two roots. Tasks that changed between them are left out."""
     changed = _changed_tasks(base, new)
     before, after = _by_agent(base), _by_agent(new)
     shared = sorted(before.keys() & after.keys())
@@ -66,8 +66,8 @@ def compare_roots(base: Sequence[TrialRecord], new: Sequence[TrialRecord]) -> Co
     def unchanged(agent: Standing) -> Standing:
         return Standing([record for record in agent.records if task_of(record) not in changed])
 
-    found = changes([(unchanged(after[key]), unchanged(before[key])) for key in shared])
-    paired = {change.new.key: change.pair.tasks for change in found}
+    differences = changes([(unchanged(after[key]), unchanged(before[key])) for key in shared])
+    paired = {change.new.key: change.pair.tasks for change in differences}
     left_out = sorted({record.task for record in new if task_of(record) in changed})
     omissions = list(_unpaired(before, after, left_out))
     unmeasured = []
@@ -79,7 +79,7 @@ def compare_roots(base: Sequence[TrialRecord], new: Sequence[TrialRecord]) -> Co
                 f"{key} could be compared on {paired.get(key, 0):,} of the "
                 f"{count(tried, 'task')} that it has in both roots."
             )
-    return Comparison(found, left_out, unmeasured, omissions, AgentNames.of([*base, *new]))
+    return Comparison(differences, left_out, unmeasured, omissions, AgentNames.of([*base, *new]))
 
 
 def _by_agent(records: Sequence[TrialRecord]) -> dict[str, Standing]:
@@ -105,7 +105,7 @@ def _changed_tasks(base: Sequence[TrialRecord], new: Sequence[TrialRecord]) -> s
                 hashes[task_of(record), name].add(record.inputs[name])
     ids, versions = _task_ids(base), set(map(task_of, base))
     renewed = {task_of(record) for record in new if record.task in ids} - versions
-    return renewed | {task for (task, _), found in hashes.items() if len(found) > 1}
+    return renewed | {task for (task, _), digests in hashes.items() if len(digests) > 1}
 
 
 def _unpaired(
@@ -128,9 +128,9 @@ def _unpaired(
                 )
 
 
-def _copied_trials(found: Sequence[Difference]) -> Iterator[str]:
+def _copied_trials(differences: Sequence[Difference]) -> Iterator[str]:
     """Yield a warning for each agent that is compared with itself, as after copying a root."""
-    for change in found:
+    for change in differences:
         earlier = {record.id for record in change.base.counted}
         if copies := sum(record.id in earlier for record in change.new.counted):
             yield (
@@ -139,11 +139,11 @@ def _copied_trials(found: Sequence[Difference]) -> Iterator[str]:
             )
 
 
-def _too_few_tasks(found: Sequence[Difference]) -> Iterator[str]:
+def _too_few_tasks(differences: Sequence[Difference]) -> Iterator[str]:
     """Yield a warning for each agent that would not be called worse even if it lost every task."""
-    for change in found:
+    for change in differences:
         tasks = change.pair.tasks
-        family = sum(other.pair.control == change.pair.control for other in found)
+        family = sum(other.pair.control == change.pair.control for other in differences)
         needed, alone = _fewest_tasks(family), _fewest_tasks(1)
         if change.verdict == "unclear" and tasks < needed:
             remedy = f"it takes at least {needed}"
@@ -163,10 +163,10 @@ def _fewest_tasks(agents: int) -> int:
     return tasks
 
 
-def _changed_conditions(found: Sequence[Difference]) -> Iterator[str]:
-    """Return the report's warnings about each agent's paired trials, taken from both roots."""
+def _changed_conditions(differences: Sequence[Difference]) -> Iterator[str]:
+    """Yield the report's warnings about each agent's paired trials, taken from both roots."""
     warnings: list[str] = []
-    for change in found:
+    for change in differences:
         sides = change.base, change.new
         trials = [trial for side in sides for task in change.tasks for trial in side.by_task[task]]
         warnings += comparison_warnings([Standing(trials)], trials)

@@ -13,23 +13,23 @@ _MAX_ROWS = 10
 
 def answers(summary: Summary) -> list[str]:
     """Return each variant's verdict, and which agent to use unless those verdicts cover all."""
-    compared = {agent.key for each in summary.variants for agent in (each.new, each.base)}
+    compared = {agent.key for change in summary.variants for agent in (change.new, change.base)}
     ranked = [agent for agent in summary.agents if agent.ranked]
     lines = list(summary.variant_verdicts)
     if len(summary.variants) != 1 or any(agent.key not in compared for agent in ranked):
-        found = list(findings(summary.agents, summary.pairs))
+        sentences = list(findings(summary.agents, summary.pairs))
         leader = ranked[0] if ranked and ranked[0].solve_rate else None
         # Where no agent is proven best, the finding already names the cheapest and its price.
-        if leader and leader.per_solve.cost_usd is not None and "$" not in found[0]:
-            found.append(f"{leader.key} costs {cost_per_solve(leader)} per solve.")
-        lines.insert(len(summary.variants), " ".join(found))
+        if leader and leader.per_solve.cost_usd is not None and "$" not in sentences[0]:
+            sentences.append(f"{leader.key} costs {cost_per_solve(leader)} per solve.")
+        lines.insert(len(summary.variants), " ".join(sentences))
     return [summary.names.in_text(line) for line in lines]
 
 
 def caveats(summary: Summary) -> list[str]:
-    """Return a sentence for each thing that the answer must not be read without."""
-    said = " ".join(answers(summary))
-    lines = [notice for notice in summary.notices if notice not in said]
+    """Return a sentence for each thing that could make the answer misleading."""
+    answer = " ".join(answers(summary))
+    lines = [notice for notice in summary.notices if notice not in answer]
     if stopped := sum(record.message == OUT_OF_BUDGET.message for record in summary.records):
         lines.append(f"The budget ran out, which stopped {count(stopped, 'trial')}.")
     if errored := [agent for agent in summary.agents if agent.errored]:
@@ -43,7 +43,7 @@ def caveats(summary: Summary) -> list[str]:
     if unscored and any(agent.counts for agent in summary.agents):
         lines.append(f"Left out of the rates: {count(unscored, 'trial')} that nothing scored.")
     real = [agent for agent in summary.agents if agent.counts and not agent.control]
-    if unpriced := [summary.names(each.key) for each in real if each.per_trial.cost_usd is None]:
+    if unpriced := [summary.names(a.key) for a in real if a.per_trial.cost_usd is None]:
         lines.append(f"The cost of {join_names(unpriced)} is unknown.")
     if any(agent.cost_estimated for agent in summary.agents):
         lines.append("A cost with ~ is partly estimated.")

@@ -35,6 +35,7 @@ def failure_of(record: TrialRecord) -> Failure:
 
 
 def _stopped_by(record: TrialRecord) -> str:
+    """Return the limit that a trial reached, or else how its agent ended."""
     if record.exit_status in _ENDINGS:
         return _ENDINGS[record.exit_status]
     if record.limit:
@@ -45,7 +46,7 @@ def _stopped_by(record: TrialRecord) -> str:
         (Limit.STEPS, record.steps, record.limits.steps),
         (Limit.COST, record.usage.cost_usd or 0, record.limits.max_cost_usd),
     )
-    return next((limit for limit, used, most in totals if 0 < most <= used), "other")
+    return next((limit for limit, used, allowed in totals if 0 < allowed <= used), "other")
 
 
 @dataclass(frozen=True)
@@ -91,14 +92,14 @@ def unsolved_tasks(counted: Iterable[TrialRecord]) -> Iterator[UnsolvedTask]:
     for name, trials in sorted(by_task.items()):
         if any(trial.verdict.passed for trial in trials):
             continue
-        first, *others = ways = set(map(failure_of, trials))
+        first, *others = failures = set(map(failure_of, trials))
         agents = len({trial.agent.key for trial in trials})
-        is_unknown = Failure(FailureCause.OTHER) in ways or (agents == 1 and not others)
+        is_unknown = Failure(FailureCause.OTHER) in failures or (agents == 1 and not others)
         yield UnsolvedTask(
             *name,
             agents=agents,
             trials=len(trials),
             same_way=None if is_unknown else not others,
-            cause=first.cause if all(way.cause is first.cause for way in others) else None,
+            cause=first.cause if all(failure.cause is first.cause for failure in others) else None,
             stopped_by=None if others else first.stopped_by,
         )

@@ -52,7 +52,7 @@ def best_lineups(contenders: Sequence[Standing]) -> list[Lineup]:
     costs = [_mean_cost(agent, tasks) for agent in contenders]
     # For each set of agents, the chance on each task that all of them fail.
     kept: dict[tuple[int, ...], list[float]] = {(): [1.0] * len(tasks)}
-    found = []
+    lineups = []
     for _ in range(min(_MAX_AGENTS, len(contenders))):
         grown = {
             tuple(sorted((*team, new))): (team, new)
@@ -74,8 +74,8 @@ def best_lineups(contenders: Sequence[Standing]) -> list[Lineup]:
         cost = total(costs[index] for index in best[0])
         estimated = any(contenders[index].cost_estimated for index in best[0])
         coverage = round(1 - fmean(kept[best[0]]), 12)
-        found.append(Lineup(specs, coverage, cost, len(tasks), estimated))
-    return found
+        lineups.append(Lineup(specs, coverage, cost, len(tasks), estimated))
+    return lineups
 
 
 def recommended_lineup(lineups: Sequence[Lineup]) -> Lineup | None:
@@ -110,7 +110,7 @@ def profile_toml(
         return names(spec.key) if names and not (spec.extends or spec.variant) else spec.key
 
     stages = {"run": [table_name(spec) if _needs_table(spec) else spec.name for spec in specs]}
-    stages |= {stage: list(each) for stage, each in (helpers or {}).items() if each}
+    stages |= {stage: list(members) for stage, members in (helpers or {}).items() if members}
     agents = {table_name(spec): _agent_table(spec) for spec in specs if _needs_table(spec)}
     tables = {"agents": agents} if agents else {}
     profile = stages if strategy == "all" else {**stages, "strategy": strategy}

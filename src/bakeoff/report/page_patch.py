@@ -47,7 +47,7 @@ def changed_paths(patch: str) -> list[str]:
 def page_patch(
     patch: str, generated: Collection[str], originals: Mapping[str, str]
 ) -> dict[str, Any]:
-    """Return the arguments of `parsePatch` in diff.js. The smallest files are served first."""
+    """Return the arguments of `parsePatch` in diff.js. Large files are the first to be cut."""
     sections = _sections(patch)
     extras: list[dict[str, Any]] = [{} for _ in sections]
     room = _PATCH_CHARACTERS
@@ -81,6 +81,7 @@ def _sections(patch: str) -> list[str]:
 
 
 def _path(section: str) -> str:
+    """Return the path in a section's `diff --git` line, which git may have quoted."""
     both = section.partition("\n")[0].removeprefix("diff --git ")
     last = both[len(both) // 2 + 1 :]
     if not last.startswith('"'):
@@ -101,16 +102,16 @@ def _colours(path: str, section: str, original: str) -> dict[int, list[int | str
         for passage in _passages(lines, sign, original):
             if any(index and lines[index].startswith(sign) for index, _ in passage):
                 pieces = _pieces(lexer, [text.replace("\r", " ") for _, text in passage])
-                found = zip((index for index, _ in passage), pieces, strict=False)
-                colours.update((index, line) for index, line in found if index)
+                by_index = zip((index for index, _ in passage), pieces, strict=False)
+                colours.update((index, line) for index, line in by_index if index)
     return colours
 
 
 def _passages(lines: Sequence[str], sign: str, original: str) -> list[list[tuple[int, str]]]:
-    """Return the old ("-") or new ("+") text to lex: lines, each after its index or else 0.
+    """Return the old ("-") or new ("+") text to lex, as (index in the patch, line) pairs.
 
     A hunk can begin inside a string or a comment, so the lines before it are filled in from the
-    original. Without the original, each hunk is a passage of its own.
+    original, with index 0. Without the original, each hunk is a passage of its own.
     """
     original_lines, position = original.split("\n"), 0
     passages: list[list[tuple[int, str]]] = []
@@ -153,11 +154,11 @@ def _class_of(token: str) -> str:
 def _lexer(name: str) -> "Lexer | None":
     from pygments.lexers import find_lexer_class_for_filename
 
-    found = find_lexer_class_for_filename(name) if _may_be_code(name) else None
-    return found(stripnl=False) if found else None
+    lexer_class = find_lexer_class_for_filename(name) if _may_be_code(name) else None
+    return lexer_class(stripnl=False) if lexer_class else None
 
 
 def _may_be_code(name: str) -> bool:
-    """Rule out plain text cheaply: Pygments' first look-up compiles hundreds of patterns."""
+    """Return False for plain text, to avoid Pygments' slow first look-up of a lexer."""
     suffix = PurePosixPath(name).suffix
     return suffix not in ("", ".txt") or name.endswith("file")

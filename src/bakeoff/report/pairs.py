@@ -1,4 +1,4 @@
-"""Compare agents in pairs on the tasks that they share, and estimate the tasks that it takes."""
+"""Compare agents in pairs on the tasks that they share, and estimate how many are needed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -83,14 +83,14 @@ def compare(agents: Sequence[Standing]) -> list[Pair]:
 
 def compare_pairs(sharing: Sequence[tuple[Standing, Standing]]) -> list[Pair]:
     """Compare only these pairs, each of which shares a task, in the way that `compare` does."""
-    found = []
+    compared = []
     for kind in product((False, True), repeat=2):
         family = [(a, b) for a, b in sharing if _family_of(a, b) == kind]
         pairs = [_compare_two(a, b, len(family)) for a, b in family]
         for pair, adjusted in zip(pairs, stats.holm([pair.p_value for pair in pairs]), strict=True):
             more = None if adjusted < stats.ALPHA else pair.more
-            found.append(replace(pair, p_adjusted=adjusted, more=more))
-    return found
+            compared.append(replace(pair, p_adjusted=adjusted, more=more))
+    return compared
 
 
 def _family_of(a: Standing, b: Standing) -> tuple[bool, bool]:
@@ -142,10 +142,8 @@ def detectable_gap(tasks: int, repeats: int, agents: int) -> DetectableGap:
     unit = "repeats" if tasks == 1 else "tasks"
     if tasks == 1:
         tasks, repeats = repeats, 1
-    pairs, share = (
-        max(1, comb(agents, 2)),
-        _PERSISTENT_VARIANCE + (1 - _PERSISTENT_VARIANCE) / repeats,
-    )
+    pairs = max(1, comb(agents, 2))
+    share = _PERSISTENT_VARIANCE + (1 - _PERSISTENT_VARIANCE) / repeats
     for points in range(1, 101):
         gap = points / 100
         if stats.sample_size(gap, (1 - gap**2) / 2 * share, pairs, repeats > 1) <= tasks:

@@ -1,4 +1,4 @@
-"""Read a patch in git's format, to display it or to count what it changes."""
+"""Read a patch in git's format, to classify its lines and count what it changes."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ class PatchSize:
 
 
 def patch_lines(patch: str) -> Iterator[tuple[str, str]]:
-    """Yield the lines worth displaying, each after its kind: "file", "hunk", "add", "del" or ""."""
+    """Yield (kind, text) for each line. The kind is "file", "hunk", "add", "del" or ""."""
     part = "head"
     for line in patch.removesuffix("\n").split("\n") if patch else ():
         if line.startswith("diff --git "):

@@ -25,7 +25,7 @@ class Row(NamedTuple):
     name: str
     origin: str
     cells: Mapping[str, Cell]
-    """By candidate. One on which the row says nothing is missing."""
+    """By candidate. A candidate that has no result for this row is left out."""
 
 
 _PASSED = Cell("solved", "passed")
@@ -33,6 +33,7 @@ _NO_FAILURE = Cell("unscored", "no failure")
 
 
 def check_rows(report: VerificationReport, verdicts: Verdicts) -> list[Row]:
+    """Return a row for each check, with its result for each candidate."""
     rows = []
     for check, passes in report.base_checks.items():
         origin = f"check; {'passes' if passes else 'fails'} on the starting tree"
@@ -73,7 +74,7 @@ def deciding_rows(
 ) -> tuple[list[Row], int]:
     """Return the tests that some candidate fails or fixes, and how many more did not fit.
 
-    Those that tell candidates apart come first.
+    Tests that tell candidates apart come first.
     """
     rows = [
         _counted_row(test)
@@ -95,13 +96,13 @@ def _counted_row(test: CountedTest) -> Row:
 
 def _other_failures(report: VerificationReport, listed: set[str], passes: Passes) -> Iterator[Row]:
     """Yield the rest of what fails in the checks, such as the tests that a candidate broke."""
-    found: dict[tuple[str, str], dict[str, Cell]] = {}
+    failures: dict[tuple[str, str], dict[str, Cell]] = {}
     for name, placing in report.placings.items():
         for failure in placing.failures:
             if failure.test and failure.test not in listed:
-                cells = found.setdefault((failure.check, failure.test), {})
+                cells = failures.setdefault((failure.check, failure.test), {})
                 cells[name] = _failed(failure.message)
-    for (check, test), cells in found.items():
+    for (check, test), cells in failures.items():
         # Some runners list only failures, and a rival may not even have the test.
         rivals = (name for name, placing in report.placings.items() if placing.checks.get(check))
         passed = (name for name, by_check in passes.items() if test in by_check.get(check, ()))

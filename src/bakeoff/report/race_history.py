@@ -33,13 +33,15 @@ def rounds_of(races: Sequence[RunRecord], run_id: str) -> list[dict[str, Any]]:
 
 
 def update_history(root: Path, rounds: Sequence[dict[str, Any]]) -> None:
-    """Write the rounds into each round's page. One that is missing or too old is left alone."""
+    """Write the rounds into each round's page. A page without the element is left alone."""
     text = json.dumps(rounds).replace("<", "\\u003c").encode()
-    for each in rounds:
+    for race in rounds:
         with suppress(OSError):
-            path = page_path(root, each["id"])
-            page, found = _ELEMENT.subn(lambda match: match[1] + text, path.read_bytes(), count=1)
-            if found:
+            path = page_path(root, race["id"])
+            page, replaced = _ELEMENT.subn(
+                lambda match: match[1] + text, path.read_bytes(), count=1
+            )
+            if replaced:
                 write_atomic(path, page)
 
 

@@ -26,7 +26,7 @@ class PageFacts:
     """What the page shows besides the result."""
 
     races: Sequence[RunRecord] = ()
-    """The repository's races, oldest first, among which this one's rounds are found."""
+    """The repository's races, oldest first, which include this race's other rounds."""
     generated: Collection[str] = ()
     """The changed paths that git's attributes call generated."""
     originals: Mapping[str, str] = field(default_factory=dict)

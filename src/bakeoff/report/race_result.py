@@ -25,7 +25,7 @@ class Submission:
     text: str = field(repr=False)
     """The patch or the document."""
     problem: str = ""
-    """Why there is nothing to choose, such as "changed nothing". It is empty if there is."""
+    """Why it cannot be chosen, such as "changed nothing", or "" if it can."""
     candidate: Candidate | None = None
     """The changed files. It is set only for a patch that the agent submitted."""
     is_document: bool = False
@@ -79,7 +79,7 @@ class RaceResult(Result):
 
     @cached_property
     def names(self) -> AgentNames:
-        return AgentNames.of_race({each.name: each.record for each in self.submissions})
+        return AgentNames.of_race({entry.name: entry.record for entry in self.submissions})
 
     @property
     def winner(self) -> str | None:

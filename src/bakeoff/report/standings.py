@@ -35,8 +35,8 @@ def total(amounts: Iterable[float | None]) -> float | None:
 
 
 def _mean(values: Iterable[float]) -> float | None:
-    found = list(values)
-    return fmean(found) if found else None
+    listed = list(values)
+    return fmean(listed) if listed else None
 
 
 class _TrialsByTask(dict[str, list[TrialRecord]]):

@@ -137,7 +137,7 @@ def difference_bound(differences: Sequence[float]) -> float:
     `differences` has one value from -1 to 1 for each task. The bound is the end of the gap's 95%
     interval that is further from zero.
     """
-    return max(_upper_limit(differences), _upper_limit([-each for each in differences]))
+    return max(_upper_limit(differences), _upper_limit([-value for value in differences]))
 
 
 def _upper_limit(values: Sequence[float]) -> float:

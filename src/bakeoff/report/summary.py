@@ -98,7 +98,7 @@ class Summary:
             "agents": [agent.to_json() for agent in self.agents],
             "pairs": [{**asdict(pair), "better": pair.better} for pair in self.pairs],
             "tool_use": [asdict(use) for use in self.tool_use],
-            "variants": [{**each.to_json(), "base": each.base.key} for each in self.variants],
+            "variants": [{**change.to_json(), "base": change.base.key} for change in self.variants],
             "lineups": [
                 {
                     "agents": lineup.agents,
@@ -137,16 +137,16 @@ def summarise(
     profile = shown_profile = None
     if best and len(best.specs) > 1:
         profile, shown_profile = profile_toml(best.specs), profile_toml(best.specs, names=names)
-    tested: list[str] = []
+    from_backtest: list[str] = []
     if backtest:
         warnings = [*warnings, *backtest_warnings(backtest)]
         # Advice from a backtest of only some agents must not hide a better agent.
-        if missed := _stronger_outsider(agents, backtest):
-            warnings.append(f"The advice ignores the backtest, which lacks the leader, {missed}.")
-        elif tested := list(backtest_advice(backtest)):
+        if leader := _stronger_outsider(agents, backtest):
+            warnings.append(f"The advice ignores the backtest, which lacks the leader, {leader}.")
+        elif from_backtest := list(backtest_advice(backtest)):
             profile, shown_profile = backtest_profile(backtest), backtest_profile(backtest, names)
     unsolved = list(unsolved_tasks(r for a in agents if not a.control for r in a.counted))
-    if suspects := [each.task for each in unsolved if each.same_way]:
+    if suspects := [task.task for task in unsolved if task.same_way]:
         warnings = [*warnings, f"Every agent fails {format_paths(suspects)} in the same way."]
     verdicts = list(variant_advice(agents, variants, stored))
     return Summary(
@@ -156,7 +156,7 @@ def summarise(
         variants=variants,
         lineups=lineups,
         profile=profile,
-        advice=[*advise(agents, pairs, best, tested), *verdicts],
+        advice=[*advise(agents, pairs, best, from_backtest), *verdicts],
         shown_profile=shown_profile,
         variant_verdicts=verdicts,
         warnings=[
@@ -172,7 +172,7 @@ def summarise(
         running=any(run.status == "running" for run in runs),
         backtest=backtest,
         unsolved_tasks=unsolved,
-        profile_purpose=FOLLOW_ADVICE if tested else _RACE_THE_BEST,
+        profile_purpose=FOLLOW_ADVICE if from_backtest else _RACE_THE_BEST,
     )
 
 

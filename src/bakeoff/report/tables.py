@@ -68,7 +68,7 @@ def spend(summary: Summary) -> ReportTable:
         ]
 
     header = [
-        f"{what} /{each}" for each in ("trial", "solve") for what in ("Cost", "Tokens", "Time")
+        f"{what} /{unit}" for unit in ("trial", "solve") for what in ("Cost", "Tokens", "Time")
     ]
     note = "Over the trials that count."
     if any(agent.cost_estimated for agent in summary.agents):
@@ -165,29 +165,29 @@ def lineups(summary: Summary) -> ReportTable:
     return ReportTable("Line-ups", note, ("Agents", "Coverage", "Cost /task"), rows)
 
 
-def backtest(found: Backtest | None) -> ReportTable:
+def backtest(scored: Backtest | None) -> ReportTable:
     """Return what each way to pick a patch solves and costs. It has no rows without a backtest."""
     header = ("Pick", "Solved", "95% interval", "Cost /task")
-    if not found:
+    if not scored:
         return ReportTable("Backtest", "", header, [])
 
     def row(name: str, counts: Sequence[stats.Count], cost: str = "-") -> Sequence[str]:
-        rate = fmean(each.rate for each in counts)
+        rate = fmean(task.rate for task in counts)
         return name, percent(rate), range_text(stats.interval(counts)), cost
 
-    best_agent = AgentNames(found.specs.values())(found.best_agent)
-    played = {f"Best single agent: {best_agent}": found.best_single}
-    played |= {f"Selected by {name}": each for name, each in found.strategies.items()}
+    best_agent = AgentNames(scored.specs.values())(scored.best_agent)
+    played = {f"Best single agent: {best_agent}": scored.best_single}
+    played |= {f"Selected by {name}": result for name, result in scored.strategies.items()}
     rows = [
-        row("Random", found.random),
-        *(row(name, each.counts, each.cost_text) for name, each in played.items()),
-        row("Oracle", found.oracle),
+        row("Random", scored.random),
+        *(row(name, result.counts, result.cost_text) for name, result in played.items()),
+        row("Oracle", scored.oracle),
     ]
-    paired = found.paired
-    tasks = count(len(found.tasks), "task")
-    note = f"Selected: a race of all {len(found.specs)} agents, on {tasks}. "
-    note += f"Under {found.plan.strategy}, the race "
-    if share := found.recovered:
+    paired = scored.paired
+    tasks = count(len(scored.tasks), "task")
+    note = f"Selected: a race of all {len(scored.specs)} agents, on {tasks}. "
+    note += f"Under {scored.plan.strategy}, the race "
+    if share := scored.recovered:
         low, high = share.interval
         note += (
             f"recovers {share.estimate:z.0%} of the gap from random to oracle "
@@ -197,8 +197,8 @@ def backtest(found: Backtest | None) -> ReportTable:
         f"is {points(paired.difference)} points from the best single agent "
         f"({paired.test}, {p_text(paired.p_value)})."
     )
-    if found.no_winner:
-        note += f" Nobody won {count(found.no_winner, 'race')}; that counts as unsolved."
+    if scored.no_winner:
+        note += f" Nobody won {count(scored.no_winner, 'race')}; that counts as unsolved."
     return ReportTable("Backtest", note, header, rows)
 
 

@@ -30,12 +30,12 @@ class ToolUse:
 
 def tool_uses(records: Sequence[TrialRecord]) -> list[ToolUse]:
     """Return the use of each agent's skills and MCP servers, over the trials that count."""
-    found: dict[tuple[str, str], list[bool]] = {}
+    by_tool: dict[tuple[str, str], list[bool]] = {}
     for record in records:
         if record.agent.variant and not record.outcome.retried:
             for tool in record.agent.variant.tools:
-                uses = found.setdefault((record.agent.key, tool), [])
+                uses = by_tool.setdefault((record.agent.key, tool), [])
                 # A server notes its own calls, but only an agent's steps show a skill's use.
                 if record.steps or tool in record.used or not tool.startswith(skill_label("")):
                     uses.append(tool in record.used)
-    return [ToolUse(*key, sum(uses), len(uses)) for key, uses in sorted(found.items())]
+    return [ToolUse(*key, sum(uses), len(uses)) for key, uses in sorted(by_tool.items())]

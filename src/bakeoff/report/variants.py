@@ -24,10 +24,10 @@ class StoredTrials(NamedTuple):
 
 def compare_variants(agents: Sequence[Standing]) -> list[Difference]:
     """Compare each variant that was scored on a task together with its base."""
-    found = changes([(agent, base) for agent in agents for base in _bases(agent, agents)])
+    compared = changes([(agent, base) for agent in agents for base in _bases(agent, agents)])
     return [
         replace(change, caveats=variant_caveats((change.new, change.base), agents))
-        for change in found
+        for change in compared
     ]
 
 
@@ -35,14 +35,14 @@ def variant_caveats(chosen: Sequence[Standing], agents: Sequence[Standing]) -> l
     """Return sentences that say why the trials of the `chosen` agents may not test their files."""
     sentences = []
     for agent in chosen:
-        # To equal the task's files matters only beside a base that leaves them as they are.
+        # Files that equal the task's own are a caveat only if the base does not change them.
         variants = (base.spec.variant for base in _bases(agent, agents))
         matters = any(not (variant and variant.has_files) for variant in variants)
-        found = [
+        by_trial = [
             [caveat for caveat in record.caveats if matters or caveat != UNCHANGED]
             for record in agent.counted
         ]
-        sentences += [f"In {agent.key}, {text}." for text in describe_caveats(found, "trial")]
+        sentences += [f"In {agent.key}, {text}." for text in describe_caveats(by_trial, "trial")]
     return sentences
 
 
@@ -72,7 +72,8 @@ def variant_advice(
 ) -> Iterator[str]:
     """Yield a sentence for each comparison, and for each variant that has none."""
     for change in compared:
-        spending = _proven(change.cost, "costs") + _proven(change.time, "takes", " time")
+        spending = _spend_sentence(change.cost, "costs")
+        spending += _spend_sentence(change.time, "takes", " time")
         finding = change.finding
         if change.verdict != "unclear":
             gap = round(abs(change.pair.difference) * 100)
@@ -103,7 +104,7 @@ def _how_to_compare(variant: Standing, stored: StoredTrials) -> str:
     return f"use `{command}`: {name} already has results on {shared:,} of its {tasks}"
 
 
-def _proven(spend: SpendChange | None, verb: str, noun: str = "") -> str:
+def _spend_sentence(spend: SpendChange | None, verb: str, noun: str = "") -> str:
     """Return a sentence such as " It costs 20% more.", or "" if the change could be chance."""
     if spend is None or spend.verdict == "unclear":
         return ""

@@ -47,13 +47,13 @@ def backtest_advice(backtest: Backtest) -> Iterator[str]:
 
 def backtest_profile(backtest: Backtest, names: AgentNames | None = None) -> str | None:
     """Return the settings for the recommended plan, if there is one."""
-    if not (found := backtest.recommendation):
+    if not (recommendation := backtest.recommendation):
         return None
     helpers = {"tests": backtest.picks.writers, "verify": backtest.picks.judges}
-    specs = [backtest.specs[agent] for agent in found.plan.agents]
+    specs = [backtest.specs[agent] for agent in recommendation.plan.agents]
     if len(specs) == 1:
         return profile_toml(specs, names=names)
-    return profile_toml(specs, helpers, found.plan.strategy, names)
+    return profile_toml(specs, helpers, recommendation.plan.strategy, names)
 
 
 def backtest_warnings(backtest: Backtest) -> Iterator[str]:
@@ -66,6 +66,7 @@ def backtest_warnings(backtest: Backtest) -> Iterator[str]:
 
 
 def _result(performance: Performance) -> str:
+    """Return a phrase such as "80% for $0.2000 a task"."""
     cost = performance.cost_usd
     price = "at an unknown cost" if cost is None else f"for {performance.cost_text} a task"
     return f"{percent(performance.rate)} {price}"

@@ -43,17 +43,17 @@ class RacePicks:
 
 @dataclass(frozen=True)
 class BacktestPicks:
-    """One backtest: what was asked, and what was picked."""
+    """The options of one backtest, and its picks."""
 
     version: str
-    """The release of Bakeoff whose rule picked."""
+    """The release of Bakeoff that made the picks."""
     agents: tuple[str, ...]
     strategy: Strategy
     races: tuple[RacePicks, ...]
     writers: tuple[str, ...] = ()
     judges: tuple[str, ...] = ()
     checks: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """The checks of each task that the agents had finished."""
+    """By task, the checks that it had. It covers each task that all the agents had finished."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """By task, why some or all of its races have no picks."""
 

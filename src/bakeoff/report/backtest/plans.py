@@ -1,4 +1,4 @@
-"""Plays a line-up and a strategy through stored picks, and chooses among them without hindsight."""
+"""Replays line-ups and strategies on stored picks, and chooses among them by cross-validation."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from bakeoff.report.standings import cost_or_inf, total
 from bakeoff.report.stats import Count
 
 NEGLIGIBLE = 0.02
-"""A gain in solve rate that is too small to be worth a dearer plan."""
+"""A gain in solve rate that is too small to be worth a more expensive plan."""
 
 
 class RacePlan(NamedTuple):
@@ -30,8 +30,8 @@ class RacePlan(NamedTuple):
     strategy: Strategy = "all"
 
 
-class Delivery(NamedTuple):
-    """What a plan delivers in one race."""
+class RaceOutcome(NamedTuple):
+    """The outcome and the cost of a plan in one race."""
 
     solved: bool
     cost_usd: float | None
@@ -55,12 +55,13 @@ class ScoredRace:
     def _picks(self) -> dict[frozenset[str], Pick]:
         return {frozenset(pick.agents): pick for pick in self.stored.picks}
 
-    def play(self, plan: RacePlan) -> Delivery:
+    def play(self, plan: RacePlan) -> RaceOutcome:
+        """Return what the plan would have solved and cost in this race."""
         trials = [self.trials[agent] for agent in plan.agents]
         estimated = any(trial.usage.is_estimated for trial in trials)
         if len(trials) == 1:
             cost = trials[0].usage.cost_usd
-            return Delivery(plan.agents[0] in self.solvers, cost, 1, None, estimated)
+            return RaceOutcome(plan.agents[0] in self.solvers, cost, 1, None, estimated)
         if plan.strategy == "first":
             trials = finishing_order(trials)
         for end in range(len(trials) if plan.strategy == "all" else 1, len(trials) + 1):
@@ -71,7 +72,7 @@ class ScoredRace:
         if plan.strategy == "first":
             costs += [_cost_until(trial, trials[end - 1].seconds) for trial in trials[end:]]
         cost = total([*costs, self.stored.helpers_usd])
-        return Delivery(pick.winner in self.solvers, cost, len(costs), pick, estimated)
+        return RaceOutcome(pick.winner in self.solvers, cost, len(costs), pick, estimated)
 
 
 def _cost_until(trial: TrialRecord, seconds: float) -> float | None:
@@ -82,9 +83,9 @@ def _cost_until(trial: TrialRecord, seconds: float) -> float | None:
 
 @dataclass(frozen=True)
 class Performance:
-    """What a plan delivers on each task. A task has one delivery for each repeat."""
+    """A plan's outcomes on each task. A task has one outcome for each repeat."""
 
-    tasks: Sequence[Sequence[Delivery]]
+    tasks: Sequence[Sequence[RaceOutcome]]
 
     @classmethod
     def of(cls, plan: RacePlan, tasks: Sequence[Sequence[ScoredRace]]) -> "Performance":
@@ -92,7 +93,7 @@ class Performance:
 
     @cached_property
     def counts(self) -> list[Count]:
-        return [Count(sum(each.solved for each in task), len(task)) for task in self.tasks]
+        return [Count(sum(race.solved for race in task), len(task)) for task in self.tasks]
 
     @cached_property
     def rate(self) -> float:
@@ -105,11 +106,11 @@ class Performance:
 
     @property
     def cost_text(self) -> str:
-        estimated = any(each.cost_estimated for task in self.tasks for each in task)
+        estimated = any(race.cost_estimated for task in self.tasks for race in task)
         return dollars(self.cost_usd, estimated)
 
-    def merit(self, without: int | None = None) -> tuple[float, tuple[float, float]]:
-        """Return the solve rate and a sort key for the expense, with one task perhaps left out."""
+    def rate_and_expense(self, without: int | None = None) -> tuple[float, tuple[float, float]]:
+        """Return the solve rate and a sort key for the expense, ignoring the task `without`."""
         size = len(self.tasks)
         solved, cost, started = self.rate * size, cost_or_inf(self._total_cost), sum(self._started)
         if without is not None:
@@ -121,7 +122,7 @@ class Performance:
 
     @cached_property
     def _costs(self) -> list[float | None]:
-        sums = [(total(each.cost_usd for each in task), len(task)) for task in self.tasks]
+        sums = [(total(race.cost_usd for race in task), len(task)) for task in self.tasks]
         return [None if cost is None else cost / repeats for cost, repeats in sums]
 
     @cached_property
@@ -130,24 +131,24 @@ class Performance:
 
     @cached_property
     def _started(self) -> list[float]:
-        return [fmean(each.agents_started for each in task) for task in self.tasks]
+        return [fmean(race.agents_started for race in task) for task in self.tasks]
 
 
 def race_plans(agents: Sequence[str]) -> list[RacePlan]:
     """Return the races that the advice chooses among."""
     sizes = range(2, MAX_SEARCHED_AGENTS + 1)
-    lineups = [*(each for size in sizes for each in combinations(agents, size)), tuple(agents)]
-    orders = [*(each for size in sizes for each in permutations(agents, size)), tuple(agents)]
+    lineups = [*(lineup for size in sizes for lineup in combinations(agents, size)), tuple(agents)]
+    orders = [*(order for size in sizes for order in permutations(agents, size)), tuple(agents)]
     plans = [*map(RacePlan, lineups), *(RacePlan(order, "cascade") for order in orders)]
     return list(dict.fromkeys(plans))
 
 
 def choose(plans: Mapping[RacePlan, Performance], without: int | None = None) -> RacePlan:
     """Return the cheapest plan that nearly matches the best, ignoring the task `without`."""
-    merits = {plan: performance.merit(without) for plan, performance in plans.items()}
-    best = max(rate for rate, _ in merits.values())
-    close = [plan for plan, (rate, _) in merits.items() if rate > best - NEGLIGIBLE]
-    return min(close, key=lambda plan: (merits[plan][1], -merits[plan][0]))
+    scores = {plan: performance.rate_and_expense(without) for plan, performance in plans.items()}
+    best = max(rate for rate, _ in scores.values())
+    close = [plan for plan, (rate, _) in scores.items() if rate > best - NEGLIGIBLE]
+    return min(close, key=lambda plan: (scores[plan][1], -scores[plan][0]))
 
 
 def cross_validate(plans: Mapping[RacePlan, Performance]) -> Performance:

@@ -47,7 +47,7 @@ class PairedTest:
 
 
 class Choice(NamedTuple):
-    """The plan that all the tasks favour, and what choosing so delivers on unseen tasks."""
+    """The plan that does best on all the tasks, and the cross-validated result of choosing so."""
 
     plan: RacePlan
     held_out: Performance
@@ -65,7 +65,7 @@ class Recommendation:
     baseline: Performance
     """What the race must beat: the single agent, held out or in hindsight, whichever does better.
 
-    Cross-validation underrates level agents: without a task that one wins, the other leads.
+    Cross-validation underrates tied agents: leave out a task that one wins, and the other leads.
     """
 
     @cached_property
@@ -122,6 +122,7 @@ class Backtest:
 
     @property
     def selected(self) -> Performance:
+        """The result of racing all the agents, under the strategy that was asked for."""
         return self.strategies[self.plan.strategy]
 
     @cached_property
@@ -144,6 +145,7 @@ class Backtest:
 
     @cached_property
     def random(self) -> list[Count]:
+        """For each task, how often an agent that is picked at random solves it."""
         agents = len(self.plan.agents)
         return [
             Count(sum(len(race.solvers) for race in races), agents * len(races))
@@ -152,6 +154,7 @@ class Backtest:
 
     @cached_property
     def oracle(self) -> list[Count]:
+        """For each task, how often at least one agent solves it."""
         return [
             Count(sum(bool(race.solvers) for race in races), len(races)) for races in self.tasks
         ]
@@ -171,20 +174,19 @@ class Backtest:
 
     @cached_property
     def recommendation(self) -> Recommendation | None:
-        """None if there is no second task to choose on."""
+        """Whether to race, and whom. It is None with one task, as cross-validation needs two."""
         if len(self.tasks) < 2:
             return None
         races = {plan: Performance.of(plan, self.tasks) for plan in race_plans(self.plan.agents)}
-        race, single = (
-            Choice(choose(each), cross_validate(each)) for each in (races, self.singles)
-        )
-        baseline = max(self.best_single, single.held_out, key=lambda each: each.rate)
+        race = Choice(choose(races), cross_validate(races))
+        single = Choice(choose(self.singles), cross_validate(self.singles))
+        baseline = max(self.best_single, single.held_out, key=lambda agent: agent.rate)
         return Recommendation(race, single, baseline)
 
     @property
     def no_winner(self) -> int:
         """The number of races that nobody won. They count as unsolved."""
-        picks = (each.pick for task in self.selected.tasks for each in task)
+        picks = (race.pick for task in self.selected.tasks for race in task)
         return sum(not (pick and pick.winner) for pick in picks)
 
     def to_json(self) -> dict[str, Any]:
@@ -201,13 +203,15 @@ class Backtest:
             "judges": list(self.picks.judges),
             "tasks": len(self.tasks),
             "races": sum(map(len, self.tasks)),
-            **{name: fmean(count.rate for count in each) for name, each in counts.items()},
-            "intervals": {name: list(stats.interval(each)) for name, each in counts.items()},
+            **{name: fmean(count.rate for count in tasks) for name, tasks in counts.items()},
+            "intervals": {name: list(stats.interval(tasks)) for name, tasks in counts.items()},
             "best_agent": self.best_agent,
             "recovered": self.recovered and self.recovered.estimate,
             "interval": self.recovered and list(self.recovered.interval),
             "cost_usd": self.selected.cost_usd,
-            "strategies": {name: _performance_json(each) for name, each in self.strategies.items()},
+            "strategies": {
+                name: _performance_json(result) for name, result in self.strategies.items()
+            },
             "paired": asdict(self.paired),
             "no_winner": self.no_winner,
             "recommendation": self.recommendation and self.recommendation.to_json(),
@@ -216,15 +220,15 @@ class Backtest:
         }
 
     def _pick_json(self, race: ScoredRace) -> dict[str, Any]:
-        delivery = race.play(self.plan)
-        assert delivery.pick
+        outcome = race.play(self.plan)
+        assert outcome.pick
         return {
             "task": race.stored.task,
             "repeat": race.stored.repeat,
-            "winner": delivery.pick.winner,
-            "evidence": delivery.pick.evidence,
-            "reason": delivery.pick.reason,
-            "solved": delivery.solved,
+            "winner": outcome.pick.winner,
+            "evidence": outcome.pick.evidence,
+            "reason": outcome.pick.reason,
+            "solved": outcome.solved,
             "solved_by": sorted(race.solvers),
         }
 
