@@ -7,7 +7,7 @@ from typing import Self
 
 from bakeoff.engine.project import Project
 from bakeoff.workspaces.ecosystems import ecosystems
-from bakeoff.workspaces.ecosystems.base import ProjectFiles
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 
 @dataclass(frozen=True)

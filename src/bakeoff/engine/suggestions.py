@@ -18,7 +18,7 @@ from bakeoff.core.files import MAX_SETTINGS_BYTES, read_text
 from bakeoff.storage import run_git
 from bakeoff.storage.git import split_paths
 from bakeoff.workspaces.ecosystems import ecosystems
-from bakeoff.workspaces.ecosystems.base import ProjectFiles
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 _DOTENV_FILES = (".env", ".env.local", ".env.test", ".env.test.local")
 _ASSIGNMENT = re.compile(

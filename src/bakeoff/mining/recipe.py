@@ -20,7 +20,7 @@ from bakeoff.storage.changes import StartingDir
 from bakeoff.storage.git import split_paths
 from bakeoff.workspaces.detection import checks_of, runners_of, share_of
 from bakeoff.workspaces.ecosystems import CACHE_MARKER, ecosystems
-from bakeoff.workspaces.ecosystems.base import ProjectFiles
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 from bakeoff.workspaces.sharing import SharedDir, find_shared, fingerprint
 from bakeoff.workspaces.variables import passed_fingerprint
 

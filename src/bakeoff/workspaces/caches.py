@@ -10,7 +10,8 @@ from bakeoff.core.task import Task
 from bakeoff.storage import matches
 from bakeoff.storage.globs import expand
 from bakeoff.workspaces.ecosystems import ecosystems
-from bakeoff.workspaces.ecosystems.base import Layout, WarmUp
+from bakeoff.workspaces.ecosystems.base import WarmUp
+from bakeoff.workspaces.ecosystems.project_files import Layout
 from bakeoff.workspaces.scratch import key_of
 from bakeoff.workspaces.sharing import SharedDir
 from bakeoff.workspaces.toolchains import readable_folders

@@ -15,8 +15,9 @@ from bakeoff.storage.folders import parents
 from bakeoff.storage.git import split_paths
 from bakeoff.storage.globs import matches_name
 from bakeoff.workspaces.ecosystems import CACHE_MARKER, ecosystems
-from bakeoff.workspaces.ecosystems.base import Ecosystem, ProjectFiles, Runner
+from bakeoff.workspaces.ecosystems.base import Ecosystem, Runner
 from bakeoff.workspaces.ecosystems.makefile import Makefile
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 _MAX_DEPTH = 3
 _NOT_THE_PROJECT = tuple(

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from bakeoff.core.files import MB
-from bakeoff.storage.folders import walk
 from bakeoff.workspaces import scratch
 
 FULL_DISK_BYTES = 4 * MB
@@ -57,15 +56,7 @@ class DiskWatch:
         async with self._measuring:
             free = scratch.free_bytes(self._folder)
             if free < self._measure_below:
-                used = await asyncio.to_thread(_bytes_used, self._folder)
+                used = await asyncio.to_thread(scratch.used_bytes, self._folder)
                 self.filled_by_agent = used > (self._free_at_start - free) / 2
                 self._was_low, self._measure_below = True, free // 2
         return free
-
-
-def _bytes_used(folder: Path) -> int:
-    """Return the disk space that a folder takes, without what cannot be read or has just gone."""
-    used = 0
-    for _, status in walk(folder, skip_errors=True):
-        used += status.st_blocks * 512 // (status.st_nlink or 1)
-    return used

@@ -13,7 +13,8 @@ from bakeoff.storage import Store
 from bakeoff.storage.changes import StartingDir
 from bakeoff.workspaces.caches import users_caches
 from bakeoff.workspaces.ecosystems import ecosystems
-from bakeoff.workspaces.ecosystems.base import Layout, Mirrors
+from bakeoff.workspaces.ecosystems.project_files import Layout
+from bakeoff.workspaces.ecosystems.user_tools import Mirrors
 from bakeoff.workspaces.installations import required_installations
 from bakeoff.workspaces.scratch import Scratch
 from bakeoff.workspaces.seed import build_seed, in_git

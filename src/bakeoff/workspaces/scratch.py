@@ -50,6 +50,12 @@ def free_bytes(path: Path) -> int:
     return shutil.disk_usage(path).free
 
 
+def used_bytes(folder: Path) -> int:
+    """Return the disk space that a folder takes, without what cannot be read or has just gone."""
+    entries = walk(folder, skip_errors=True)
+    return sum(status.st_blocks * 512 // (status.st_nlink or 1) for _, status in entries)
+
+
 class Scratch:
     """One process's access to the scratch folder. It uses one descriptor for all its trials."""
 
@@ -107,6 +113,7 @@ class Scratch:
         return folder
 
     def delete(self, folder: Path, name: str | None = None) -> None:
+        """Delete a folder, and its name if that still points to it."""
         if name is not None and self.named(name) == folder:
             self._link(name).unlink(missing_ok=True)
         remove(folder)
@@ -132,8 +139,8 @@ class Scratch:
 
     def cached(self, key: str, make: Callable[[Path], None]) -> Path:
         """Return a cache entry. If it is missing, call `make` to fill an empty folder for it."""
-        if found := self.find(key):
-            return found
+        if entry := self.find(key):
+            return entry
         folder = self.new()
         try:
             make(folder)
@@ -180,9 +187,8 @@ def prune_scratch(
 
     freed = 0
     for path in (_unused if dry_run else _retire_unused)(root, 0, finished):
-        with suppress(OSError):  # an agent may have made it too deep or too locked to measure
-            for _, status in walk(path) if path.is_dir() and not path.is_symlink() else ():
-                freed += status.st_blocks * 512 // (status.st_nlink or 1)
+        if not os.path.islink(path):
+            freed += used_bytes(path)
         if not dry_run:
             with suppress(FileNotFoundError):  # another process may be sweeping too
                 remove(path)

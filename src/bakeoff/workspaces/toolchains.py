@@ -12,8 +12,10 @@ from urllib.parse import urlsplit
 from bakeoff.core.errors import UsageError
 from bakeoff.sandbox.view import is_within, system_folders
 from bakeoff.workspaces.ecosystems import ecosystems
-from bakeoff.workspaces.ecosystems.base import Ecosystem, Folder, Layout, Mirrors, user_variables
+from bakeoff.workspaces.ecosystems.base import Ecosystem
 from bakeoff.workspaces.ecosystems.installer import ask_tool
+from bakeoff.workspaces.ecosystems.project_files import Layout
+from bakeoff.workspaces.ecosystems.user_tools import Folder, Mirrors, user_variables
 from bakeoff.workspaces.installations import (
     in_checkout,
     installation,

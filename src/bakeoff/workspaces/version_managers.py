@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bakeoff.core.files import in_home
 from bakeoff.sandbox.view import is_within
-from bakeoff.workspaces.ecosystems.base import Folder, read_settings, read_toml
+from bakeoff.workspaces.ecosystems.user_tools import Folder, read_settings, read_toml
 from bakeoff.workspaces.installations import installation
 
 _MISE_SETTINGS = ("idiomatic_version_file_enable_tools", "legacy_version_file", "disable_tools")

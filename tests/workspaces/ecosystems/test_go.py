@@ -6,8 +6,8 @@ from support.programs import need
 from support.tasks import Grader, table
 
 from bakeoff.core.testrun import TestId
-from bakeoff.workspaces.ecosystems.base import ProjectFiles
 from bakeoff.workspaces.ecosystems.go import Go
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 MODULE = "module example.org/calc\n\ngo 1.18\n"
 ENDINGS = """\

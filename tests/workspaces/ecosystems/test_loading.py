@@ -2,10 +2,12 @@
 
 import hashlib
 import sys
+from typing import get_args, get_type_hints
 
 import pytest
 from support.files import write
 
+from bakeoff import plugins
 from bakeoff.core.errors import UsageError
 from bakeoff.storage import run_git
 from bakeoff.workspaces.detection import checks_of, runners_of
@@ -54,6 +56,16 @@ def test_a_plugin_with_few_fields_is_detected_and_its_tests_are_recognised(insta
     assert ecosystems().used_by({"a.cabal", "Main.hs"}) == [plugin]
     assert "**/*Spec.hs" in set(ecosystems().test_globs) & set(ecosystems().mined_test_globs)
     assert plugin.is_test_file("src/ASpec.hs") and not plugin.is_test_file("src/A.hs")
+
+
+def test_a_plugin_can_import_the_class_of_every_field():
+    def classes(hint):
+        inner = (kind for argument in get_args(hint) for kind in classes(argument))
+        return {hint, *inner} if isinstance(hint, type) else set(inner)
+
+    used = {kind for hint in get_type_hints(plugins.Ecosystem).values() for kind in classes(hint)}
+    own = {kind.__name__ for kind in used if kind.__module__.startswith("bakeoff")}
+    assert "Installer" in own and own <= set(plugins.__all__)
 
 
 def test_two_ecosystems_that_start_the_same_program_each_get_a_check(install, tmp_path):

@@ -7,7 +7,7 @@ from support.tasks import Grader, make_task
 
 from bakeoff.core.candidate import Candidate
 from bakeoff.verify.restore import restore_tests
-from bakeoff.workspaces.ecosystems.base import ProjectFiles
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 from bakeoff.workspaces.ecosystems.python import Python
 
 LOAD_TESTS = "def load_tests(loader, tests, pattern):\n    return tests\n"

@@ -55,35 +55,38 @@ class Ecosystems:
     def __init__(self, own: list[Ecosystem], plugins: list[Ecosystem]) -> None:
         self.plugins = plugins
         self._all = every = [*own, *plugins]
-        self.test_globs = _merge(each.test_globs for each in every)
-        mined = [*(each for each in own if each.name in _MINED_WITH), *plugins]
-        self.mined_test_globs = (*_merge(each.test_globs for each in mined), *_OTHER_TESTS)
-        """Also covers runners that only `--test-command` can name. Mined tasks store and hash it,
-        so its order matters."""
-        self.mined_hooks = _merge(each.runner_hooks for each in mined)
+        self.test_globs = _merge(ecosystem.test_globs for ecosystem in every)
+        mined = [*(ecosystem for ecosystem in own if ecosystem.name in _MINED_WITH), *plugins]
+        self.mined_test_globs = (
+            *_merge(ecosystem.test_globs for ecosystem in mined),
+            *_OTHER_TESTS,
+        )
+        """The test globs of mined tasks, which also cover runners that only `--test-command` can
+        name. Those tasks store and hash the list, so its order matters."""
+        self.mined_hooks = _merge(ecosystem.runner_hooks for ecosystem in mined)
         """The hooks that a mined task keeps among its hidden files."""
-        self.runner_hooks = _merge(each.runner_hooks for each in every)
-        self.inline_tests = _merge(each.inline_tests for each in every)
-        self.mixed_files = tuple(kind for each in every for kind in each.mixed_files)
-        self.runner_shadows = _merge(each.runner_shadows for each in every)
+        self.runner_hooks = _merge(ecosystem.runner_hooks for ecosystem in every)
+        self.inline_tests = _merge(ecosystem.inline_tests for ecosystem in every)
+        self.mixed_files = tuple(kind for ecosystem in every for kind in ecosystem.mixed_files)
+        self.runner_shadows = _merge(ecosystem.runner_shadows for ecosystem in every)
         self.runner_settings = {
             name: restore
-            for each in reversed(every)
-            for name, restore in each.runner_settings.items()
+            for ecosystem in reversed(every)
+            for name, restore in ecosystem.runner_settings.items()
         }
         self.test_support = _merge(
-            [self.runner_hooks, _TEST_DATA, *(each.test_support for each in every)]
+            [self.runner_hooks, _TEST_DATA, *(ecosystem.test_support for ecosystem in every)]
         )
-        self.dependencies = _merge(each.dependencies for each in every)
-        self.dependency_markers = _merge(each.dependency_markers for each in every)
-        self.installer_files = _merge(each.installer_files for each in every)
-        self.build_folders = _merge(each.build_folders for each in every)
+        self.dependencies = _merge(ecosystem.dependencies for ecosystem in every)
+        self.dependency_markers = _merge(ecosystem.dependency_markers for ecosystem in every)
+        self.installer_files = _merge(ecosystem.installer_files for ecosystem in every)
+        self.build_folders = _merge(ecosystem.build_folders for ecosystem in every)
         anywhere = [f"**/{name}" for name in self.build_folders]
         self.build_output = _merge(
-            [anywhere, _BUILD_OUTPUT, *(each.build_output for each in every)]
+            [anywhere, _BUILD_OUTPUT, *(ecosystem.build_output for ecosystem in every)]
         )
-        self.generated = _merge(each.generated for each in every)
-        self.caches = _merge(each.caches for each in every)
+        self.generated = _merge(ecosystem.generated for ecosystem in every)
+        self.caches = _merge(ecosystem.caches for ecosystem in every)
 
     def __iter__(self) -> Iterator[Ecosystem]:
         return iter(self._all)
@@ -94,7 +97,11 @@ class Ecosystems:
 
     def home_variables(self, home: Path) -> dict[str, str]:
         """Return the variables that tell the host's tools where a sandbox's home is."""
-        return {name: text for each in self for name, text in each.home_variables(home).items()}
+        return {
+            name: text
+            for ecosystem in self
+            for name, text in ecosystem.home_variables(home).items()
+        }
 
     def is_test_file(self, path: str) -> bool:
         """Return whether some ecosystem's runner can take this file as an argument."""
@@ -117,10 +124,13 @@ class Ecosystems:
         return _has_any(folder, self.dependency_markers)
 
     def installer_of(self, folder: Path, path: str) -> Ecosystem | None:
-        """Return the ecosystem that installed such a folder. One that has markers goes by them."""
-        marked = (each for each in self if _has_any(folder, each.dependency_markers))
-        unmarked = (each for each in self if not each.dependency_markers)
-        named = (each for each in unmarked if matches(path, each.dependencies))
+        """Return the ecosystem that installed a folder of dependencies.
+
+        An ecosystem with `dependency_markers` is recognised by those, and any other by the path.
+        """
+        marked = (ecosystem for ecosystem in self if _has_any(folder, ecosystem.dependency_markers))
+        unmarked = (ecosystem for ecosystem in self if not ecosystem.dependency_markers)
+        named = (ecosystem for ecosystem in unmarked if matches(path, ecosystem.dependencies))
         return next(marked, None) or next(named, None)
 
 

@@ -1,46 +1,29 @@
-"""The `Ecosystem` class that describes a language, and the values that its methods use."""
+"""The `Ecosystem` class, which describes a language, its test runners and its static checks."""
 
 import os
 import re
-import tomllib
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bakeoff.core.checks import StaticKind
-from bakeoff.core.errors import UsageError, did_you_mean
-from bakeoff.core.files import MAX_SETTINGS_BYTES, decode_text, in_home, read_text, read_untrusted
+from bakeoff.core.errors import did_you_mean
 from bakeoff.core.protocols import Sandbox
-from bakeoff.core.task import Environment
 from bakeoff.core.testrun import TestId, TestRun
 from bakeoff.storage import matches
-from bakeoff.storage.changes import StartingDir
 from bakeoff.storage.globs import has_magic
 from bakeoff.workspaces.ecosystems.installer import Installer
 from bakeoff.workspaces.ecosystems.mixed_files import MixedFiles
+from bakeoff.workspaces.ecosystems.project_files import Layout, ProjectFiles
 from bakeoff.workspaces.ecosystems.reporter import Reporter
 from bakeoff.workspaces.ecosystems.syntax import Syntax
+from bakeoff.workspaces.ecosystems.user_tools import Folder, Mirrors, PinnedTool
 
 ImportCheck = Callable[[Sandbox, Path], Awaitable[None]]
 """Takes a sandbox and the workspace's path in it. Raises `UsageError` if the check fails."""
 RestoreSettings = Callable[[str, str], str]
 """Takes a file's original and edited text. Returns the edited text with the original's test
 settings."""
-
-
-class Folder(NamedTuple):
-    """A tool's folder on the user's machine, such as `~/.cargo/bin`."""
-
-    variable: str
-    """The environment variable that moves it, such as `CARGO_HOME`."""
-    default: str
-    """Its place in the home when that variable is not set, such as `.cargo`."""
-    subfolder: str = ""
-
-    @property
-    def path(self) -> Path:
-        return in_home(self.default, self.variable) / self.subfolder
 
 
 class Runner(NamedTuple):
@@ -74,93 +57,6 @@ class StaticCheck(NamedTuple):
     """The program that must be installed for it."""
     installed_in: Path | None = None
     """A folder that may hold the program, besides the PATH and the project's dependencies."""
-
-
-@dataclass(frozen=True)
-class Mirrors:
-    """The user's package mirrors, in the forms in which installers read them."""
-
-    env: Mapping[str, str] = field(default_factory=dict)
-    certificates: Mapping[str, str] = field(default_factory=dict)
-    """Paths of certificate files, by the variable that names each."""
-    home_files: Mapping[str, str] = field(default_factory=dict)
-    """The text of settings files to write into a sandbox's home, by relative path."""
-
-
-@dataclass(frozen=True)
-class ProjectFiles:
-    """The user's working tree, which an ecosystem searches to find out how tests are run."""
-
-    root: Path
-    dependencies: tuple[str, ...] = ()
-    """Globs of installed dependencies, which `text` skips."""
-    above: tuple["ProjectFiles", ...] = ()
-    """For a project in a subfolder, the folders from its parent up to the repository's top."""
-    others: tuple[str, ...] = ()
-    """Globs of the subfolders that hold other projects, examples or vendored code."""
-
-    def owns(self, path: str) -> bool:
-        """Return whether a relative path is part of this project, and of no other."""
-        return not matches(path, self.others)
-
-    def has(self, globs: Iterable[str]) -> bool:
-        """Return whether any path matches one of the globs."""
-        return any(any(self.root.glob(glob)) for glob in globs)
-
-    def text(self, glob: str) -> str:
-        """Return the text of the first 200 files that match a glob, joined for searching."""
-        names = (str(path.relative_to(self.root)) for path in self.root.glob(glob))
-        own = [name for name in names if not matches(name, self.dependencies)][:200]
-        files = (read_untrusted(self.root, name, MAX_SETTINGS_BYTES) for name in own)
-        return "\n".join(_searchable(data) for data in files if data)
-
-
-def _searchable(data: bytes) -> str:
-    try:
-        return decode_text(data, "")
-    except UsageError:  # a comment in another encoding does not hide the rest
-        return data.decode(errors="replace")
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What a task's sandboxes contain."""
-
-    environment: Environment
-    start: StartingDir
-    """The workspace's starting files."""
-    shared: Mapping[str, Path]
-    """The source on the host of each shared path, by its place in the workspace."""
-    readable: Sequence[Path]
-    """The host's folders that are visible read-only."""
-    checkout: str | None = None
-    """In a race, the path of the user's working tree."""
-
-    def text(self, path: str) -> str:
-        """Return the text of one of the starting files, or "" if there is none."""
-        if path not in self.start.tree or (self.start.folder / path).is_symlink():
-            return ""
-        return read_settings(self.start.folder / path)
-
-
-@dataclass(frozen=True)
-class PinnedTool:
-    """The installed version of a tool that a project asks for, or a notice that it is missing."""
-
-    programs: Path | None = None
-    """The folder to put first on the PATH."""
-    readable: tuple[Path, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
-    notice: str = ""
-
-    @classmethod
-    def missing(cls, source: str, tool: str, version: object, command: str) -> "PinnedTool":
-        """`command` installs the version, and may contain `{tool}` and `{version}`."""
-        tool, version = (re.sub(r"[^\w.+*/-]", "?", str(text))[:40] for text in (tool, version))
-        return cls(
-            notice=f"{source} pins {tool} {version}, which is not installed, so sandboxes do not "
-            f"use that version; run `{command.format(tool=tool, version=version)}`"
-        )
 
 
 class WarmUp(NamedTuple):
@@ -340,7 +236,7 @@ class Ecosystem:
         return False
 
     def missing_files(self, output: str) -> list[str]:
-        """Return the possible names of the program that such an output says is missing."""
+        """Return the possible file names of the program that failed to start, from the output."""
         return []
 
     def definitions(self, path: str, text: str) -> dict[str, str] | None:
@@ -360,7 +256,7 @@ class Ecosystem:
         return None
 
     def pinned_tools(self, layout: Layout) -> Iterable[PinnedTool]:
-        """Return the tools that a project pins for a manager without shims. Run nothing."""
+        """Return the tools that a project pins for a manager without shims. Run no program."""
         return ()
 
     def own_releases(self, layout: Layout) -> Iterable[str]:
@@ -368,7 +264,7 @@ class Ecosystem:
         return ()
 
     def locked_releases(self, layout: Layout) -> Iterable[str]:
-        """Return the file names of those among `own_releases` that the project depends on."""
+        """Return the file names of the project's own releases that its lock file depends on."""
         return ()
 
     def required_programs(self, folder: Path) -> list[Path]:
@@ -397,24 +293,3 @@ class Ecosystem:
         `uses_host_packages` says that the project may be installed on the user's machine.
         """
         return None
-
-
-def read_settings(path: Path | str) -> str:
-    """Return the text of another tool's settings file, or "" if it cannot be read."""
-    try:
-        return read_text(Path(path), MAX_SETTINGS_BYTES, "settings")
-    except UsageError:
-        return ""
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    """Return another tool's TOML settings, or nothing if they cannot be read or parsed."""
-    try:
-        return tomllib.loads(read_settings(path))
-    except tomllib.TOMLDecodeError:
-        return {}
-
-
-def user_variables(names: Iterable[str]) -> dict[str, str]:
-    """Return those of the named environment variables that have a value."""
-    return {name: os.environ[name] for name in names if os.environ.get(name)}

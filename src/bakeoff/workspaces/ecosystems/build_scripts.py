@@ -27,7 +27,7 @@ def restore_statements(before: Sequence[Statement], after: Sequence[Statement]) 
         if change == "equal":
             texts += (statement.text for statement in after[start:end])
             continue
-        missing = [f"\n{each.text}\n" for each in _test_statements(before[old_start:old_end])]
+        missing = [f"\n{old.text}\n" for old in _test_statements(before[old_start:old_end])]
         for statement in after[start:end]:
             if not statement.controls_tests:
                 texts.append(statement.text)

@@ -56,10 +56,10 @@ def _suffix(path: str) -> str:
 
 @cache
 def _by_suffix() -> dict[str, Language]:
-    """Return the language of each suffix. The first ecosystem that names a suffix has it."""
-    every = [*(each.syntax for each in ecosystems() if each.syntax), _WithoutEcosystem()]
+    """Return the language of each suffix. If several ecosystems name one, the first wins."""
+    syntaxes = [ecosystem.syntax for ecosystem in ecosystems() if ecosystem.syntax]
     return {
         suffix: Language(name, syntax)
-        for syntax in reversed(every)
+        for syntax in reversed([*syntaxes, _WithoutEcosystem()])
         for suffix, name in syntax.languages.items()
     }

@@ -15,12 +15,12 @@ Piece = tuple[Kind, str]
 
 
 def lex(language: str, text: str) -> list[Piece]:
-    """Return the pieces of a text, which end in a line break. `language` is a name in Pygments."""
+    """Split a text into pieces; the last ends in a line break. `language` is a Pygments name."""
     return joined(_tokens(language, text))
 
 
 def joined(pieces: Iterable[Piece]) -> list[Piece]:
-    """Return the pieces with neighbours of the same kind made into one."""
+    """Merge adjacent pieces of the same kind."""
     groups = groupby(pieces, itemgetter(0))
     return [(kind, "".join(text for _, text in group)) for kind, group in groups]
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from bakeoff.core.checks import StaticKind
-from bakeoff.workspaces.ecosystems.base import ProjectFiles, StaticCheck
+from bakeoff.workspaces.ecosystems.base import StaticCheck
 from bakeoff.workspaces.ecosystems.project_commands import is_fit_for_a_check, without_comments
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 _RULE = re.compile(r"(?m)^([^\s:=][^:=\n]*)::?(?![:=])([^\n]*)\n?((?:\t.*\n?|\n)*)")
 _PROGRAM = re.compile(r"(?m)^\t@?(?!cd |echo |set )(\w[\w-]*)\s")

@@ -8,7 +8,7 @@ from bakeoff.storage import Store, matches
 
 
 class MixedFiles(ABC):
-    """How to read and replace the tests in such a file, and leave its other text alone."""
+    """Reads and replaces the tests in one kind of file, and leaves the source in it unchanged."""
 
     globs: tuple[str, ...]
 
@@ -17,7 +17,7 @@ class MixedFiles(ABC):
         """Return `text` with the tests of `other` in place of its own. May raise `ValueError`."""
 
     def tests_of(self, text: str) -> str:
-        """Return the part of a file that `with_tests` needs of `other`."""
+        """Return a file's tests alone, in a form that `with_tests` accepts as `other`."""
         return text
 
     def imports_of(self, text: str) -> str:
@@ -33,7 +33,7 @@ class MixedFiles(ABC):
         return False
 
     def merge(self, text: str, other: str) -> str:
-        """Like `with_tests`, but a file that cannot be parsed stays as it is."""
+        """Return the result of `with_tests`, or `text` unchanged if a file cannot be parsed."""
         try:
             return self.with_tests(text, other)
         except (ValueError, TypeError, AttributeError, RecursionError):
@@ -52,7 +52,7 @@ class MixedFiles(ABC):
         return []
 
     def test_only_files(self, texts: Mapping[str, str]) -> set[str]:
-        """Return those of a project's files, given by path, that are built only for tests."""
+        """Return the files that are built only for tests. `texts` has all files by path."""
         return set()
 
     def relocate(

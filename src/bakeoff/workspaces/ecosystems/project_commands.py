@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from bakeoff.workspaces.ecosystems.base import ProjectFiles
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 _FILES = (
     *("[Mm]akefile", "GNUmakefile", "[Jj]ustfile", "Taskfile.y*ml", "tox.ini", "noxfile.py"),
@@ -44,7 +44,7 @@ def without_comments(text: str) -> str:
 
 @dataclass(frozen=True)
 class ProjectCommands:
-    """The text of those files, in a project's folder and at the top of its repository."""
+    """The text of the build, hook and CI files in a project and at the top of its repository."""
 
     project: ProjectFiles
     text: str

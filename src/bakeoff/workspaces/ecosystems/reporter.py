@@ -7,6 +7,9 @@ from pathlib import Path
 from bakeoff.core.candidate import Tree
 from bakeoff.core.testrun import TestId, TestResult
 
+MESSAGE_LENGTH = 1900
+"""The number of characters that a reporter keeps of a test's message."""
+
 
 @dataclass(frozen=True)
 class RunnerOutput:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from bakeoff.core.text import printable
 from bakeoff.workspaces.ecosystems.reporter import Reporter, RunnerOutput
 
-MESSAGE_LENGTH = 1999
 _MARKERS = b"\x0e\x0f\x16"
 """Control characters by which `go test -json` has a test binary mark its own lines."""
 

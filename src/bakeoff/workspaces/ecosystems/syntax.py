@@ -29,13 +29,13 @@ class Function:
 
 @dataclass(frozen=True)
 class Source:
-    """A source file. `code` and `bare` have blanks in place of what they lack, so offsets agree."""
+    """A parsed source file. Its three texts have the same length, so one offset fits them all."""
 
     text: str
     code: str
-    """The text without comments, docstrings and inline tests."""
+    """The text with blanks in place of comments, docstrings and inline tests."""
     bare: str
-    """The same, with nothing between the quotes of its strings."""
+    """`code`, with each string replaced by quote marks."""
     functions: tuple[Function, ...] = ()
     inline_tests: str = ""
 
@@ -46,7 +46,7 @@ class Syntax:
     languages: Mapping[str, str] = {}
     """The language of each file suffix, by its name in Pygments."""
     unparsed: tuple[str, ...] = ()
-    """Those of the suffixes in whose files no functions are looked for."""
+    """The suffixes of files that are lexed, but not searched for functions."""
     has_docstrings = False
     """Whether a definition's documentation stands below its header, and not above."""
     headers: tuple[str, ...] = ()
@@ -55,15 +55,15 @@ class Syntax:
     header_end = r"\s*\{"
     """A regular expression for the rest of the header. It may have the group `result`."""
     constants: Mapping[str, tuple[str, ...]] = {}
-    """The plainest values of each result type, by a regular expression. "" is no value."""
+    """The simplest values of each result type, by a regular expression. "" returns no value."""
     parameter_name = r"(\w+)"
     """A regular expression that finds the name in one parameter."""
 
     def read(self, path: str, text: str) -> Source:
         """Parse a file. One that is not valid may come back without functions."""
         code, bare = self.without_comments(path, text)
-        found = sorted(self.find_functions(bare), key=lambda function: function.start)
-        return Source(text, code, bare, tuple(found))
+        functions = sorted(self.find_functions(bare), key=lambda function: function.start)
+        return Source(text, code, bare, tuple(functions))
 
     def pieces(self, path: str, text: str) -> Iterable[Piece]:
         """Split a file into its code, strings and comments."""
@@ -112,7 +112,7 @@ class Syntax:
         return [name[1] for name in names if name]
 
     def constants_for(self, function: Function) -> tuple[str, ...]:
-        """Return the plainest values that a function could return."""
+        """Return the simplest values that a function could return."""
         kinds = (kind for kind in self.constants if re.fullmatch(kind, function.result))
         return next((self.constants[kind] for kind in kinds), ())
 
@@ -133,7 +133,7 @@ class Syntax:
 
 
 def blanked(text: str, spans: Iterable[Span], fill: str = " ") -> str:
-    """Return the text with each span filled. Blanks keep the line breaks, and other fills don't."""
+    """Overwrite each span with `fill`. Line breaks are kept only if `fill` is a space."""
     pieces, done = [], 0
     for start, end in sorted(spans):
         if (start := max(start, done)) < end:
@@ -144,7 +144,7 @@ def blanked(text: str, spans: Iterable[Span], fill: str = " ") -> str:
 
 
 def emptied(code: str, strings: Iterable[Span]) -> str:
-    """Return the code with each string made into quotes alone, on one line and as long as it."""
+    """Replace every character of each string, even a line break, with a quote mark."""
     return blanked(code, strings, '"')
 
 
@@ -159,7 +159,7 @@ def closing_bracket(bare: str, opening: int) -> int:
 
 
 def body_after(bare: str, start: int) -> Span:
-    """Return the body that starts at an offset: after a brace a block, and else an expression."""
+    """Return the span of the body at an offset: a block if it follows `{`, or an expression."""
     if bare[start - 1] == "{":
         return start, closing_bracket(bare, start - 1)
     marks, end = re.compile(r"[(\[{}\]),;]|\n(?!\s*[.?:&|+*-])"), start

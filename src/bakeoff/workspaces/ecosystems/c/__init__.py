@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bakeoff.workspaces.ecosystems.base import Ecosystem, Folder, ProjectFiles
+from bakeoff.workspaces.ecosystems.base import Ecosystem
 from bakeoff.workspaces.ecosystems.c import checks
 from bakeoff.workspaces.ecosystems.c.cmake_settings import (
     CMakeLists,
@@ -11,6 +11,8 @@ from bakeoff.workspaces.ecosystems.c.cmake_settings import (
 )
 from bakeoff.workspaces.ecosystems.c.ctest_reporter import CTestReporter
 from bakeoff.workspaces.ecosystems.c.syntax import CSyntax
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
+from bakeoff.workspaces.ecosystems.user_tools import Folder
 
 
 class CMake(Ecosystem):

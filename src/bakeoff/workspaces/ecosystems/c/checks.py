@@ -2,8 +2,8 @@
 
 import re
 
-from bakeoff.workspaces.ecosystems.base import ProjectFiles
 from bakeoff.workspaces.ecosystems.project_commands import ProjectCommands, without_comments
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 CMAKE_BUILD, MESON_BUILD = "cmake-build-tests", "meson-build-tests"
 _ENABLES_TESTS = re.compile(r"(?i)\b(enable_testing\s*\(|include\s*\(\s*CTest\s*\))")

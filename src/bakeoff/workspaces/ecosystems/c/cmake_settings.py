@@ -38,12 +38,15 @@ class CMakeLists(MixedFiles):
     globs = ("**/CMakeLists.txt",)
 
     def with_tests(self, text: str, other: str) -> str:
-        """A test program with the same test sources in both is built as `text` says."""
+        """Return `text` with the tests of `other`.
+
+        A test program that has the same test sources in both keeps its commands from `text`.
+        """
         if not (text and other):
             return text
         own, wanted = list(_commands(text)), list(_commands(other))
         differing = {name for name, _ in _test_programs(own) ^ _test_programs(wanted)}
-        return restore_statements(*(_whole_loops(each, differing) for each in (wanted, own)))
+        return restore_statements(_whole_loops(wanted, differing), _whole_loops(own, differing))
 
 
 def restore_cmake_lists(before: str, after: str) -> str:

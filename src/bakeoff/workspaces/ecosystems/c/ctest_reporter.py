@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterator
 
 from bakeoff.core.testrun import TestId, TestOutcome, TestResult
-from bakeoff.workspaces.ecosystems.reporter import Reporter, RunnerOutput
+from bakeoff.workspaces.ecosystems.reporter import MESSAGE_LENGTH, Reporter, RunnerOutput
 
-_MESSAGE_LENGTH = 1900
 _RUN_START = re.compile(r"Test project \S")
 _NO_TESTS = re.compile(r"^No (tests were|test configuration file) found!+$", re.MULTILINE)
 _RUN_END = re.compile(r"\d+% tests passed\b|No tests were found!!!|Total Tests: \d+")
@@ -38,7 +37,7 @@ class CTestReporter(Reporter):
             yield TestResult(TestId(), TestOutcome.SKIPPED, empty[0])
         if not runs and (failed := _BUILD_FAILED.search(text)):
             start = (_BUILD_ERROR.search(text) or failed).start()
-            yield TestResult(TestId(), TestOutcome.LOAD_FAILED, text[start:][:_MESSAGE_LENGTH])
+            yield TestResult(TestId(), TestOutcome.LOAD_FAILED, text[start:][:MESSAGE_LENGTH])
 
 
 def _runs(text: str) -> Iterator[list[str]]:
@@ -77,7 +76,7 @@ def _results(lines: list[str]) -> Iterator[TestResult]:
     for number, (outcome, message) in endings.items():
         name = names[number]
         text = "" if outcome is TestOutcome.PASSED else "\n".join(message).strip()
-        yield TestResult(TestId(name=name), outcome, text[:_MESSAGE_LENGTH], (f"{name}::{name}",))
+        yield TestResult(TestId(name=name), outcome, text[:MESSAGE_LENGTH], (f"{name}::{name}",))
 
 
 def _outcome(status: str) -> TestOutcome:

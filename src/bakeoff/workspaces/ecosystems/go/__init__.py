@@ -8,21 +8,13 @@ from posixpath import dirname
 
 from bakeoff.core.files import in_home
 from bakeoff.core.testrun import TestId, TestOutcome, TestRun
-from bakeoff.workspaces.ecosystems.base import (
-    Ecosystem,
-    Folder,
-    Layout,
-    Mirrors,
-    ProjectFiles,
-    StaticCheck,
-    WarmUp,
-    read_settings,
-    user_variables,
-)
+from bakeoff.workspaces.ecosystems.base import Ecosystem, StaticCheck, WarmUp
 from bakeoff.workspaces.ecosystems.go import checks
 from bakeoff.workspaces.ecosystems.go.install import GoInstaller
 from bakeoff.workspaces.ecosystems.go.reporter import GoTestReporter
 from bakeoff.workspaces.ecosystems.go.syntax import GoSyntax
+from bakeoff.workspaces.ecosystems.project_files import Layout, ProjectFiles
+from bakeoff.workspaces.ecosystems.user_tools import Folder, Mirrors, read_settings, user_variables
 
 _MODULE = re.compile(r'(?m)^module\s+"?([\w.~/-]+?)(?:/v\d+)?"?(?:\s|$)')
 _MIRROR_VARIABLES = ("GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRIVATE")
@@ -91,8 +83,10 @@ class Go(Ecosystem):
         return ["**/testdata"] if any(path.endswith("_test.go") for path in paths) else []
 
     def was_cut_off(self, test: TestId, run: TestRun) -> bool:
-        """A panic ends the run of its package."""
-        errors = (each.id.file for each in run.failures if each.outcome is TestOutcome.ERROR)
+        """Return whether a test's package had a panic, which ends that package's run."""
+        errors = (
+            failure.id.file for failure in run.failures if failure.outcome is TestOutcome.ERROR
+        )
         return self.is_test_file(test.file) and dirname(test.file) in map(dirname, errors)
 
     def find_test_command(self, project: ProjectFiles) -> str | None:
@@ -107,14 +101,14 @@ class Go(Ecosystem):
         return project.has(["go.work"])
 
     def home_variables(self, home: Path) -> dict[str, str]:
-        return {"GOCACHE": f"{home}/.cache/go-build"}  # on macOS, the default is another
+        return {"GOCACHE": f"{home}/.cache/go-build"}  # the default differs on macOS
 
     def own_releases(self, layout: Layout) -> Iterable[str]:
         """Return the archives of the module, in every major version."""
-        found = _MODULE.search(layout.text("go.mod"))
-        if not found:
+        module = _MODULE.search(layout.text("go.mod"))
+        if not module:
             return ()
-        folder = re.sub("[A-Z]", lambda letter: "!" + letter[0].lower(), found[1])
+        folder = re.sub("[A-Z]", lambda letter: "!" + letter[0].lower(), module[1])
         return [f"go/pkg/mod/cache/download/{folder}/{major}@v/*.zip" for major in ("", "v*/")]
 
     def locked_releases(self, layout: Layout) -> Iterable[str]:

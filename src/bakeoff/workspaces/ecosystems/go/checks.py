@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from bakeoff.workspaces.ecosystems.base import ProjectFiles, StaticCheck
+from bakeoff.workspaces.ecosystems.base import StaticCheck
 from bakeoff.workspaces.ecosystems.project_commands import ProjectCommands
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 
 def static_checks(project: ProjectFiles) -> Iterator[StaticCheck]:

@@ -10,8 +10,8 @@ from textwrap import dedent
 
 from bakeoff.core.testrun import TestId, TestOutcome, TestResult
 from bakeoff.workspaces.ecosystems.go.verbose import read_endings
-from bakeoff.workspaces.ecosystems.reporter import RunnerOutput
-from bakeoff.workspaces.ecosystems.shim import MESSAGE_LENGTH, ShimReporter, recorded_runs
+from bakeoff.workspaces.ecosystems.reporter import MESSAGE_LENGTH, RunnerOutput
+from bakeoff.workspaces.ecosystems.shim import ShimReporter, recorded_runs
 
 _MAX_ARGUMENT_BYTES = 100_000
 _DECLARATION = re.compile(r"^(.+):func +(?!TestMain$)(\S+)$", re.MULTILINE)

@@ -21,7 +21,7 @@ class GoSyntax(Syntax):
 
     def constants_for(self, function: Function) -> tuple[str, ...]:
         first, *others = (self._values(function, kind) for kind in _results(function))
-        return tuple(", ".join([value, *(each[0] for each in others)]) for value in first)
+        return tuple(", ".join([value, *(values[0] for values in others)]) for value in first)
 
     def as_result(self, function: Function, value: str) -> str | None:
         first, *others = _results(function)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bakeoff.core.testrun import TestOutcome
 
-# Neither is anchored at the start, because a test's own output may lack its last line break.
+# These two are not anchored at the start, because a test's own output may lack its last line break.
 _EVENT = re.compile(r"=== (RUN|PAUSE|CONT|NAME) +(\S*)$")
 _RESULT = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
 _CRASH = re.compile(r"panic: |fatal error: ")

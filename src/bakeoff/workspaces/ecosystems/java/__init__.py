@@ -5,20 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bakeoff.storage import matches
-from bakeoff.workspaces.ecosystems.base import (
-    Ecosystem,
-    Folder,
-    Layout,
-    PinnedTool,
-    ProjectFiles,
-    StaticCheck,
-)
+from bakeoff.workspaces.ecosystems.base import Ecosystem, StaticCheck
 from bakeoff.workspaces.ecosystems.java import checks
 from bakeoff.workspaces.ecosystems.java.gradle_settings import restore_gradle_script
 from bakeoff.workspaces.ecosystems.java.install import JavaInstaller
 from bakeoff.workspaces.ecosystems.java.maven_settings import restore_pom
 from bakeoff.workspaces.ecosystems.java.reporters import GradleReporter, MavenReporter
 from bakeoff.workspaces.ecosystems.java.syntax import JavaSyntax
+from bakeoff.workspaces.ecosystems.project_files import Layout, ProjectFiles
+from bakeoff.workspaces.ecosystems.user_tools import Folder, PinnedTool
 
 _SDKMAN = Folder("SDKMAN_DIR", ".sdkman", "candidates")
 

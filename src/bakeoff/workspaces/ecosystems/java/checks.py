@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from bakeoff.core.checks import StaticKind
-from bakeoff.workspaces.ecosystems.base import ProjectFiles, StaticCheck
+from bakeoff.workspaces.ecosystems.base import StaticCheck
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 GRADLE_SCRIPTS = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 _MAVEN_GOALS: dict[StaticKind, dict[str, str]] = {
@@ -19,7 +20,7 @@ _NOT_IN_THE_BUILD = re.compile(r"(?s)<!--.*?-->|<(reporting|profiles|pluginManag
 
 
 def test_command(project: ProjectFiles) -> str | None:
-    """Return a command that goes on after a module fails, so that every test has a result."""
+    """Return a command that continues after a module fails, so that every test has a result."""
     tool = _build_tool(project)
     return tool and f"{tool} test"
 

@@ -27,7 +27,7 @@ def restore_gradle_script(before: str, after: str) -> str:
 
 def _statements(text: str) -> Iterator[Statement]:
     """Split a script at line ends, semicolons and braces. A test statement keeps its block."""
-    code = _COMMENT_OR_STRING.sub(lambda found: " " * len(found[0]), text)
+    code = _COMMENT_OR_STRING.sub(lambda match: " " * len(match[0]), text)
     start = 0
     while start < len(text):
         controls_tests = bool(_TEST_STATEMENT.match(text[start:].partition("\n")[0]))
@@ -37,8 +37,8 @@ def _statements(text: str) -> Iterator[Statement]:
 
 
 def _piece_end(code: str, start: int) -> int:
-    found = re.compile(r"[\n;{}]").search(code, start)
-    return found.end() if found else len(code)
+    match = re.compile(r"[\n;{}]").search(code, start)
+    return match.end() if match else len(code)
 
 
 def _statement_end(code: str, start: int) -> int:

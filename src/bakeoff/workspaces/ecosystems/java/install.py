@@ -36,13 +36,11 @@ class JavaInstaller(Installer):
     offline_messages = (") in offline mode", "available for offline mode")
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
-        for manifest in dict.fromkeys(
-            _top_pom(changes, path) for path in changes.changed("pom.xml")
-        ):
+        poms = (_top_pom(changes, path) for path in changes.changed("pom.xml"))
+        for manifest in dict.fromkeys(poms):
             maven = "./mvnw" if beside(manifest, "mvnw") in changes.after else "mvn"
-            yield Install(
-                "Maven's download", f"{_THROUGH_PROXY}{maven} {_MAVEN_ARGUMENTS}", manifest
-            )
+            command = f"{_THROUGH_PROXY}{maven} {_MAVEN_ARGUMENTS}"
+            yield Install("Maven's download", command, manifest)
         roots = (
             changes.nearest(path, _GRADLE_SETTINGS)
             or changes.nearest(path, ("build.gradle", "build.gradle.kts"))

@@ -50,7 +50,7 @@ def _parse(text: str) -> Element:
 def _settings(
     parent: Element, properties: set[str], place: _Place = ()
 ) -> Iterator[tuple[_Place, Element, Element]]:
-    """Yield each test setting, after its parent's place and its parent."""
+    """Yield the parent's place, the parent and the element of each test setting."""
     for child in parent:
         inner = (*place, (child.tag, _identity(child)))
         path = "".join(f"/{tag}:{name}" if name else f"/{tag}" for tag, name in inner)
@@ -79,7 +79,7 @@ def _element_at(root: Element, place: _Place) -> Element:
     """Return the element at a place, creating it and its parents if they are missing."""
     element = root
     for tag, name in place:
-        child = next((each for each in element.findall(tag) if _identity(each) == name), None)
+        child = next((other for other in element.findall(tag) if _identity(other) == name), None)
         if child is None:
             child = ElementTree.SubElement(element, tag)
             if name:

@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from bakeoff.core.junit import read_junit
 from bakeoff.core.testrun import TestId, TestOutcome, TestResult
-from bakeoff.workspaces.ecosystems.reporter import Reporter, RunnerOutput
+from bakeoff.workspaces.ecosystems.reporter import MESSAGE_LENGTH, Reporter, RunnerOutput
 
-_MESSAGE_LENGTH = 1900
 _MODULES = ("", "*/", "*/*/", "*/*/*/")
 """Reports that lie deeper belong to sample projects, such as those in `src/test/resources`."""
 _SOURCE_ENDINGS = ("java", "kt", "groovy", "scala")
@@ -21,6 +20,8 @@ _COMPILE_ERROR = re.compile(
 
 
 class _JvmReporter(Reporter):
+    """Reads the reports in each module's build folder, and the compiler's errors."""
+
     build_folder: str
     compile_failure: re.Pattern[str]
     """What the tool prints if it cannot compile a module."""
@@ -36,7 +37,7 @@ class _JvmReporter(Reporter):
         if failed := self.compile_failure.search(text):
             start = (_COMPILE_ERROR.search(text) or failed).start()
             # Modules that depend on the broken one are not built either, so this hides any test.
-            yield TestResult(TestId(), TestOutcome.LOAD_FAILED, text[start:][:_MESSAGE_LENGTH])
+            yield TestResult(TestId(), TestOutcome.LOAD_FAILED, text[start:][:MESSAGE_LENGTH])
 
 
 class MavenReporter(_JvmReporter):
@@ -54,7 +55,7 @@ class MavenReporter(_JvmReporter):
 
 
 class GradleReporter(_JvmReporter):
-    """Deleting the old reports also makes Gradle run a test task that was up to date."""
+    """Reads Gradle's reports. Deleting the old ones also makes it rerun an up-to-date task."""
 
     name = "gradle"
     used_with = ("*.gradle", "*.gradle.kts")
@@ -74,7 +75,7 @@ class _Sources:
                 self._by_class[stem.rpartition("/")[2]].append(path)
 
     def locate(self, result: TestResult, module: str) -> TestResult:
-        """Return a result with its file, or else its module's folder, and its usual spellings."""
+        """Return a result with its file, or else its module's folder, and its usual aliases."""
         classname = result.id.suites[-1] if result.id.suites else ""
         outer = classname.partition("$")[0]
         named = self._by_class.get(outer.rpartition(".")[2], [])

@@ -9,24 +9,20 @@ from pathlib import Path
 
 from bakeoff.core.files import MAX_SETTINGS_BYTES, in_home, read_untrusted
 from bakeoff.storage.globs import expand
-from bakeoff.workspaces.ecosystems.base import (
-    Ecosystem,
+from bakeoff.workspaces.ecosystems.base import Ecosystem, Runner, StaticCheck
+from bakeoff.workspaces.ecosystems.node import checks, versions
+from bakeoff.workspaces.ecosystems.node.install import NodeInstaller
+from bakeoff.workspaces.ecosystems.node.package_json import restore_test_settings
+from bakeoff.workspaces.ecosystems.node.reporter import NodeReporter
+from bakeoff.workspaces.ecosystems.node.syntax import JavaScriptSyntax
+from bakeoff.workspaces.ecosystems.project_files import Layout, ProjectFiles
+from bakeoff.workspaces.ecosystems.user_tools import (
     Folder,
-    Layout,
     Mirrors,
     PinnedTool,
-    ProjectFiles,
-    Runner,
-    StaticCheck,
     read_settings,
     user_variables,
 )
-from bakeoff.workspaces.ecosystems.node import checks, versions
-from bakeoff.workspaces.ecosystems.node.install import NodeInstaller
-from bakeoff.workspaces.ecosystems.node.reporter import NodeReporter
-from bakeoff.workspaces.ecosystems.node.syntax import JavaScriptSyntax
-
-_TEST_SCRIPT_NAME = re.compile(r"(pre|post)?test\b")
 
 # Jest has no JUnit reporter, so this command writes one and prints its path. Mined tasks store and
 # hash the command, so any edit makes Bakeoff mine their commits again.
@@ -45,19 +41,6 @@ module.exports = class {
     require("fs").writeFileSync(process.env.BAKEOFF_REPORT, report);
   }
 }' >"$BAKEOFF_REPORT.cjs"; echo "$BAKEOFF_REPORT.cjs" """
-
-
-def _restore_package_json(before: str, after: str) -> str:
-    """Put back the runners' settings and the test scripts, and keep all other edits."""
-    old, new = json.loads(before or "{}"), json.loads(after or "{}")
-    runners, is_test = ("jest", "vitest", "mocha"), _TEST_SCRIPT_NAME.match
-    restored = {key: value for key, value in new.items() if key not in runners}
-    restored |= {key: old[key] for key in runners if key in old}
-    scripts = {name: text for name, text in new.get("scripts", {}).items() if not is_test(name)}
-    scripts |= {name: text for name, text in old.get("scripts", {}).items() if is_test(name)}
-    if scripts or "scripts" in new:
-        restored["scripts"] = scripts
-    return after if restored == new else json.dumps(restored, indent=2) + "\n"
 
 
 def _restore_vite_config(before: str, after: str) -> str:
@@ -115,7 +98,7 @@ class JavaScript(Ecosystem):
         *("**/vitest.workspace.*", "**/.mocharc*", "**/.npmrc"),
     )
     runner_settings = {
-        "package.json": _restore_package_json,
+        "package.json": restore_test_settings,
         **{
             f"vite.config.{end}": _restore_vite_config
             for end in ("js", "mjs", "cjs", "ts", "mts", "cts")
@@ -150,9 +133,11 @@ class JavaScript(Ecosystem):
     def without_names(self, path: str, text: str, names: Collection[str]) -> str:
         """Remove the names from named imports. `require` fails only when a name is used."""
 
-        def remove(found: re.Match[str]) -> str:
-            kept = (each for each in found[2].split(",") if each.strip().split(" ")[0] not in names)
-            return found[1] + ",".join(kept)
+        def remove(statement: re.Match[str]) -> str:
+            kept = (
+                name for name in statement[2].split(",") if name.strip().split(" ")[0] not in names
+            )
+            return statement[1] + ",".join(kept)
 
         is_script = re.search(r"\.[cm]?[jt]sx?$", path)
         return re.sub(r"(?m)^(import [^{;\n]*\{)([^}]*)", remove, text) if is_script else text
@@ -198,7 +183,7 @@ class JavaScript(Ecosystem):
         except (ValueError, TypeError, KeyError):
             return []
         globs = (f"./{name}/package.json", f".pnpm/{name.replace('/', '+')}@*")
-        found = (
+        copies = (
             folder / path for folder in folders for glob in globs for path in expand(folder, glob)
         )
-        return [path for path in found if not path.parent.is_symlink()]
+        return [path for path in copies if not path.parent.is_symlink()]

@@ -1,25 +1,19 @@
 """Finds a JavaScript project's checks among the scripts in its package.json."""
 
-import json
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Any
 
 from bakeoff.core.checks import StaticKind
-from bakeoff.workspaces.ecosystems.base import ProjectFiles, StaticCheck
+from bakeoff.workspaces.ecosystems.base import StaticCheck
+from bakeoff.workspaces.ecosystems.node.package_json import MANAGER_BY_LOCK_FILE, parse_object
 from bakeoff.workspaces.ecosystems.project_commands import (
     REWRITE_FLAG,
     WATCH_FLAG,
     is_fit_for_a_check,
 )
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
-_LOCK_FILES = {
-    "pnpm": ("pnpm-lock.yaml", "pnpm-workspace.yaml"),
-    "yarn": ("yarn.lock",),
-    "bun": ("bun.lock", "bun.lockb"),
-    "npm": ("package-lock.json",),
-}
 _EXEC = {"npm": "npx", "pnpm": "pnpm exec", "yarn": "yarn run", "bun": "bun run"}
 _TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:unit")
 _STATIC_SCRIPTS: dict[StaticKind, tuple[str, ...]] = {
@@ -38,6 +32,7 @@ _CHECK_MODE = re.compile(r" (?:--check|-c|--list-different|-l|check|ci)(?!\S)|^b
 _IN_PACKAGES = re.compile(
     r"\b(?:turbo|lerna|nx|workspaces?|cd)\b| (?:-[rwF]|--filter|--recursive)\b"
 )
+_SCRIPT_CALL = re.compile(r"(?:(?:p?npm|yarn|bun) run|p?npm|yarn|node --run) (\S+)(.*)")
 _HAS_TEST_SCRIPT = re.compile(r'"test"\s*:\s*"(?!echo )')
 _WATCHES_BY_DEFAULT = {
     r"(?:react-scripts|craco|react-app-rewired) test": "--watchAll=false",
@@ -49,7 +44,7 @@ class Package:
     """A package.json, with the package manager that runs its scripts."""
 
     def __init__(self, project: ProjectFiles) -> None:
-        self._project, manifest = project, _manifest(project)
+        self._project, manifest = project, parse_object(project.text("package.json"))
         scripts = manifest.get("scripts")
         pairs = scripts.items() if isinstance(scripts, dict) else ()
         self._scripts = {name: text for name, text in pairs if isinstance(text, str)}
@@ -67,8 +62,8 @@ class Package:
             tests = [step for step in self._steps(names[0]) if not _STATIC_TOOL.match(step)]
             return self._directly(tests)
         if self.has_workspaces and _HAS_TEST_SCRIPT.search(self._project.text("*/*/package.json")):
-            every = {"pnpm": "pnpm -r test", "npm": "npm test --workspaces --if-present"}
-            return every.get(self._manager) if self._is_fit([every["pnpm"]]) else None
+            commands = {"pnpm": "pnpm -r test", "npm": "npm test --workspaces --if-present"}
+            return commands.get(self._manager) if self._is_fit([commands["pnpm"]]) else None
         if self._manager == "bun" and "bun:test" in self._project.text("*/*.test.*"):
             return "bun test"
         return None
@@ -108,15 +103,15 @@ class Package:
         for script in (f"pre{name}", name, f"post{name}"):
             for step in re.split(r"\s*(?:&&|;)\s*", self._scripts.get(script, "").strip()):
                 called, arguments = self._called_by(step)
-                inner = [each for one in called for each in self._steps(one, (*callers, name))]
+                inner = [
+                    line for callee in called for line in self._steps(callee, (*callers, name))
+                ]
                 steps += [*inner[:-1], inner[-1] + arguments] if inner else [step]
         return [step for step in steps if step and not re.match(r"echo\b|exit\b", step)]
 
     def _called_by(self, step: str) -> tuple[list[str], str]:
         """Return the scripts that a command starts, and the arguments that it passes on."""
-        if call := re.fullmatch(
-            r"(?:(?:p?npm|yarn|bun) run|p?npm|yarn|node --run) (\S+)(.*)", step
-        ):
+        if call := _SCRIPT_CALL.fullmatch(step):
             if pattern := re.fullmatch(r"['\"]?/\^?([\w:-]+)[.*]*/['\"]?", call[1]):  # pnpm's form
                 return [name for name in self._scripts if name.startswith(pattern[1])], ""
             return [call[1]], re.sub(r"^ --(?= )", "", call[2])
@@ -130,6 +125,7 @@ class Package:
         return f"{self._manager} {script if is_built_in else f'run {script}'}"
 
     def _no_watch_flag(self, script: str) -> str:
+        """Return the flag that makes a runner exit, if it watches files by default."""
         for runner, flag in _WATCHES_BY_DEFAULT.items():
             if re.search(rf"\b{runner}\b(?!.*(?:--watch|--no-watch|&&))", script):
                 return f" -- {flag}" if self._manager == "npm" else f" {flag}"
@@ -153,21 +149,14 @@ class Package:
 
     def _program_of(self, step: str) -> str:
         """Return the tool that a step needs, or the package manager where that is not known."""
-        has_no_bin = any(each.has([".pnp.cjs"]) for each in (self._project, *self._project.above))
+        has_no_bin = any(level.has([".pnp.cjs"]) for level in (self._project, *self._project.above))
         tool = _STATIC_TOOL.match(step)
         return tool[0] if tool and not has_no_bin else self._manager
 
 
-def _manifest(project: ProjectFiles) -> dict[str, Any]:
-    try:
-        manifest = json.loads(project.text("package.json"))
-    except (ValueError, RecursionError):
-        return {}
-    return manifest if isinstance(manifest, dict) else {}
-
-
 def _manager_of(project: ProjectFiles) -> str | None:
     """Return the package manager that a folder's package.json or lock file names."""
-    declared = str(_manifest(project).get("packageManager")).partition("@")[0]
-    locked = (manager for manager, files in _LOCK_FILES.items() if project.has(files))
-    return declared if declared in _LOCK_FILES else next(locked, None)
+    manifest = parse_object(project.text("package.json"))
+    declared = str(manifest.get("packageManager")).partition("@")[0]
+    locked = (manager for file, manager in MANAGER_BY_LOCK_FILE.items() if project.has([file]))
+    return declared if declared in MANAGER_BY_LOCK_FILE.values() else next(locked, None)

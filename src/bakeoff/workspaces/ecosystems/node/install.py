@@ -11,17 +11,12 @@ from bakeoff.workspaces.ecosystems.installer import (
     ask_tool,
     beside,
 )
+from bakeoff.workspaces.ecosystems.node.package_json import MANAGER_BY_LOCK_FILE
 
 _KEYS = (
     *("dependencies", "devDependencies", "optionalDependencies", "peerDependencies"),
     *("overrides", "resolutions", "pnpm", "workspaces"),
 )
-_MANAGERS = {
-    **dict.fromkeys(("pnpm-lock.yaml", "pnpm-workspace.yaml"), "pnpm"),
-    "yarn.lock": "yarn",
-    **dict.fromkeys(("bun.lock", "bun.lockb"), "bun"),
-    **dict.fromkeys(("package-lock.json", "npm-shrinkwrap.json"), "npm"),
-}
 _COMMANDS = {
     "npm": "npm install --no-save --no-audit --no-fund --fetch-retries=0",
     # The user's store is not in the sandbox, so pnpm must replace the shared node_modules.
@@ -37,11 +32,11 @@ _MODERN_YARN = (
 
 class NodeInstaller(Installer):
     offline_messages = ("ENOTCACHED", "ERR_PNPM_NO_OFFLINE_")
-    lock_files = tuple(_MANAGERS)
+    lock_files = tuple(MANAGER_BY_LOCK_FILE)
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
         edited = changes.changed_at("package.json", _KEYS)
-        paths = [*edited, *changes.changed(*_MANAGERS)]
+        paths = [*edited, *changes.changed(*MANAGER_BY_LOCK_FILE)]
         for manifest in dict.fromkeys(_root_manifest(changes, path) for path in paths):
             is_workspace = beside(manifest, "pnpm-workspace.yaml") in changes.after
             if manifest not in changes.after and not is_workspace:
@@ -61,15 +56,13 @@ def _root_manifest(changes: ManifestChanges, path: str) -> str:
     """Return the package.json to install from: that of the workspace, if `path` is in one."""
 
     def is_root(place: str) -> bool:
-        if os.path.basename(place) == "package.json":
+        name = os.path.basename(place)
+        if name == "package.json":
             return '"workspaces"' in changes.after.text(place)
-        return place.endswith("pnpm-workspace.yaml") or place == beside(
-            path, os.path.basename(place)
-        )
+        return name == "pnpm-workspace.yaml" or place == beside(path, name)
 
-    return beside(
-        changes.nearest(path, [*_MANAGERS, "package.json"], is_root) or path, "package.json"
-    )
+    root = changes.nearest(path, [*MANAGER_BY_LOCK_FILE, "package.json"], is_root)
+    return beside(root or path, "package.json")
 
 
 def _manager(changes: ManifestChanges, manifest: str) -> str:
@@ -78,7 +71,7 @@ def _manager(changes: ManifestChanges, manifest: str) -> str:
     locked = (
         manager
         for version in (changes.before, changes.after)
-        for name, manager in _MANAGERS.items()
+        for name, manager in MANAGER_BY_LOCK_FILE.items()
         if beside(manifest, name) in version
     )
     return named[1] if named else next(locked, "npm")

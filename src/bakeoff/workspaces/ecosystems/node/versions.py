@@ -1,20 +1,20 @@
 """Finds the installed versions of Node and its package managers that a project pins."""
 
-import json
 import os
 import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from bakeoff.core.files import in_home
-from bakeoff.workspaces.ecosystems.base import Layout, PinnedTool, read_settings
+from bakeoff.workspaces.ecosystems.node.package_json import parse_object
+from bakeoff.workspaces.ecosystems.project_files import Layout
+from bakeoff.workspaces.ecosystems.user_tools import PinnedTool, read_settings
 
 
 def pinned_tools(layout: Layout) -> Iterator[PinnedTool]:
     """Yield the pinned tools, in the order in which they go on the PATH."""
-    manifest = _object(layout.text("package.json"))
+    manifest = parse_object(layout.text("package.json"))
     yield from _pnpm(str(manifest.get("packageManager")))
     yield from _volta(manifest.get("volta"))
     for name in (".nvmrc", ".node-version"):
@@ -31,13 +31,13 @@ def _pnpm(package_manager: str) -> Iterator[PinnedTool]:
     data = in_home(".local/share", "XDG_DATA_HOME")
     for home in (in_home(str(data / "pnpm"), "PNPM_HOME"), in_home("Library/pnpm")):
         for pattern in (f".tools/*/{pinned[1]}", f"store/*/links/@*/pnpm/{pinned[1]}/*"):
-            for found in home.glob(f"{pattern}/bin/pnpm"):
-                root = found.parent.parent
-                yield PinnedTool(found.parent, (root, root.resolve()))
+            for script in home.glob(f"{pattern}/bin/pnpm"):
+                root = script.parent.parent
+                yield PinnedTool(script.parent, (root, root.resolve()))
                 return
     package = Path(os.path.realpath(program)).parent
     manifests = (read_settings(folder / "package.json") for folder in (package, package.parent))
-    if (used := _object("".join(manifests)).get("version", pinned[1])) != pinned[1]:
+    if (used := parse_object("".join(manifests)).get("version", pinned[1])) != pinned[1]:
         yield PinnedTool(
             notice=f"package.json pins pnpm {pinned[1]}, which is not installed, so sandboxes "
             f"have pnpm {used}; run `pnpm --version` in the project to install it"
@@ -49,18 +49,19 @@ def _volta(pins: object) -> Iterator[PinnedTool]:
     home = in_home(".volta", "VOLTA_HOME")
     if str(home / "bin") not in os.get_exec_path():
         return
-    platform = _object(read_settings(home / "tools/user/platform.json"))
+    platform = parse_object(read_settings(home / "tools/user/platform.json"))
     node = platform.get("node")
     defaults = platform | {"node": node.get("runtime") if isinstance(node, dict) else None}
     versions = defaults | (pins if isinstance(pins, dict) else {})
     for tool in filter(versions.get, ("npm", "pnpm", "yarn", "node")):
-        if found := _newest(home / "tools/image" / tool, str(versions[tool])):
-            yield PinnedTool(found / "bin", (found,))
+        if newest := _newest(home / "tools/image" / tool, str(versions[tool])):
+            yield PinnedTool(newest / "bin", (newest,))
         else:
             yield PinnedTool.missing("Volta", tool, versions[tool], "volta fetch {tool}@{version}")
 
 
 def _nvm_or_fnm(file: str, version: str) -> Iterator[PinnedTool]:
+    """Yield the installed Node that best fits the version in a pin file."""
     nvm = in_home(".nvm", "NVM_DIR")
     fnm = in_home(str(in_home(".local/share", "XDG_DATA_HOME") / "fnm"), "FNM_DIR")
     managers = {"nvm": (nvm / "versions/node", ""), "fnm": (fnm / "node-versions", "installation")}
@@ -69,8 +70,8 @@ def _nvm_or_fnm(file: str, version: str) -> Iterator[PinnedTool]:
     while version in aliases:  # such as lts/*, which names lts/jod, which names a version
         version = read_settings(aliases.pop(version)).strip() or version
     for versions, subfolder in installed.values():
-        if found := _newest(versions, "" if version in ("node", "stable") else version):
-            yield PinnedTool(found / subfolder / "bin", (found,))
+        if newest := _newest(versions, "" if version in ("node", "stable") else version):
+            yield PinnedTool(newest / subfolder / "bin", (newest,))
             return
     if installed and version != "system":
         yield PinnedTool.missing(file, "node", version, f"{next(iter(installed))} install")
@@ -82,10 +83,3 @@ def _newest(folder: Path, wanted: str) -> Path | None:
     versions = {path: path.name.removeprefix("v").split(".") for path in folder.glob("*")}
     matching = (path for path, parts in versions.items() if parts[: len(prefix)] == prefix)
     return max(matching, key=lambda path: [part.zfill(9) for part in versions[path]], default=None)
-
-
-def _object(text: str) -> dict[str, Any]:
-    try:
-        return value if isinstance(value := json.loads(text), dict) else {}
-    except (ValueError, RecursionError):
-        return {}

@@ -6,23 +6,15 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from bakeoff.core.files import MB, read_untrusted
-from bakeoff.workspaces.ecosystems.base import (
-    Ecosystem,
-    Folder,
-    ImportCheck,
-    Layout,
-    Mirrors,
-    PinnedTool,
-    ProjectFiles,
-    Runner,
-    StaticCheck,
-)
+from bakeoff.workspaces.ecosystems.base import Ecosystem, ImportCheck, Runner, StaticCheck
+from bakeoff.workspaces.ecosystems.project_files import Layout, ProjectFiles
 from bakeoff.workspaces.ecosystems.python import checks, mirrors, poetry, source, venvs
 from bakeoff.workspaces.ecosystems.python.imports import find_import_check
 from bakeoff.workspaces.ecosystems.python.install import PythonInstaller
 from bakeoff.workspaces.ecosystems.python.reporter import PythonReporter
 from bakeoff.workspaces.ecosystems.python.settings import RUNNER_SETTINGS
 from bakeoff.workspaces.ecosystems.python.syntax import PythonSyntax
+from bakeoff.workspaces.ecosystems.user_tools import Folder, Mirrors, PinnedTool
 
 _PRINT_DEFAULT_INDEX = (
     "from pip._internal.models.index import PyPI; print(PyPI.url, PyPI.file_storage_domain)"

@@ -11,9 +11,11 @@ from typing import NamedTuple
 from bakeoff.core.checks import StaticKind
 from bakeoff.core.files import in_home
 from bakeoff.storage import ask_git
-from bakeoff.workspaces.ecosystems.base import ProjectFiles, StaticCheck, read_settings
+from bakeoff.workspaces.ecosystems.base import StaticCheck
 from bakeoff.workspaces.ecosystems.project_commands import ProjectCommands, without_comments
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 from bakeoff.workspaces.ecosystems.python import poetry
+from bakeoff.workspaces.ecosystems.user_tools import read_settings
 
 _PYTEST_FILES = ("pytest.ini", "conftest.py", "*/conftest.py")
 _SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")

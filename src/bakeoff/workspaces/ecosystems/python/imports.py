@@ -10,7 +10,8 @@ from pathlib import Path
 from bakeoff.core.errors import UsageError
 from bakeoff.core.protocols import Sandbox
 from bakeoff.sandbox.view import is_within
-from bakeoff.workspaces.ecosystems.base import ImportCheck, Layout
+from bakeoff.workspaces.ecosystems.base import ImportCheck
+from bakeoff.workspaces.ecosystems.project_files import Layout
 from bakeoff.workspaces.ecosystems.python.venvs import main_venv
 
 _PRINT_IMPORT_ORIGINS = """\

@@ -7,7 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from bakeoff.core.files import in_home
-from bakeoff.workspaces.ecosystems.base import Mirrors, read_settings, read_toml, user_variables
+from bakeoff.workspaces.ecosystems.user_tools import (
+    Mirrors,
+    read_settings,
+    read_toml,
+    user_variables,
+)
 
 _MIRROR_VARIABLES = (
     *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_FIND_LINKS", "PIP_NO_INDEX"),

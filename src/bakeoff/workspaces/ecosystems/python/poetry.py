@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bakeoff.core.files import in_home
-from bakeoff.workspaces.ecosystems.base import read_toml
+from bakeoff.workspaces.ecosystems.user_tools import read_toml
 
 
 def find_environment(project: Path) -> Path | None:

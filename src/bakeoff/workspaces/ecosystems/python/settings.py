@@ -68,19 +68,19 @@ def _definitions(name: str, text: str) -> list[ast.stmt]:
 
 def _definitions_in(parent: ast.AST, name: str) -> list[ast.stmt]:
     """Return the statements that define a module's name, in order."""
-    found: list[ast.stmt] = []
+    statements: list[ast.stmt] = []
     for node in ast.iter_child_nodes(parent):
         match node:
             case ast.FunctionDef(args=args) if node.name == name:
                 # unittest passes three arguments. Any other function is the project's own.
                 if len(args.posonlyargs + args.args) == 3 or args.vararg:
-                    found.append(node)
+                    statements.append(node)
             case ast.Assign(targets=[ast.Name(id=key)]) | ast.AnnAssign(target=ast.Name(id=key)):
                 if key == name:
-                    found.append(node)
+                    statements.append(node)
             case ast.If() | ast.Try() | ast.ExceptHandler() | ast.With():
-                found += _definitions_in(node, name)
-    return found
+                statements += _definitions_in(node, name)
+    return statements
 
 
 _restore_test_runner = partial(_restore_definition, "TEST_RUNNER")

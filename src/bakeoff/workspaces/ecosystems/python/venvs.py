@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from bakeoff.sandbox.view import is_within
-from bakeoff.workspaces.ecosystems.base import Layout
+from bakeoff.workspaces.ecosystems.project_files import Layout
 
 
 def interpreters(folder: Path) -> list[Path]:

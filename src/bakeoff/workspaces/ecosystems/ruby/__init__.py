@@ -6,14 +6,17 @@ from pathlib import Path
 
 from bakeoff.storage import matches
 from bakeoff.storage.globs import escape
-from bakeoff.workspaces.ecosystems.base import Ecosystem, Folder, Layout, ProjectFiles, StaticCheck
+from bakeoff.workspaces.ecosystems.base import Ecosystem, StaticCheck
 from bakeoff.workspaces.ecosystems.build_scripts import Statement, restore_statements
+from bakeoff.workspaces.ecosystems.project_files import Layout, ProjectFiles
 from bakeoff.workspaces.ecosystems.ruby import checks
 from bakeoff.workspaces.ecosystems.ruby.install import BundlerInstaller
 from bakeoff.workspaces.ecosystems.ruby.minitest_reporter import MinitestReporter
 from bakeoff.workspaces.ecosystems.ruby.rspec_reporter import RSpecReporter
 from bakeoff.workspaces.ecosystems.ruby.syntax import RubySyntax
+from bakeoff.workspaces.ecosystems.user_tools import Folder
 
+_GEMSPEC = re.compile(r"([\w-]+)\.gemspec")
 _RAKE_STATEMENT = re.compile(
     r"(?P<task>^(?P<indent>[ \t]*)RSpec::Core::RakeTask\.new\b"
     r"(?:.*\bdo\b.*\n(?:.*\n)*?(?P=indent)end\b|.*\{[^}]*\})?.*\n?"
@@ -25,7 +28,7 @@ _RAKE_STATEMENT = re.compile(
 def _restore_rakefile(before: str, after: str) -> str:
     """Put back the RSpec tasks, and keep all other edits."""
     old, new = (
-        [Statement(found[0], bool(found["task"])) for found in _RAKE_STATEMENT.finditer(text)]
+        [Statement(match[0], bool(match["task"])) for match in _RAKE_STATEMENT.finditer(text)]
         for text in (before, after)
     )
     return after and restore_statements(old, new)
@@ -77,12 +80,10 @@ class Ruby(Ecosystem):
     def test_folders(self, paths: Collection[str]) -> list[str]:
         """Return the `spec` folders, which also hold helpers, factories and fixtures."""
         specs = (re.match(r"((?:.*?/)??spec)/.*_spec\.rb\Z", path) for path in paths)
-        return sorted({escape(found[1]) for found in specs if found})
+        return sorted({escape(spec[1]) for spec in specs if spec})
 
     def own_releases(self, layout: Layout) -> Iterable[str]:
-        gems = filter(
-            None, (re.fullmatch(r"([\w-]+)\.gemspec", path) for path in layout.start.tree)
-        )
+        gems = filter(None, map(_GEMSPEC.fullmatch, layout.start.tree))
         return [
             f"{folder.default}/ruby/*/*/{gem[1]}-[0-9]*"
             for gem in gems

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from bakeoff.workspaces.ecosystems.base import ProjectFiles, StaticCheck
+from bakeoff.workspaces.ecosystems.base import StaticCheck
 from bakeoff.workspaces.ecosystems.project_commands import without_comments
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 _TEST_TASK = re.compile(
     r"""TestTask\.(?:new|create)(?:\s*(?:$|do\b|\{)|[ (]+[:'"]?test\b(?!:\w))"""

@@ -20,9 +20,8 @@ class BundlerInstaller(Installer):
 
     def find_installs(self, changes: ManifestChanges) -> Iterator[Install]:
         paths = changes.changed("Gemfile", "Gemfile.lock", "*.gemspec")
-        for manifest in dict.fromkeys(
-            filter(None, (changes.nearest(path, ["Gemfile"]) for path in paths))
-        ):
+        gemfiles = (changes.nearest(path, ["Gemfile"]) for path in paths)
+        for manifest in dict.fromkeys(filter(None, gemfiles)):
             if beside(manifest, "vendor/bundle") in changes.shared:
                 yield Install(
                     "bundle install", "BUNDLE_PATH=vendor/bundle bundle install", manifest
@@ -34,4 +33,4 @@ class BundlerInstaller(Installer):
         """Return RubyGems' sources, with the `index.` host that Bundler uses for the default."""
         sources = re.findall(r"https?://\S+", ask_tool("gem", "sources"))
         default = ask_tool("ruby", "-e", "puts Gem.default_sources").split()
-        return [*sources, *(each.replace("//", "//index.") for each in sources if each in default)]
+        return [*sources, *(url.replace("//", "//index.") for url in sources if url in default)]

@@ -2,14 +2,12 @@
 
 import re
 import shlex
-from base64 import b64decode
 from collections.abc import Iterator
 from pathlib import Path
 
 from bakeoff.core.testrun import TestId, TestOutcome, TestResult, TestRun, number_duplicates
-from bakeoff.core.text import printable
-from bakeoff.workspaces.ecosystems.reporter import Reporter, RunnerOutput
-from bakeoff.workspaces.ecosystems.shim import MESSAGE_LENGTH
+from bakeoff.workspaces.ecosystems.reporter import MESSAGE_LENGTH, Reporter, RunnerOutput
+from bakeoff.workspaces.ecosystems.ruby.records import read_records
 
 _HOOK = Path(__file__).with_name("bakeoff_minitest.rb")
 _SPEC_NUMBER = re.compile(r"^test_\d{4}_")
@@ -41,11 +39,7 @@ def _finished(data: bytes, output: RunnerOutput) -> list[tuple[tuple[str, ...], 
     """Return one process's results, each with its file, class and method."""
     results: list[tuple[tuple[str, ...], TestResult]] = []
     running: dict[tuple[str, ...], TestResult] = {}
-    for line in data.split(b"\n")[:-1]:
-        fields = (b64decode(field).decode(errors="replace") for field in line.split(b","))
-        event, message, file, suite, method = (
-            printable(field).replace(f"{output.workspace}/", "") for field in fields
-        )
+    for event, message, file, suite, method in read_records(data, output.workspace):
         # A spec's number would change with every spec that is added above it.
         name = _SPEC_NUMBER.sub("", method)
         test = TestId(file, (suite,) if suite else (), name)

@@ -2,16 +2,14 @@
 
 import re
 import shlex
-from base64 import b64decode
 from collections.abc import Iterator
 from pathlib import Path
 
 from bakeoff.core.testrun import TestId, TestOutcome, TestResult, TestRun, number_duplicates
-from bakeoff.core.text import printable
-from bakeoff.workspaces.ecosystems.reporter import Reporter, RunnerOutput
+from bakeoff.workspaces.ecosystems.reporter import MESSAGE_LENGTH, Reporter, RunnerOutput
+from bakeoff.workspaces.ecosystems.ruby.records import read_records
 
 _HOOK = Path(__file__).with_name("bakeoff_rspec.rb")
-_MESSAGE_LENGTH = 1900
 _ADDRESS = re.compile(r":0x[0-9a-f]{8,}")
 _NO_EXAMPLES = re.compile(r"^0 examples, 0 failures$", re.MULTILINE)
 _LOAD_ERROR = re.compile(r"^(An error occurred while|While) loading .*", re.MULTILINE | re.DOTALL)
@@ -43,11 +41,9 @@ def _finished(data: bytes, output: RunnerOutput) -> list[tuple[tuple[int, ...], 
     """Return one process's results, each with the example's position in its file."""
     results: list[tuple[tuple[int, ...], TestResult]] = []
     running: dict[tuple[str, str], tuple[tuple[int, ...], TestResult]] = {}
-    for line in data.split(b"\n")[:-1]:
-        fields = (b64decode(field).decode(errors="replace") for field in line.split(b","))
+    for fields in read_records(data, output.workspace):
         event, message, file, position, name, full_name, *suites = (
-            _ADDRESS.sub("", printable(field)).replace(f"{output.workspace}/", "")
-            for field in fields
+            _ADDRESS.sub("", field) for field in fields
         )
         if event == "started":
             outcome, message = TestOutcome.ERROR, "the example did not finish"
@@ -59,7 +55,7 @@ def _finished(data: bytes, output: RunnerOutput) -> list[tuple[tuple[int, ...], 
             message = message or (printed[0] if printed else "")
         aliases = _aliases(file, position, full_name) if name else ()
         test = TestId(file, tuple(suites), name)
-        result = TestResult(test, outcome, message.strip()[:_MESSAGE_LENGTH], aliases)
+        result = TestResult(test, outcome, message.strip()[:MESSAGE_LENGTH], aliases)
         numbers = tuple(int(number) for number in position.split(":") if number)
         if event == "started":
             running[file, position] = numbers, result

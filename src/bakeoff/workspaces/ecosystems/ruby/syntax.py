@@ -16,7 +16,7 @@ class RubySyntax(Syntax):
     unparsed = (".rake",)
 
     def find_functions(self, bare: str) -> Iterator[Function]:
-        """A method ends on its own line, or at the next `end` that is indented as it is."""
+        """Yield the methods. Each ends on its first line, or at an `end` with the same indent."""
         for header in re.finditer(_HEADER, bare, re.MULTILINE):
             ending = rf"\s*\n{header['indent']}end\b"
             if header["endless"]:

@@ -5,21 +5,15 @@ import re
 from collections.abc import Iterable
 
 from bakeoff.core.files import in_home
-from bakeoff.workspaces.ecosystems.base import (
-    Ecosystem,
-    Folder,
-    Layout,
-    Mirrors,
-    ProjectFiles,
-    StaticCheck,
-    read_toml,
-)
+from bakeoff.workspaces.ecosystems.base import Ecosystem, StaticCheck
+from bakeoff.workspaces.ecosystems.project_files import Layout, ProjectFiles
 from bakeoff.workspaces.ecosystems.rust import checks
 from bakeoff.workspaces.ecosystems.rust.install import CargoInstaller
 from bakeoff.workspaces.ecosystems.rust.manifest import CargoManifest, restore_test_settings
 from bakeoff.workspaces.ecosystems.rust.reporter import CargoTestReporter
 from bakeoff.workspaces.ecosystems.rust.syntax import RustSyntax
 from bakeoff.workspaces.ecosystems.rust.unit_tests import RustSource
+from bakeoff.workspaces.ecosystems.user_tools import Folder, Mirrors, read_toml
 
 
 class Rust(Ecosystem):

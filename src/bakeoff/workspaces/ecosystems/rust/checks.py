@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from bakeoff.workspaces.ecosystems.base import ProjectFiles, StaticCheck, read_toml
+from bakeoff.workspaces.ecosystems.base import StaticCheck
 from bakeoff.workspaces.ecosystems.project_commands import ProjectCommands
+from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
+from bakeoff.workspaces.ecosystems.user_tools import read_toml
 
 
 def is_workspace(project: ProjectFiles) -> bool:

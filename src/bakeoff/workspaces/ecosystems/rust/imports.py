@@ -8,7 +8,7 @@ from bakeoff.workspaces.ecosystems.rust.items import Item, find_tests, read_item
 from bakeoff.workspaces.ecosystems.rust.lexing import masked
 
 _USE = re.compile(r"(?:pub\b\s*(?:\([^)]*\)\s*)?)?use\b(.*)")
-# A name without a path before it, or just `super::`. A variable is followed by none of these marks.
+# A type, module, function or macro that is named with no path before it, or just `super::`.
 _NAME = re.compile(r"(?:\bsuper::|(?<![\w.])(?<!::)|(?<=\.\.))([A-Z]\w*|\w+(?=::|[(!]))")
 _FROM_SUPER = re.compile(r"\buse\s+super::([^;]*)")
 _DEFINED = re.compile(r"\b(?:fn|struct|enum|union|trait|type|const|static|mod) +(\w+)")
@@ -46,9 +46,9 @@ def imports_for_tests(text: str) -> list[Import]:
         return []
     named, is_all = _names_in_tests(text, items), has_test_files(items)
     return [
-        each if each.name in named or each.name == "*" or is_all else _unnamed(each)
-        for each in _imports(items)
-        if each.name in named or (each.is_standard and (is_all or not each.name.islower()))
+        use if use.name in named or use.name == "*" or is_all else _unnamed(use)
+        for use in _imports(items)
+        if use.name in named or (use.is_standard and (is_all or not use.name.islower()))
     ]
 
 
@@ -64,51 +64,53 @@ def with_imports(text: str, other: str) -> str:
     """
     items = read_items(text)
     own = list(_imports(items))
-    present = {(each.path, each.name) for each in own}
-    wanted = [each for each in imports_for_tests(other) if (each.path, each.name) not in present]
+    present = {(use.path, use.name) for use in own}
+    wanted = [use for use in imports_for_tests(other) if (use.path, use.name) not in present]
     source = masked("\n".join(text[item.start : item.end] for item in items if not item.is_test))
-    bound = {each.name for each in own} | _defined(items)
+    bound = {use.name for use in own} | _defined(items)
     taken = (bound | set(_NAME.findall(source))) - {"*", "_"}
     # Such a file may export the name from a module of its own choice.
     has_exports = "*" in bound and any(item.module and not item.is_test for item in items)
     added, shadowing = [], []
-    for each in wanted:
-        if each.name not in taken:
-            if each.is_standard or not (has_exports or each.name in _PRELUDE):
-                added.append(each)
-        elif each.is_standard and each.name in _PRELUDE and each.name not in bound:
-            shadowing.append(each)
-        elif each.is_standard and (each.path, "_") not in present:
-            added.append(_unnamed(each))
+    for use in wanted:
+        if use.name not in taken:
+            if use.is_standard or not (has_exports or use.name in _PRELUDE):
+                added.append(use)
+        elif use.is_standard and use.name in _PRELUDE and use.name not in bound:
+            shadowing.append(use)
+        elif use.is_standard and (use.path, "_") not in present:
+            added.append(_unnamed(use))
     for item in reversed(items):  # `io::Result` would change what the source means by `Result`
-        if item.is_test and item.body and "super::*" in {each.path for each in _own(item)}:
-            names = {each.name for each in _own(item)} | _defined(item.children)
-            lines = _for_tests([each for each in shadowing if each.name not in names])
+        if item.is_test and item.body and "super::*" in {use.path for use in _imports_in(item)}:
+            names = {use.name for use in _imports_in(item)} | _defined(item.children)
+            lines = _for_tests([use for use in shadowing if use.name not in names])
             text = text[: item.body[1]] + lines + text[item.body[1] :]
     return text + _for_tests(added)
 
 
 def _for_tests(imports: list[Import]) -> str:
-    return "".join(f"\n#[cfg(test)] #[allow(unused_imports)] {each}" for each in imports)
+    """Return the imports as declarations that only the tests see."""
+    return "".join(f"\n#[cfg(test)] #[allow(unused_imports)] {use}" for use in imports)
 
 
-def _unnamed(each: Import) -> Import:
-    return Import(each.path, "_", each.conditions)
+def _unnamed(use: Import) -> Import:
+    """Return an import `as _`, which brings in a trait's methods and binds no name."""
+    return Import(use.path, "_", use.conditions)
 
 
-def _own(module: Item) -> Iterator[Import]:
+def _imports_in(module: Item) -> Iterator[Import]:
     return _imports(module.children)
 
 
 def _defined(items: tuple[Item, ...]) -> set[str]:
-    return {found[1] for item in items if (found := _DEFINED.search(item.head))}
+    return {match[1] for item in items if (match := _DEFINED.search(item.head))}
 
 
 def _names_in_tests(text: str, items: tuple[Item, ...]) -> set[str]:
     """Return the names that a file's tests use, and neither define nor import from elsewhere."""
     tests = list(find_tests(items))
     code = masked("\n".join(text[item.start : item.end] for item in tests))
-    own = {each.name for test in tests for each in _own(test)} | set(_DEFINED.findall(code))
+    own = {use.name for test in tests for use in _imports_in(test)} | set(_DEFINED.findall(code))
     from_super = re.findall(r"\w+", " ".join(_FROM_SUPER.findall(code)))
     return (set(_NAME.findall(code)) - own) | set(from_super)
 
@@ -116,9 +118,9 @@ def _names_in_tests(text: str, items: tuple[Item, ...]) -> set[str]:
 def _imports(items: tuple[Item, ...]) -> Iterator[Import]:
     """Yield the imports of one scope, without those that are test items themselves."""
     for item in items:
-        if not item.is_test and (found := _USE.match(item.head)):
-            conditions = "".join(f"#[{each}] " for each in item.attributes if each[:4] == "cfg(")
-            for path, name in _flatten(found[1]):
+        if not item.is_test and (match := _USE.match(item.head)):
+            conditions = "".join(f"#[{text}] " for text in item.attributes if text[:4] == "cfg(")
+            for path, name in _flatten(match[1]):
                 yield Import(path, name, conditions)
 
 

@@ -33,16 +33,16 @@ class Item:
     head: str
     """Its code up to its body or its semicolon, on one line and without attributes."""
     attributes: tuple[str, ...]
-    """What stands between the brackets of each attribute, without spaces."""
+    """The text between the brackets of each attribute, without spaces."""
     is_test: bool
     body: tuple[int, int] | None = None
-    """For a module, trait or `impl`, the offsets of what stands between its braces."""
+    """For a module, trait or `impl`, the offsets of the text between its braces."""
     children: tuple["Item", ...] = ()
 
     @property
     def module(self) -> str:
         """The name of the module that it declares, or else ""."""
-        return found[1] if (found := _MODULE.match(self.head)) else ""
+        return declared[1] if (declared := _MODULE.match(self.head)) else ""
 
     @property
     def defines_macros(self) -> bool:
@@ -75,7 +75,7 @@ class _Parser:
 
     def items(self, at: int, limit: int, depth: int) -> tuple[Item, ...]:
         """Return the items between two offsets."""
-        found = []
+        parsed = []
         while depth < 50 and _NOT_SPACE.search(self._code, at, limit):
             start, attributes = self._start(at, limit), []
             while opening := _ATTRIBUTE.match(self._code, at, limit):
@@ -85,9 +85,9 @@ class _Parser:
                 else:
                     attributes.append("".join(self._text[opening.end() : at - 1].split()))
             if code := _NOT_SPACE.search(self._code, at, limit):
-                found.append(self._item(start, code.start(), limit, (*attributes,), depth))
-                at = found[-1].end
-        return (*found,)
+                parsed.append(self._item(start, code.start(), limit, (*attributes,), depth))
+                at = parsed[-1].end
+        return (*parsed,)
 
     def _item(
         self, start: int, at: int, limit: int, attributes: tuple[str, ...], depth: int
@@ -119,7 +119,7 @@ class _Parser:
         return limit, limit, None
 
     def _start(self, at: int, limit: int) -> int:
-        """Return the start of the next code's line, or of the comments that stand just above it."""
+        """Return the start of the next code's line, or of the comments just above it."""
         code = _NOT_SPACE.search(self._code, at, limit)
         start = code.start() if code else limit
         if not (lead := _LEAD.search(self._text, at, start)):

@@ -18,10 +18,10 @@ _COMMENT_MARK = re.compile(r"/\*|\*/")
 
 def lex_rust(text: str) -> Iterator[Piece]:
     at = 0
-    while found := _LITERAL_OR_COMMENT.search(text, at):
-        yield "code", text[at : found.start()]
-        at = _comment_end(text, found.start()) if found[0] == "/*" else found.end()
-        yield "comment" if found[0].startswith("/") else "string", text[found.start() : at]
+    while token := _LITERAL_OR_COMMENT.search(text, at):
+        yield "code", text[at : token.start()]
+        at = _comment_end(text, token.start()) if token[0] == "/*" else token.end()
+        yield "comment" if token[0].startswith("/") else "string", text[token.start() : at]
     yield "code", text[at:]
 
 

@@ -61,7 +61,7 @@ class Section:
         for name, reason in ignored.items():
             yield LibtestEnding(name, TestOutcome.SKIPPED, reason)
         for name in others:
-            # Uncaptured output can part a name from its verdict. The summary then settles it.
+            # Uncaptured output can separate a name from its verdict. The summary then settles it.
             if verdicts[name] == "ok" or self.passed == len(others):
                 yield LibtestEnding(name, TestOutcome.PASSED)
             elif self.passed is None and name == list(verdicts)[-1]:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from bakeoff.core.testrun import TestId, TestOutcome, TestResult, number_duplicates
-from bakeoff.workspaces.ecosystems.reporter import RunnerOutput
+from bakeoff.workspaces.ecosystems.reporter import MESSAGE_LENGTH, RunnerOutput
 from bakeoff.workspaces.ecosystems.rust.libtest import LibtestEnding, read_sections
-from bakeoff.workspaces.ecosystems.shim import MESSAGE_LENGTH, ShimReporter, recorded_runs
+from bakeoff.workspaces.ecosystems.shim import ShimReporter, recorded_runs
 
 _DOCTEST = re.compile(r"(.+?) - (.*?) ?\(line (\d+)\)")
 _NOT_COMPILED = re.compile(r"^error: could not compile `", re.MULTILINE)
@@ -38,7 +38,9 @@ class CargoTestReporter(ShimReporter):
             path = output.relative(f"{posixpath.normpath(place)}/").rstrip("/")
             text = text.replace(f"{output.workspace}/", "")
             if kind == "doctests":
-                endings = (each for section in read_sections(text) for each in section.endings())
+                endings = (
+                    ending for section in read_sections(text) for ending in section.endings()
+                )
                 yield from number_duplicates(_read_doctests(path, endings))
             else:
                 yield from _read_binary(path, package, text, status)

@@ -42,16 +42,19 @@ class RustSource(MixedFiles):
         return [(item.start, item.end) for item in find_tests(read_items(text))]
 
     def test_only_files(self, texts: Mapping[str, str]) -> set[str]:
-        """Return the files of modules such as `#[cfg(test)] mod tests;`, and of theirs in turn."""
-        found = {path for path, text in texts.items() if is_only_for_tests(text)}
-        waiting = [path for path, text in texts.items() if "test" in text and _declares(text)]
-        waiting += found
+        """Return the files of modules such as `#[cfg(test)] mod tests;`, and their submodules."""
+        test_files = {path for path, text in texts.items() if is_only_for_tests(text)}
+        waiting = [
+            path for path, text in texts.items() if "test" in text and _declares_module(text)
+        ]
+        waiting += test_files
         while waiting:
             path = waiting.pop()
-            for file in _test_modules(path, texts, is_test=path in found):
-                waiting += [file] * (file not in found)
-                found.add(file)
-        return found
+            for file in _test_modules(path, texts, is_test=path in test_files):
+                if file not in test_files:
+                    test_files.add(file)
+                    waiting.append(file)
+        return test_files
 
     def relocate(
         self, path: str, tests: str, before: Mapping[str, str], after: Mapping[str, str]
@@ -95,7 +98,11 @@ def _edits(
     """Yield the edits that give one scope, which ends at `end`, the test items in `wanted`."""
     left = [item for item in wanted if _test_part(other, item)]
     for item in own:
-        same = (each for each in left if (each.head, each.is_test) == (item.head, item.is_test))
+        same = (
+            sibling
+            for sibling in left
+            if (sibling.head, sibling.is_test) == (item.head, item.is_test)
+        )
         if match := next(same, None):
             left.remove(match)
         if item.is_test and match:
@@ -109,12 +116,12 @@ def _edits(
             )
     for item in left:
         # A macro is known only below its definition, also in the modules that are declared there.
-        sources = (each.start for each in own if not each.is_test)
+        sources = (sibling.start for sibling in own if not sibling.is_test)
         at = next(sources, end) if item.defines_macros else end
         yield at, at, f"\n{_test_part(other, item)}"
 
 
-def _declares(text: str) -> bool:
+def _declares_module(text: str) -> bool:
     return bool(re.search(r"\bmod\s+[\w#]+\s*;", text))
 
 
