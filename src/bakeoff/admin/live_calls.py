@@ -83,7 +83,7 @@ async def call_each(
         tempfile.TemporaryDirectory() as root,
         Project(options, recorder, Path(root), settings) as project,
     ):
-        agents = [project.trust.priced(agent) for agent in agents]
+        agents = [project.trust.prices.priced(agent) for agent in agents]
         task = Task("doctor", "1", _INSTRUCTION, project.store.put_tree({}))
         async with open_runtime(project, [task], agents, limits=_LIMITS) as runtime:
             observer.notice(_describe_cost(agents))

@@ -36,7 +36,7 @@ class Connector:
             base_url=choice.base_url,
             actions=choice.actions,
         )
-        spec = self._trust.priced(spec)
+        spec = self._trust.prices.priced(spec)
         assert spec.endpoint
         self._hub.keys.update(load_keys([spec]) | self._hub.keys)  # a key typed earlier stays
         spec = replace(spec, endpoint=await self._with_key(spec.endpoint))

@@ -25,16 +25,16 @@ def split_command(command: str) -> tuple[str, str, str]:
 
     The program is empty if the text does not start with one, or if bash has to expand it.
     """
-    found = _PROGRAM.fullmatch(command)
-    if not found or re.search(r"[$`=]", found[2]):
+    match = _PROGRAM.fullmatch(command)
+    if not match or re.search(r"[$`=]", match[2]):
         return "", "", command
-    return found[1], shlex.split(found[2])[0], found[3]
+    return match[1], shlex.split(match[2])[0], match[3]
 
 
 def preset_program(command: str | None) -> str | None:
     """Return the name of a command's program, if it is one that Bakeoff knows how to set up."""
     name = os.path.basename(split_command(command or "")[1])
-    return name if any(each.split()[0] == name for each in PRESET_COMMANDS.values()) else None
+    return name if any(preset.split()[0] == name for preset in PRESET_COMMANDS.values()) else None
 
 
 def routing_kind(agent: AgentSpec) -> str:
@@ -44,21 +44,21 @@ def routing_kind(agent: AgentSpec) -> str:
 
 
 def foreign_program(command: str | None) -> Path | None:
-    """Return the `host_program` that needs trust: any but a known one that the PATH finds."""
+    """Return the `host_program` if it needs trust. A preset's program on the PATH needs none."""
     is_known = preset_program(command) == split_command(command or "")[1]
     return None if is_known else host_program(command or "")
 
 
 def host_program(command: str) -> Path | None:
-    """Return the file on this machine that a command starts, unless the system's folders have one.
+    """Return the file on this machine that a command starts, or None for a system program.
 
     A relative path names a file in the workspace, and so is not looked up here.
     """
     program = os.path.expanduser(split_command(command)[1])
     if "/" in program and not os.path.isabs(program):
         return None
-    if not (found := shutil.which(program)):
+    if not (path := shutil.which(program)):
         return None
     in_system = shutil.which(os.path.basename(program), path=os.defpath)
     is_system = in_system and (program == in_system or "/" not in program)
-    return None if is_system and not preset_program(command) else Path(found).absolute()
+    return None if is_system and not preset_program(command) else Path(path).absolute()

@@ -1,4 +1,4 @@
-"""What a running agent is doing, in the words of the live views."""
+"""Describes what a running agent is doing, for the live views."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -19,20 +19,20 @@ class Activity:
     doing: str
     """One printable line, such as "$ pytest -q" or "verifying"."""
     files: tuple[str, ...] = ()
-    """The first of the paths that the agent has changed."""
+    """The first few paths that the agent has changed."""
     file_count: int | None = None
     """How many paths it has changed, or None if that is not known."""
 
     @property
     def files_text(self) -> str:
-        """The changed files in one line, with their number first, so that the end can be cut."""
+        """The changed files in one line, with their count first, so that the end can be cut."""
         number = f"{self.file_count:,} changed: " if self.file_count else ""
         more = ", …" if (self.file_count or 0) > len(self.files) else ""
         return number + ", ".join(one_line(path, 80) for path in self.files) + more
 
 
 Look: TypeAlias = Callable[[Sequence[str]], Mapping[str, Activity]]
-"""Takes trials' ids, and returns the activities of those that run. Any thread may call it."""
+"""Takes trial ids, and returns the activities of the running ones. Any thread may call it."""
 
 
 def shell_command(call: ToolCall) -> str | None:

@@ -33,7 +33,7 @@ _OWN_KINDS = {
     **VENDORS,
 }
 _ENGINE_KINDS = (*CONTROLS, "python")
-"""Kinds with no class: the engine plays the controls, and a Python caller passes an object."""
+"""Kinds with no class: the engine runs the controls itself, and Python callers pass an object."""
 AGENTS: "Registry[Callable[..., Agent]]" = Registry(
     "bakeoff.agents", "agent", _OWN_KINDS, reserved=_ENGINE_KINDS
 )
@@ -73,11 +73,11 @@ class Endpoint:
     """Where its extra headers are read from. See `config/headers.py`."""
     cloud: Cloud | None = None
     model_prefix: str = ""
-    """What the cloud needs in front of the maker's name for a model."""
+    """The prefix that the cloud requires before the model's usual name."""
     problem: tuple[str, str] | None = None
     """The message and the hint for a set-up that Bakeoff cannot serve. It then has no address."""
     is_wire_set: bool = False
-    """Whether the user chose `wire`. If not, the built-in agent uses Responses where it must."""
+    """Whether the user chose `wire`. If not, the built-in agent uses Responses if required."""
     url_keys: UrlKeys = field(default=(), repr=False, compare=False, metadata={"exclude": True})
     """The keys in the query of the address, for which `base_url` has `[key]`. Never stored."""
 
@@ -110,7 +110,7 @@ class AgentSpec:
     prices: tuple[NamedPrice, ...] = field(
         default=(), compare=False, metadata={"hashed": False, "exclude": True}
     )
-    """Today's `[prices]` tables, for the other models that it may call. They are not stored."""
+    """The current `[prices]` tables, for the other models that it may call. They are not stored."""
     extends: str | None = field(default=None, metadata={"hashed": False})
     """The name of the agent that its table extends, with which reports compare it."""
     variant: Variant | None = None

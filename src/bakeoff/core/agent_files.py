@@ -15,11 +15,11 @@ class FileState:
     stamp: str = ""
     """A large file's size and times. While they stay the same, it is not hashed again."""
     written: bool = False
-    """Whether the agent wrote to it. It is then an output, and no part of the agent's identity."""
+    """Whether the agent wrote to it. It is then an output, and not part of the agent's identity."""
 
 
 AgentFiles: TypeAlias = Mapping[str, FileState]
-"""By absolute path. It is empty if the agent names no file, or the first release ran the trial."""
+"""File states by absolute path. Empty if the agent names none, or the first release ran it."""
 
 
 def changed_files(trials: Sequence[AgentFiles]) -> list[str]:
@@ -35,10 +35,10 @@ def changed_files(trials: Sequence[AgentFiles]) -> list[str]:
     ]
     changed: set[str] = set()
     for earlier in hashes[:-1]:
-        for one, other in ((earlier, hashes[-1]), (hashes[-1], earlier)):
+        for these_files, other_files in ((earlier, hashes[-1]), (hashes[-1], earlier)):
             changed.update(
                 path
-                for path, sha256 in one.items()
-                if other.get(path, sha256) != sha256 or sha256 not in other.values()
+                for path, sha256 in these_files.items()
+                if other_files.get(path, sha256) != sha256 or sha256 not in other_files.values()
             )
     return sorted(changed)

@@ -1,4 +1,4 @@
-"""The names under which people read agents, and the matching of the names that they type.
+"""Chooses the names shown for agents, and matches the names that users type.
 
 An agent's key ends in its reasoning level, which is "-none" for most. Stored results and machine
 formats keep the key. People see it without that suffix.
@@ -25,7 +25,7 @@ class AgentNames:
         names = {spec.key: spec.name for spec in specs}
         self._shown: dict[str, str] = {}
         taken = set()
-        # "x-high" at no level keeps its suffix beside "x" at the level high, whose key is shorter.
+        # Shorter keys go first: "x-high-none" keeps its suffix if "x" also runs at the level high.
         for key in sorted(names, key=len):
             short = key.removesuffix(_SUFFIX)
             self._shown[key] = key if short in taken else short
@@ -63,7 +63,7 @@ class AgentNames:
         return self._shown.get(stored, stored)
 
     def find(self, typed: str) -> str | None:
-        """Return the stored name that a shown or a stored name stands for. The shown one wins."""
+        """Return the stored name that a shown or a stored name stands for. Shown ones go first."""
         matches = (stored for stored, shown in self._shown.items() if shown == typed)
         return next(matches, typed if typed in self._shown else None)
 
@@ -93,7 +93,8 @@ def records_by_name(records: "Sequence[TrialRecord]") -> "dict[str, TrialRecord]
 
     The reasoning level is added where two agents share a name, and `#N` where one is repeated.
     """
-    levels = Counter(name for name, _ in {(each.agent.name, each.agent.key) for each in records})
+    agents = {(record.agent.name, record.agent.key) for record in records}
+    levels = Counter(name for name, _ in agents)
     repeats = Counter(record.agent.key for record in records)
     keyed = {record.agent.key for record in records if levels[record.agent.name] > 1}
 
@@ -106,5 +107,5 @@ def records_by_name(records: "Sequence[TrialRecord]") -> "dict[str, TrialRecord]
 
 
 def shown_name(spec: AgentSpec) -> str:
-    """Return the name of an agent that is shown alone. Beside others, use `AgentNames`."""
+    """Return the name of an agent that is shown alone. Among others, use `AgentNames`."""
     return spec.key.removesuffix(_SUFFIX)

@@ -60,6 +60,5 @@ class Candidate:
     def applied_to(self, base: Tree) -> dict[str, Entry]:
         """Return the tree that results from applying these changes to `base`."""
         deleted = set(self.deleted)
-        return {path: entry for path, entry in base.items() if path not in deleted} | {
-            **self.changed
-        }
+        kept = {path: entry for path, entry in base.items() if path not in deleted}
+        return {**kept, **self.changed}

@@ -29,7 +29,7 @@ class RunRef:
 
 @dataclass(frozen=True)
 class AppliedPatch:
-    """Says whose patch `apply` wrote into the repository, and where it went."""
+    """The record of an `apply`: whose patch it wrote into the repository, and where."""
 
     agent: str
     trial: str
@@ -82,7 +82,7 @@ class Placing:
     points: int
     """The points that the judges' rankings gave it."""
     cross_tests: int
-    """How many it passes of the tests that were written in the race and that count."""
+    """How many of the race's new tests it passes. Only the tests that count are included."""
     failures: Sequence[CheckFailure] = ()
     flaky: Sequence[str] = ()
     """The tests that changed their result on a rerun, and so did not count."""

@@ -22,12 +22,13 @@ class BakeoffError(Exception):
         self.hint = hint
         self.detail = detail
         self.shown: Callable[[str], str] = str
-        """Turns each of those texts, which `--json` has, into what the terminal shows."""
+        """Rewrites the message, hint and detail for the terminal. `--json` has the originals."""
 
     def __str__(self) -> str:
         return self.message
 
     def shown_by(self, shown: Callable[[str], str]) -> Self:
+        """Set `shown`, and return the error."""
         self.shown = shown
         return self
 

@@ -24,7 +24,7 @@ class Event:
 
 
 Emit: TypeAlias = Callable[[Event], Awaitable[bool]]
-"""Records an event. It returns once the event is written: False if the budget is used up."""
+"""Records an event. It returns once the event is written, with False if the budget is used up."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Started(Event):
 
 @dataclass(frozen=True)
 class Identified(Event):
-    """The agent's version or named files are known, or the id of a session to resume."""
+    """Reports the agent's version, the files that it names, or a session to resume."""
 
     version: str | None = None
     session: str | None = None

@@ -119,6 +119,7 @@ def encode_recipe(recipe: Any) -> bytes:
 
 
 def _call(name: str, arguments: Mapping[str, str]) -> str:
+    """Format a call as Python's `repr` of a dataclass does."""
     return f"{name}({', '.join(f'{key}={text}' for key, text in arguments.items())})"
 
 
@@ -130,6 +131,7 @@ def _entries(tree: "Tree") -> dict[str, Sequence[object]]:
 
 
 def _longer_entry(entry: "Entry") -> Sequence[object]:
+    """Encode an entry that has more fields than the first release knew."""
     later = list(entry._asdict().items())[ENTRY_LENGTH:]
     added = {name: value for name, value in later if value != entry._field_defaults[name]}
     return [*entry[:ENTRY_LENGTH], added] if added else entry[:ENTRY_LENGTH]
@@ -140,6 +142,7 @@ def _array(values: Sequence[object], added: Mapping[str, object]) -> bytes:
 
 
 def _object(value: Any, names: Mapping[str, str]) -> dict[str, Any]:
+    """Return the fields in `names` under their stored names, and the added fields."""
     known = {stored: getattr(value, attribute) for stored, attribute in names.items()}
     return known | _added(value, names)
 
@@ -160,6 +163,7 @@ def _default(field: "Field[Any]") -> object:
 
 
 def _plain(value: object) -> object:
+    """Convert a value that `json` cannot encode by itself."""
     if isinstance(value, Mapping):
         return dict(value)
     if is_dataclass(value):  # the value of an added field

@@ -84,7 +84,7 @@ class SandboxExtras:
     env: Mapping[str, str] = field(default_factory=dict)
     hosts: tuple[str, ...] = ()
     workspace_env: Mapping[str, str] = field(default_factory=dict)
-    """Variables that join the task's own. Unlike `env`, they may come from an untrusted file."""
+    """Variables added to the task's own. Unlike `env`, they may come from an untrusted file."""
 
 
 @dataclass(frozen=True)
@@ -126,14 +126,14 @@ class SandboxSpec:
     cpus: float = 0
     """How many cores a container may use. 0 means all of them."""
     inner_env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Variables that are set only once inside, over `env`. They reach no command line, nor the
-    programs that build the sandbox, which a variable such as LD_PRELOAD would take over."""
+    """Variables that are set only once inside, over `env`. They appear on no command line. The
+    programs that build the sandbox do not get them, because LD_PRELOAD could hijack those."""
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Variables whose values are masked in the output of commands."""
     own_ports: tuple[int, ...] = ()
     """Ports that the sandbox's own servers need, even if `allow_hosts` names the host's."""
     published: Mapping[int, int] = field(default_factory=dict)
-    """For an interactive sandbox, ports of the host's loopback and the ports that they lead to."""
+    """For an interactive sandbox, maps ports of the host's loopback to ports inside."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,25 +33,25 @@ def read_maybe_gzipped(file: Path, limit: int, hint: str) -> str:
 
 
 def read_records(file: Path, id_key: str, hint: str) -> Iterator[tuple[str, dict[str, Any] | None]]:
-    """Yield each record after its place, such as "line 3". One that is no JSON object is None.
+    """Yield each location, such as "line 3", and its record, or None if that is no JSON object.
 
     In an object of records by id, a record that lacks `id_key` gets its key as the id.
     """
     text = read_maybe_gzipped(file, MAX_DATA_SET_BYTES, hint)
     try:
-        whole = json.loads(text)
+        document = json.loads(text)
     except (ValueError, RecursionError) as error:
         if text.lstrip().startswith(("[", "{\n")):
             raise UsageError(f"{file}: not valid JSON: {error}", hint) from None
         yield from _read_lines(text)
         return
-    if isinstance(whole, dict) and any(isinstance(value, str) for value in whole.values()):
-        whole = [whole]  # JSON Lines with a single line
-    if isinstance(whole, dict):
-        for key, value in whole.items():
+    if isinstance(document, dict) and any(isinstance(value, str) for value in document.values()):
+        document = [document]  # JSON Lines with a single line
+    if isinstance(document, dict):
+        for key, value in document.items():
             yield f'key "{key}"', {id_key: key, **value} if isinstance(value, dict) else None
     else:
-        for number, value in enumerate(whole if isinstance(whole, list) else [whole], 1):
+        for number, value in enumerate(document if isinstance(document, list) else [document], 1):
             yield f"record {number}", value if isinstance(value, dict) else None
 
 

@@ -1,4 +1,4 @@
-"""Reads JUnit XML into test results. The format has no standard, so each runner's habits matter."""
+"""Reads JUnit XML into test results. The format has no standard, so each runner differs."""
 
 import contextlib
 import re
@@ -114,6 +114,7 @@ def _are_cases(records: list[TestResult]) -> bool:
 
 
 def _read_case(case: Element, scope: _Scope) -> TestResult:
+    """Return the result of a `testcase` element, which may stand for a whole file or suite."""
     classname, name = scope.attribute(case, "classname"), scope.attribute(case, "name")
     outcome, message = _outcome(case)
     as_written = "::".join(filter(None, (case.get("classname"), case.get("name"))))
@@ -150,7 +151,7 @@ def _outcome(case: Element) -> tuple[TestOutcome, str]:
     """
     children = {_tag(child): child for child in reversed(case)}
     skip = children.get("skipped")
-    if skip is not None and skip.get("type") == "todo":  # it may fail, and that is no failure
+    if skip is not None and skip.get("type") == "todo":  # its failure does not count
         return TestOutcome.SKIPPED, _message(skip)
     if case.get("status") == "disabled":
         return TestOutcome.SKIPPED, "disabled"

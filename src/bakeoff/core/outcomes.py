@@ -78,7 +78,7 @@ class FailureCause(StrEnum):
     BROKE_TESTS = "broke_passing_tests"
     TARGETS_FAILING = "target_tests_failing"
     OTHER = "other"
-    """No result for each test says why."""
+    """The results of the tests do not show why."""
 
 
 class Stop(Exception):

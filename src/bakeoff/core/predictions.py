@@ -27,10 +27,12 @@ def hash_predictions(path: str) -> str:
 def read_predictions(path: str, sha256: str | None) -> Mapping[str, str]:
     """Return each task's patch, by its id. Raise `UsageError` unless the file has this hash."""
     if hash_predictions(path) != sha256:
-        raise UsageError(f"{path} has changed since the run began", "restore it, or start anew")
+        raise UsageError(
+            f"{path} has changed since the run began", "restore it, or start a new run"
+        )
     patches: dict[str, str] = {}
-    for place, record in read_records(Path(path), "instance_id", _HINT):
-        where = f"{path}, {place}"
+    for location, record in read_records(Path(path), "instance_id", _HINT):
+        where = f"{path}, {location}"
         if record is None:
             raise UsageError(f"{where}: not a JSON object", _HINT)
         name, patch = record.get("instance_id"), record.get("model_patch", ...)

@@ -45,7 +45,7 @@ class Registry(Generic[T]):
         return self._versions.get(name) if self.is_plugin(name) else None
 
     def load(self, name: str) -> T:
-        """Import a part. Raises `UsageError` for an unknown name or a plug-in that is broken."""
+        """Import a part. Raise `UsageError` for an unknown name or a plug-in that is broken."""
         from pkgutil import resolve_name  # `bakeoff --help` loads nothing, and need not import it
 
         if name in self._own:
@@ -83,14 +83,14 @@ class Registry(Generic[T]):
 
     @cached_property
     def _installed(self) -> dict[str, dict[str, str]]:
-        """By plug-in name, each target with the package that declares it."""
+        """For each plug-in's name, its "module:attribute" targets and their packages."""
         from importlib.metadata import entry_points  # slow to import, and often not needed
 
-        found: dict[str, dict[str, str]] = {}
+        targets: dict[str, dict[str, str]] = {}
         for entry in entry_points(group=self.group):
             if entry.name not in self._own and entry.name not in self._reserved:
                 target = "".join(entry.value.partition("[")[0].split())  # without any extras
                 package = entry.dist.name if entry.dist else target
-                found.setdefault(entry.name, {})[target] = package
+                targets.setdefault(entry.name, {})[target] = package
                 self._versions[entry.name] = entry.dist.version if entry.dist else None
-        return found
+        return targets

@@ -1,4 +1,4 @@
-"""Finds the user's repository. Every command does so, so this module imports little."""
+"""Finds the user's repository. Every command needs it, so this module imports little."""
 
 import os
 from pathlib import Path

@@ -43,8 +43,8 @@ def is_start_error(output: str) -> bool:
 
 def reports_start_failure(message: str) -> bool:
     """Return whether an `AgentError`'s message is that of a command that could not start."""
-    found = _EXIT.fullmatch(message)
-    return bool(found and (found[1] in _SHELL_CANNOT_RUN or is_start_error(found[2] or "")))
+    match = _EXIT.fullmatch(message)
+    return bool(match and (match[1] in _SHELL_CANNOT_RUN or is_start_error(match[2] or "")))
 
 
 def start_message(message: str) -> str:

@@ -27,6 +27,7 @@ class Service:
 
 
 def port_of(url: str) -> int:
+    """Return a URL's port, or the default port of its scheme."""
     parts = urlsplit(url)
     return parts.port or (443 if parts.scheme == "https" else 80)
 
@@ -237,11 +238,11 @@ class Task:
         text = self.instruction
         if self.template is not None:
             text = substitute(self.template, {"task": text, "task_id": self.id})
-        for more in (self.extensions, self.revision and self.revision.prompt):
-            text = f"{text.rstrip()}\n\n{more}" if more else text
+        for addition in (self.extensions, self.revision and self.revision.prompt):
+            text = f"{text.rstrip()}\n\n{addition}" if addition else text
         return text
 
 
 def substitute(template: str, values: Mapping[str, str]) -> str:
     """Fill `{{name}}` in an untrusted template, in one pass. Other braces stay as they are."""
-    return re.sub(r"\{\{\s*(\w+)\s*\}\}", lambda found: values.get(found[1], found[0]), template)
+    return re.sub(r"\{\{\s*(\w+)\s*\}\}", lambda match: values.get(match[1], match[0]), template)

@@ -122,8 +122,8 @@ class TestRun:
 
         Return None if the run says nothing about the test.
         """
-        if found := self.results.get(test):
-            return found
+        if result := self.results.get(test):
+            return result
         return next((failure for failure in self.failures if failure.id.contains(test)), None)
 
 

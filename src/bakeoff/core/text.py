@@ -70,6 +70,7 @@ def spending(usage: "Usage") -> str:
 
 
 def duration(seconds: float) -> str:
+    """Format seconds as "1.5s", "42s", "3m07s" or "2h05m"."""
     if seconds < 60:
         return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
     minutes, rest = divmod(round(seconds), 60)

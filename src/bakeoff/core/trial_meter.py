@@ -52,14 +52,14 @@ class TrialMeter:
         self._worked = 0.0
         self._read_at = time.monotonic()
         self._pauses = 0
-        self._own_usd = 0.0
+        self._answered_usd = 0.0
         """The cost of the calls that were answered."""
         self._failed_usd = 0.0
-        """The cost of this attempt's failed calls. Earlier ones would block every resume."""
+        """The cost of this attempt's failed calls. With earlier ones, it could never resume."""
         self._is_failed_estimated = False
         self._has_budget = has_budget
         self._reservations = Reservations(
-            limits.max_cost_usd, lambda: self._own_usd + self._failed_usd
+            limits.max_cost_usd, lambda: self._answered_usd + self._failed_usd
         )
         self._tickets = itertools.count()
         self._unrecorded: list[int] = []
@@ -192,6 +192,7 @@ class TrialMeter:
         return None
 
     async def _ask(self, question: Asking | Reserving) -> None:
+        """Send an event that needs budget to the engine, and raise `Stop` if there is none."""
         if not await self._emit(question):
             raise Stop(ExitStatus.INTERRUPTED, OUT_OF_BUDGET.message, OUT_OF_BUDGET.hint)
 
@@ -206,9 +207,9 @@ class TrialMeter:
 
     def _check_cost(self, limit: float) -> None:
         """Raise `Stop` at the cost limit. It is the provider's error if failed calls reached it."""
-        if self._own_usd >= limit:
+        if self._answered_usd >= limit:
             raise _exceeded(f"reached its cost limit of ${limit:g}", "--max-cost", Limit.COST)
-        if self._own_usd + self._failed_usd >= limit:
+        if self._answered_usd + self._failed_usd >= limit:
             cost = dollars(self._failed_usd, self._is_failed_estimated)
             raise Stop(
                 ExitStatus.MODEL_ERROR,
@@ -225,8 +226,9 @@ class TrialMeter:
         return self._worked
 
     def _count(self, event: Event) -> None:
+        """Add an event to the steps, time and costs that the limits apply to."""
         if isinstance(event, Started) and (event.renewed or event.restarted):
-            self.used, self._own_usd = Tally(), 0.0
+            self.used, self._answered_usd = Tally(), 0.0
         self.used.add(event)
         if isinstance(event, Started):
             self._failed_usd, self._is_failed_estimated = 0.0, False
@@ -236,7 +238,7 @@ class TrialMeter:
                 self._failed_usd += usage.capped_usd
                 self._is_failed_estimated |= usage.is_estimated
             else:
-                self._own_usd += usage.capped_usd
+                self._answered_usd += usage.capped_usd
 
 
 def _exceeded(what: str, flag: str, limit: Limit) -> Stop:

@@ -33,4 +33,5 @@ def restore_keys(url: str, keys: UrlKeys) -> str:
 
 
 def has_hidden_keys(url: str) -> bool:
+    """Return whether `hide_keys` took a key out of this URL."""
     return f"={_HIDDEN}" in url

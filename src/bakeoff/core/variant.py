@@ -28,7 +28,7 @@ class McpServer:
 
 @dataclass(frozen=True)
 class Variant:
-    """The variant keys of an agent's settings. All of it but the sources identifies the agent."""
+    """The variant keys of an agent's settings. All but `sources` are part of its identity."""
 
     prompt: str = ""
     files: tuple[str, ...] = ()
@@ -63,11 +63,12 @@ class Variant:
         return [*map(skill_label, self.skills), *servers]
 
 
-def describe_caveats(found: Sequence[Sequence[str]], noun: str) -> list[str]:
+def describe_caveats(per_item: Sequence[Sequence[str]], noun: str) -> list[str]:
     """Return each caveat of some tasks or trials once, with a count unless all of them have it."""
-    counts = Counter(caveat for caveats in found for caveat in caveats)
+    counts = Counter(caveat for caveats in per_item for caveat in caveats)
     return [
-        caveat + (f" (in {number:,} of {len(found):,} {noun}s)" if number < len(found) else "")
+        caveat
+        + (f" (in {number:,} of {len(per_item):,} {noun}s)" if number < len(per_item) else "")
         for caveat, number in counts.items()
     ]
 

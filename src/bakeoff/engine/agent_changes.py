@@ -13,16 +13,16 @@ _REMEDY = "give the agent a new name to keep old and new results apart"
 
 
 class AgentChanges:
-    """Compares a command's agents with their earlier trials, and warns once of each change.
+    """Compares a command's agents with their earlier trials, and warns once about each change.
 
-    It does not refuse, because a named file may be one that has no effect on the agent's work.
+    It only warns, because a named file may have no effect on the agent's work.
     """
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
         self._warned: set[str] = set()
         self._files: dict[str, dict[str, AgentFiles]] = defaultdict(dict)
-        """By agent and then by trial."""
+        """The named files of the earlier trials, by agent key and then by trial id."""
         self._versions: dict[str, set[str]] = defaultdict(set)
 
     def remember(self, earlier: Iterable[TrialRecord]) -> None:

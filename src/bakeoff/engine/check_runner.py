@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 class CheckRunner:
-    """The runs of checks and tests in one command. Leaving its `async with` block stops them.
+    """Runs one command's checks and tests. Leaving its `async with` block stops them.
 
     Results are remembered, so work that began while the agents ran is not repeated afterwards.
     """
@@ -94,6 +94,7 @@ class CheckRunner:
         return set[TestId]().union(*map(flaky_tests, self._results[command].values()))
 
     def ever_failed(self, command: str) -> set[TestId]:
+        """Return the tests that have failed in any run of a command, on any files."""
         runs = (run for runs in self._results[command].values() for run in runs)
         return {failure.id for run in runs for failure in run.results.failures}
 
@@ -102,6 +103,7 @@ class CheckRunner:
         return self.once(("base", task.base, command), lambda: self._on_base(task, command, fresh))
 
     async def _run(self, task: Task, candidate: Candidate, command: str) -> CheckResult:
+        """Run a check, read a linter's findings if it failed without tests, and keep the result."""
         await asyncio.to_thread(self.project.store.commit)
         verdict, outcome = await self.runtime.examine(task, candidate)
         self._warn_of_install(outcome)
@@ -117,7 +119,7 @@ class CheckRunner:
         return result
 
     def _warn_of_install(self, outcome: VerifierResult | VerifierFailure) -> None:
-        """Tell the user, once, of a failed install that was not the candidate's fault."""
+        """Warn once about a failed install that the candidate did not cause."""
         text = ""
         if isinstance(outcome, VerifierResult):
             if outcome.skipped_install:
@@ -131,7 +133,7 @@ class CheckRunner:
             self.project.observer.warning(text)
 
     async def _on_base(self, task: Task, command: str, fresh: bool) -> CheckResult:
-        """The cache has one file for each command, which holds its latest result."""
+        """Read the result from the cache, which keeps each command's latest, or run the check."""
         path = self.project.root / "check-cache" / f"{digest_of(ascii(command).encode())}.json"
         key = await asyncio.to_thread(self._cache_key, task, command)
         with suppress(OSError, ValueError, KeyError, TypeError):

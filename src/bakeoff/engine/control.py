@@ -19,13 +19,13 @@ _POLL_SECONDS = 0.2
 class RunControl:
     """One run's unfinished trials, and which of them the user has stopped.
 
-    Trials are known by their keys, because a cascade's later ones have no id yet.
+    Trials are identified by key, because a cascade's later trials have no id yet.
     """
 
     def __init__(self, requests: Requests) -> None:
         self.monitor = Monitor({})
         self.stoppers: list[Callable[[], None]] = []
-        """Each is called when trials were stopped, and ends those that it has."""
+        """Callbacks that run after `stopped` has grown. Each ends the trials in its queue."""
         self.stopped: set[str] = set()
         self._requests = requests
         self._unfinished: dict[str, Trial] = {}
@@ -33,6 +33,7 @@ class RunControl:
         self._serving: set[asyncio.Task[None]] = set()
 
     def open(self) -> None:
+        """Start polling for requests."""
         self._requests.clear()
         with suppress(RuntimeError):  # a command without an event loop runs no trials
             self._timer = asyncio.get_running_loop().call_later(_POLL_SECONDS, self._poll)
@@ -49,6 +50,7 @@ class RunControl:
         self._unfinished |= {trial.key: trial for trial in trials}
 
     def done(self, trial: Trial) -> None:
+        """Note that a trial has ended."""
         self._unfinished.pop(trial.key, None)
         self.monitor.forget(trial.id)
 
@@ -66,13 +68,16 @@ class RunControl:
             self._requests.answer(name, None, as_bakeoff_error(error))
 
     async def _answer(self, request: Sequence[str]) -> object:
+        """Carry out a request, which is its kind and then its arguments. Return JSON data."""
         match request:
             case ["unfinished"]:
                 return {key: trial.id for key, trial in self._unfinished.items()}
             case ["unenrolled"]:
-                return [encode(_record(each)) for each in self._unfinished.values() if not each.id]
+                trials = self._unfinished.values()
+                return [encode(_record(trial)) for trial in trials if not trial.id]
             case ["look", *trial_ids]:
-                return {key: asdict(each) for key, each in self.monitor.look(trial_ids).items()}
+                activities = self.monitor.look(trial_ids)
+                return {trial_id: asdict(activity) for trial_id, activity in activities.items()}
             case ["patch", trial_id]:
                 patch = await asyncio.to_thread(self.monitor.patch, trial_id)
                 return None if patch is None else base64.b64encode(patch).decode()

@@ -33,7 +33,7 @@ _SECTIONS = {
 #   verify = ["claude"]          blind judges
 # Each test writer and judge is one more paid agent in every race.""",
     "checks": '# A patch must pass each of these, in a sandbox: tests = "make test"',
-    "rubrics": "# What the judges go by.",
+    "rubrics": "# The judges' criteria.",
     "workspace": """\
 # `share` gives each agent a private copy of these ignored paths.
 # Or have them installed once: setup = "npm ci\"""",
@@ -55,7 +55,7 @@ def init_on_first_use(repository: Path, observer: Observer) -> None:
     """Write the settings file and tell the user, unless the repository already has one."""
     if not os.path.lexists(path := repository / SETTINGS_NAME):
         source = ".voratiq/" if write_settings(repository, observer).any else "what was found here"
-        observer.notice(f"first use: wrote {path} from {source}; have a look at it")
+        observer.notice(f"first use: wrote {path} from {source}; please review it")
 
 
 def write_settings(repository: Path, observer: Observer) -> Converted:
@@ -102,7 +102,7 @@ def _detect_settings(repository: Path, detected: Mapping[str, DetectedCheck]) ->
         if check.is_installed and name not in own.checks
     }
     profile = {"run": agents, "spec": agents[:1], "message": agents, "reduce": agents[:1]}
-    # Without tests nobody could win, so a judge is set even if it has yet to be logged in.
+    # Without tests nobody could win, so set a judge even if it is not logged in yet.
     judges = ready or ([] if without_static_checks({**checks, **own.checks}) else agents)
     profile |= {"tests": ready[-1:], "verify": judges[:1]}
     return {

@@ -25,7 +25,7 @@ _PATH_PREFIX = re.compile(r"^-\w(?=[/~])|file://|[=,:@]")
 _LARGE_BYTES = 1 << 20
 
 _large_files: dict[tuple[str, str], FileState] = {}
-"""By path and stamp, so that a program or a model's weights are read only once."""
+"""A cache by path and stamp, so that a program or a model's weights are read only once."""
 
 
 def read_named_files(spec: AgentSpec, earlier: AgentFiles | None = None) -> dict[str, FileState]:
@@ -33,13 +33,15 @@ def read_named_files(spec: AgentSpec, earlier: AgentFiles | None = None) -> dict
 
     A large file is not read if its stamp is the one in `earlier`.
     """
-    _large_files.update({(path, s.stamp): s for path, s in (earlier or {}).items() if s.stamp})
+    for path, state in (earlier or {}).items():
+        if state.stamp:
+            _large_files[path, state.stamp] = state
     states = {path: _read_state(path) for path in sorted(_named_paths(spec))}
     return {path: state for path, state in states.items() if state}
 
 
 def mark_written(spec: AgentSpec, before: AgentFiles, writable: tuple[str, ...]) -> AgentFiles:
-    """Return `before`, with the files marked that have since changed where the agent can write."""
+    """Return `before`, with `written` set on each changed file in a `writable` folder."""
     marked = dict(before)
     for path in _named_paths(spec):
         if any(map(Path(os.path.realpath(path)).is_relative_to, writable)):
@@ -50,7 +52,7 @@ def mark_written(spec: AgentSpec, before: AgentFiles, writable: tuple[str, ...])
 
 
 def _named_paths(spec: AgentSpec) -> set[str]:
-    """Return every absolute path that the agent's settings may mean. Most words give none."""
+    """Return every absolute path that the agent's settings may refer to."""
     paths = set(_paths_in_script(spec.command or "", {"HOME": os.path.expanduser("~")}))
     for argument in spec.extra_args:
         paths.update(_paths_in_word(argument))
@@ -83,11 +85,13 @@ def _paths_in_script(
 
 
 def _paths_in_word(word: str) -> Iterator[str]:
+    """Yield the parts of a word that could be paths."""
     parts = {word, word.partition("=")[2], *_PATH_PREFIX.split(word)}
     return (os.path.expanduser(part) for part in parts if part and "\0" not in part)
 
 
 def _split(script: str) -> list[str]:
+    """Split a shell script into words and operators."""
     lexer = shlex.shlex(script.replace("\\\n", ""), posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace_split, lexer.commenters = True, ""
     try:

@@ -106,7 +106,7 @@ class Project:
             base_url=options.base_url,
             actions=options.actions,
         )
-        return custom + [self.trust.priced(self._with_contents(agent)) for agent in chosen]
+        return custom + [self.trust.prices.priced(self._with_contents(agent)) for agent in chosen]
 
     def store_context(self, more: Mapping[str, Entry] | None = None) -> Digest | None:
         """Store the files of `--extra-context` and `more`. Return the value for `Task.context`."""
@@ -124,17 +124,17 @@ class Project:
         """
         if not self.has_ledger:
             raise UsageError(f"there is nothing to resume in {self.root}", "leave out --resume")
-        found = find(self.ledger, typed_id, *commands)
-        if isinstance(found, RunRecord):
-            run, records = found, self.ledger.records(found.id)
+        match = find(self.ledger, typed_id, *commands)
+        if isinstance(match, RunRecord):
+            run, records = match, self.ledger.records(match.id)
         else:
-            run, records = self.ledger.first_run_of(found.id), [found]
+            run, records = self.ledger.first_run_of(match.id), [match]
         trials = [
             replace(
                 self.ledger.trial(record),
                 agent=self._with_current_endpoint(record.agent),
                 limits=self.options.limits(record.limits),
-                renewed=found is not run,
+                renewed=match is not run,
             )
             for record in records
         ]
@@ -143,7 +143,7 @@ class Project:
         )
         capped = any(trial.limits.max_cost_usd for trial in trials)
         agents = dict.fromkeys(trial.agent for trial in trials)
-        priced = {agent: self.trust.priced(agent, capped=capped) for agent in agents}
+        priced = {agent: self.trust.prices.priced(agent, capped=capped) for agent in agents}
         return run, [replace(trial, agent=priced[trial.agent]) for trial in trials]
 
     @contextmanager

@@ -39,7 +39,7 @@ class Run:
         self.record = record
         self.id = record.id
         self.opened_at = time.time()
-        """When this command took up the run. For a resumed run it is later than its start."""
+        """When this command opened the run. For a resumed run it is later than its start."""
         self.damaged: list[BakeoffError] = []
         """An error for each finished trial that was skipped because its files are damaged."""
         self.control = RunControl(Requests(root, record.id))
@@ -129,7 +129,8 @@ def unfinished_error(records: Collection[TrialRecord]) -> BakeoffError | None:
         reason = first.message if first.exit_status is ExitStatus.INTERRUPTED else STOPPED.message
         if first.was_stopped:
             names = AgentNames.of(records)
-            stopped = sorted({names(each.agent.key) for each in unfinished if each.was_stopped})
+            keys = {record.agent.key for record in unfinished if record.was_stopped}
+            stopped = sorted(map(names, keys))
             reason = f"{', '.join(stopped)} {'was' if len(stopped) == 1 else 'were'} {reason}"
         return BakeoffError(
             f"{reason}; {count(len(unfinished), 'trial')} did not finish",

@@ -113,7 +113,7 @@ class Runtime:
 
     @property
     def workspaces(self) -> WorkspaceFactory:
-        """The maker of workspaces and sandboxes on this machine. A Ray runtime has none."""
+        """The factory for workspaces and sandboxes on this machine. A Ray runtime has none."""
         return self._local().factory
 
     async def preflight(

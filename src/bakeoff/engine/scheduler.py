@@ -96,6 +96,7 @@ class Scheduler:
         self._job_slots.release()
 
     def _limit(self, default: int) -> int:
+        """Return `--max-parallel` as a number of jobs, or `default` if it was not given."""
         asked = self._project.options.max_parallel
         return default if asked is None else asked or sys.maxsize
 
@@ -117,7 +118,7 @@ def _raise_file_limit(jobs: int) -> None:
     """Raise the soft limit on open files to what this many jobs need, up to the hard limit."""
     needed = jobs * _FILES_PER_JOB + _SPARE_FILES
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if (most := _hard_file_limit()) >= 0:
-        needed = min(needed, most)
+    if (ceiling := _hard_file_limit()) >= 0:
+        needed = min(needed, ceiling)
     if 0 <= soft < needed:
         resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))

@@ -58,6 +58,7 @@ class Slots:
 
 
 def _endpoint(trial: Trial) -> str:
+    """Return the key under which trials share an outage."""
     # The kind is included because each CLI may use a login with a usage limit of its own.
     endpoint = trial.agent.endpoint
     return f"{trial.agent.kind} {endpoint.base_url} {endpoint.model}" if endpoint else ""
@@ -75,11 +76,13 @@ class Ramp:
         self._starting: dict[str, asyncio.TimerHandle] = {}
 
     async def enter(self, trial: Trial) -> None:
+        """Wait until the trial may start."""
         await self._free.acquire()
         timer = asyncio.get_running_loop().call_later(_MAX_START_SECONDS, self.leave, trial)
         self._starting[trial.id] = timer
 
     def leave(self, trial: Trial) -> None:
+        """Note that the trial has started, so that another may."""
         if timer := self._starting.pop(trial.id, None):
             timer.cancel()
             self._free.release()

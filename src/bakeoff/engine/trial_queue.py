@@ -48,7 +48,7 @@ _POLL_SECONDS = 0.2
 _BACKLOG = 256
 """How many frozen trials may wait for a verifier before new trials are held back."""
 _MAX_LOST_WORKERS = 3
-"""A trial is given up after this many workers die under it, because it may be what kills them."""
+"""A trial is given up after this many workers die under it, because it may be the cause."""
 
 
 class TrialQueue:
@@ -76,7 +76,7 @@ class TrialQueue:
         self._queued: dict[str, Trial] = {}
         """By id, the trials whose agent has work left, and that have not been claimed."""
         self._deadlines: dict[str, tuple[Trial, asyncio.Timeout]] = {}
-        """By id, each trial whose agent is at work, with the means to cancel it."""
+        """By id, each trial whose agent is at work, with the timeout that cancels it."""
         self._cancelled: set[str] = set()
         """The ids of the trials that the user stopped while they were queued."""
         self._on_ended = on_ended
@@ -92,7 +92,9 @@ class TrialQueue:
     async def run(self, trials: Sequence[Trial], records: Mapping[str, TrialRecord]) -> None:
         """Return once each trial has ended, here or in another command on the same root."""
         waiting = list(trials)
-        self._queued = {t.id: t for t in trials if not work_is_over(records[t.id], t)}
+        self._queued = {
+            trial.id: trial for trial in trials if not work_is_over(records[trial.id], trial)
+        }
         self._control.stoppers.append(self._stop_requested)
         self._stop_requested()
         try:
@@ -123,6 +125,7 @@ class TrialQueue:
                 self._finished(trial, self._ledger.record(trial.id))
 
     def _finished(self, trial: Trial, record: TrialRecord) -> None:
+        """Report that this queue is done with a trial."""
         self._queued.pop(trial.id, None)
         self._control.done(trial)
         self._observer.finished(record)
@@ -171,6 +174,7 @@ class TrialQueue:
         return await asyncio.to_thread(find_damage, record, folder, self._store)
 
     def _reason_to_skip(self, trial: Trial) -> Ended | None:
+        """Return the ending for a trial that must not start, or None if it may."""
         if trial.agent.endpoint and self._meter.is_over_budget:
             return OUT_OF_BUDGET
         return self._rejections.get(trial.agent.key)
@@ -188,6 +192,7 @@ class TrialQueue:
             self._release(trial)
 
     def _release(self, trial: Trial) -> None:
+        """Give back the trial's slot and its places in the other limits."""
         self._ramp.leave(trial)
         self._slots.release(trial)
         self._meter.pacing.end(trial.id)
@@ -241,11 +246,11 @@ class TrialQueue:
 
     def _announce_restart(self, writer: TrialWriter, attempt: int) -> None:
         """Tell the user if an agent's earlier work is not continued, and keep its saved patch."""
-        news = f"{writer.record.agent.name} starts over in the trial {writer.record.id}"
+        message = f"{writer.record.agent.name} starts over in the trial {writer.record.id}"
         if kept := writer.folder.set_patch_aside(attempt):
-            self._observer.warning(f"{news}; its earlier patch is kept as {kept}")
+            self._observer.warning(f"{message}; its earlier patch is kept as {kept}")
         elif writer.record.status is Status.GENERATING:
-            self._observer.notice(f"{news}; it was killed before its work was saved")
+            self._observer.notice(f"{message}; it was killed before its work was saved")
 
     async def _emit(self, trial: Trial, writer: TrialWriter, event: Event) -> bool:
         """Record one event of a trial. Return whether the budget allows more model calls."""
@@ -264,25 +269,29 @@ class TrialQueue:
         if isinstance(event, Started) and event.restarted:
             self._announce_restart(writer, event.attempt)
         writer.write(event)
+        if isinstance(event, Identified):
+            self._agent_changes.compare(trial.agent, event.version, event.files)
+        self._update_scheduling(trial, writer.record, event)
+        self._meter.record(event, trial.agent, trial.id)
+        self._observer.progressed(writer.record, event)
+        return not self._meter.is_over_budget
+
+    def _update_scheduling(self, trial: Trial, record: TrialRecord, event: Event) -> None:
+        """Update the slots, the pacing and the rejected agents after an event was written."""
         match event:
             case Frozen() | Verifying():
                 self._slots.release(trial)
-            case Identified():
-                self._agent_changes.compare(trial.agent, event.version, event.files)
             case Noted(topic="outage"):
                 self._slots.pause(trial)
                 self._meter.pacing.pause(trial.id)
             case Ended(exit_status=status) if has_finished(status):
-                self._meter.pacing.end(trial.id, writer.record.usage.capped_usd)
-            # If a later request is rejected, the cause may be this task, so other trials still run.
-            # So they do if a command could not start, which is reported after the freeze.
+                self._meter.pacing.end(trial.id, record.usage.capped_usd)
+            # Only a rejected first request stops the agent's other trials. A later rejection, or a
+            # command that could not start (reported after the freeze), may be due to this task.
             case Ended(exit_status=ExitStatus.REQUEST_ERROR) if not (
-                writer.record.steps or writer.record.candidate
+                record.steps or record.candidate
             ):
                 self._rejections[trial.agent.key] = event
-        self._meter.record(event, trial.agent, trial.id)
-        self._observer.progressed(writer.record, event)
-        return not self._meter.is_over_budget
 
     def _ending(self, trial: Trial, event: Ended) -> Ended:
         """Note that an agent can no longer be stopped, and return the ending to record for it."""
@@ -298,7 +307,7 @@ class TrialQueue:
             self._on_ended(record)
 
     def _end_unstarted(self, trials: Sequence[Trial], reason: Ended) -> None:
-        """End, with `reason`, those of the trials that no running command is working on."""
+        """End these trials with `reason`, except any that a running command is working on."""
 
         def end(record: TrialRecord) -> TrialRecord:
             # If the agent had finished, keep its exit status: only verification was cut off.

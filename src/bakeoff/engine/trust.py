@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 
 from bakeoff.config import SETTINGS_NAME, Settings, endpoint_for, permissions, select_agents
-from bakeoff.config.catalog import with_price
 from bakeoff.config.endpoints import refuse_keys
 from bakeoff.config.trust import missing_permissions, record_trust, require_trust, trusted_files
 from bakeoff.core.acp import routing_kind
@@ -20,9 +19,9 @@ from bakeoff.core.observer import Observer
 from bakeoff.core.records import TrialRecord
 from bakeoff.core.task import History, Task
 from bakeoff.core.trial import Trial
-from bakeoff.core.usage import NamedPrice, Price
+from bakeoff.core.usage import Price
 from bakeoff.engine.options import Options
-from bakeoff.llm.prices import is_discounted, missing_price_warning, per_token_warning
+from bakeoff.engine.price_trust import PriceTrust
 from bakeoff.sandbox import choose_backend
 from bakeoff.storage import Store, ask_git, matches, run_git
 from bakeoff.storage.git import split_paths
@@ -37,8 +36,8 @@ def trusted_policy(settings: Settings) -> Policy:
     That is the policy of all the settings if they are trusted, or else that of the user's own file.
     """
     needed = permissions.settings_permissions(settings)
-    is_trusted = not any(missing_permissions(source, each) for source, each in needed.items())
-    return (settings if is_trusted else settings.own).policy
+    lacks_trust = any(missing_permissions(source, needed[source]) for source in needed)
+    return (settings.own if lacks_trust else settings).policy
 
 
 class TrustCheck:
@@ -61,10 +60,7 @@ class TrustCheck:
         self._pending = permissions.settings_permissions(settings)
         """By file, the permissions that are still to be checked."""
         self._granted: set[str] = set()
-        self._prices: dict[tuple[Path, str], bool] = {}
-        """The user's answers, so that one command asks about a price once."""
-        self._checked_prices: set[AgentSpec] = set()
-        """The agents whose price is trusted."""
+        self.prices = PriceTrust(settings, options, observer.warning, self._accept, self._ledger)
         self.external_service = False
         """Whether the user gave `--external-service`, which opens a service's port."""
 
@@ -94,7 +90,7 @@ class TrustCheck:
         for task in tasks:
             needed += self._missing_for_task(task)
             if task.environment.share and task.environment.share_root == str(self._repository):
-                links = [each for each in self._shared_links if each not in self._granted]
+                links = [link for link in self._shared_links if link not in self._granted]
                 self._require_files({self._repository / SETTINGS_NAME: links})
         for agent in dict.fromkeys(agents):
             needed += self._missing_for_agent(agent)
@@ -134,11 +130,11 @@ class TrustCheck:
         allowed: list[str] = []
         for task in {id(trial.task): trial.task for trial in trials}.values():
             missing = self._missing_for_task(task)
-            allowed += [each for each in permissions.task_permissions(task) if each not in missing]
+            allowed += [need for need in permissions.task_permissions(task) if need not in missing]
         for agent in dict.fromkeys(trial.agent for trial in trials):
             if not self._missing_for_agent(agent):  # a regrade does not check its agents
                 allowed += permissions.agent_permissions(agent, self._settings)
-            if agent.price and agent in self._checked_prices:
+            if agent.price and agent in self.prices.trusted_agents:
                 allowed.append(permissions.price_permission(agent.model or "", agent.price))
         record_trust(self._ledger, allowed)
 
@@ -162,74 +158,12 @@ class TrustCheck:
                 price = Price(**table.model_dump())
                 record_trust(source, [permissions.price_permission(model, price)])
 
-    def priced(self, agent: AgentSpec, *, capped: bool = False) -> AgentSpec:
-        """Return the agent with the price that `--budget` and `--max-cost` will count.
-
-        A price below the catalog's counts only if the user trusts it. Set `capped` if a cost limit
-        applies that is not in the options, such as that of a resumed trial.
-        """
-        configured, key = with_price(self._settings, agent)
-        capped = capped or bool(self._options.budget or self._options.max_cost)
-        tables = tuple(self._checked_table(configured, each, capped) for each in configured.prices)
-        agent, configured = replace(agent, prices=tables), replace(configured, prices=tables)
-        for name, price in ((key, configured.price), *((t.name, t.price) for t in tables)):
-            if warning := per_token_warning(name, price):
-                self._observer.warning(warning)
-        if capped and (warning := missing_price_warning(agent if agent.price else configured)):
-            self._observer.warning(warning)
-        if agent.price is None or agent.price == configured.price or not agent.price.is_valid:
-            agent, source = configured, self._settings.source_of("prices", key)
-        else:  # it was stored, and today's settings say otherwise
-            own = with_price(self._settings.own, agent)[0].price
-            agent, source = replace(agent, cap_price=own or "catalog"), self._ledger
-            key = agent.model or ""
-        if not (source and agent.price):
-            self._checked_prices.add(agent)
-            return agent
-        table = NamedPrice(key, agent.price, agent.cap_price)
-        if not is_discounted(agent) or self._accepts_discount(source, table, capped):
-            self._checked_prices.add(trusted := replace(agent, cap_price=None))
-            return trusted
-        return agent
-
-    def _checked_table(self, agent: AgentSpec, table: NamedPrice, capped: bool) -> NamedPrice:
-        """Return a price of a model that the agent may call, without `cap_price` if trusted."""
-        if not (source := self._settings.source_of("prices", table.name)):
-            return table
-        only_table = replace(agent, price=None, prices=(table,))
-        is_lower = capped and is_discounted(only_table, table.name)
-        if self._accepts_discount(source, table, is_lower):
-            return replace(table, cap_price=None)
-        return table
-
-    def _accepts_discount(self, source: Path, table: NamedPrice, capped: bool) -> bool:
-        """Return whether the user trusts a price. Ask or warn only if it would lift a cap."""
-        permission = permissions.price_permission(table.name, table.price)
-        is_new = (source, permission) not in self._prices
-        if self._trusts_price(source, permission, ask=capped):
-            return True
-        if capped and is_new:
-            counted = "the catalog's price" if table.cap_price == "catalog" else "your own price"
-            self._observer.warning(
-                f"{source} prices {table.name} below {counted}, so --budget and --max-cost count "
-                f"{counted}; --trust accepts the lower one"
-            )
-        return False
-
-    def _trusts_price(self, source: Path, permission: str, *, ask: bool) -> bool:
-        if not missing_permissions(source, [permission]):
-            return True
-        if (source, permission) not in self._prices and (ask or self._options.trust):
-            self._prices[source, permission] = False
-            with suppress(UsageError):
-                require_trust(source, [permission], self._accept)
-                self._prices[source, permission] = True
-        return self._prices.get((source, permission), False)
-
     def _accept(self, source: Path, needed: Sequence[str]) -> bool:
+        """Return whether `--trust` or the user grants a file these permissions."""
         return self._options.trust or self._observer.accept(source, needed)
 
     def _require_files(self, needed_by_file: Mapping[Path, Sequence[str]]) -> None:
+        """Grant each file its permissions, or raise `UsageError` if the user does not."""
         for source, needed in needed_by_file.items():
             require_trust(source, needed, self._accept)
             self._granted.update(needed)
@@ -240,11 +174,11 @@ class TrustCheck:
         Its ports are granted without asking, because only `--external-service` can open them.
         """
         self.allow(ports := permissions.port_permissions(loaded.task))
-        return [each for each in loaded.permissions if each not in ports]
+        return [need for need in loaded.permissions if need not in ports]
 
     def _missing_for_task(self, task: Task) -> list[str]:
         """Return the task's permissions that were neither granted nor implied by the settings."""
-        missing = [each for each in permissions.task_permissions(task) if each not in self._granted]
+        missing = [need for need in permissions.task_permissions(task) if need not in self._granted]
         if not missing:
             return []
         implied = [f"read {self._repository}/{name}" for name in self._settings.workspace.share]
@@ -257,7 +191,7 @@ class TrustCheck:
         for_container = permissions.container_permissions(task)
         if missing_permissions(self._ledger, for_container) and self._is_in_trusted_folder(task):
             implied += for_container
-        return [each for each in missing if each not in implied]
+        return [need for need in missing if need not in implied]
 
     def _missing_for_agent(self, agent: AgentSpec) -> list[str]:
         """Return the agent's permissions that were neither granted nor implied by the settings."""
@@ -268,7 +202,7 @@ class TrustCheck:
             typed = endpoint_for(routing_kind(agent), agent.model, {}, self._options.base_url)
             implied.append(f"send {typed.key_env} to {typed.base_url}")
         needed = permissions.agent_permissions(agent, settings)
-        return [each for each in needed if each not in implied and each not in self._granted]
+        return [need for need in needed if need not in implied and need not in self._granted]
 
     @cached_property
     def _shared_links(self) -> list[str]:
@@ -292,7 +226,7 @@ class TrustCheck:
 
     @cached_property
     def _own_git_dirs(self) -> list[str]:
-        """The repository's git folder, if the root is that repository's `.bakeoff`. Else empty."""
+        """A list with the git folder of the repository whose `.bakeoff` is the root, if any."""
         for repository in (self._repository, self._root.parent):
             if (repository / ".bakeoff").resolve() == self._root and (repository / ".git").exists():
                 common = ask_git(repository, "rev-parse", "--git-common-dir")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from bakeoff.config import Settings
 from bakeoff.config.tables import services_of
+from bakeoff.core.records import RACING
 from bakeoff.core.task import Environment, History, Task
 from bakeoff.core.text import format_paths
 from bakeoff.engine.project import Project
@@ -29,7 +30,7 @@ def environment_of(project: Project) -> Environment:
 
 
 def variables_and_services(settings: Settings) -> Environment:
-    """Return the part of the environment that also suits a folder that is not copied."""
+    """Return the variables and services alone, which also apply without a workspace copy."""
     table = settings.workspace
     return Environment(
         env=table.env, pass_env=table.pass_env, services=services_of(settings.services)
@@ -61,7 +62,7 @@ def starting_task(project: Project, instruction: str = "") -> Task:
     )
     git_dir = repository / ask_git(repository, "rev-parse", "--git-common-dir")
     return Task(
-        "run",
+        RACING,
         "1",
         instruction,
         base,

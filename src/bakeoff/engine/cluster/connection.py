@@ -99,10 +99,10 @@ def stop_actor(actor: Any) -> None:
 def _require_listener(address: str) -> None:
     """Raise `UsageError` if nothing listens at the address. Ray would retry for many minutes."""
     try:
-        place = urlsplit(f"//{address}")
-        if place.path or not (place.hostname and place.port):
+        parts = urlsplit(f"//{address}")
+        if parts.path or not (parts.hostname and parts.port):
             raise ValueError
-        socket.create_connection((place.hostname, place.port), timeout=15).close()
+        socket.create_connection((parts.hostname, parts.port), timeout=15).close()
     except ValueError:
         raise UsageError(f"--ray-address cannot be {address}", _ADDRESS_HINT) from None
     except OSError as error:

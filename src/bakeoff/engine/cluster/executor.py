@@ -65,14 +65,16 @@ class Cluster:
         await run_uninterrupted(started)
         if self.backend_name == "auto" and not started.result():  # Ray's ports may be unprotected
             self.backend_name = "bubblewrap"
-        if not (found := await asyncio.to_thread(list_machines)):
+        if not (machines := await asyncio.to_thread(list_machines)):
             raise UsageError("the Ray cluster has no node with a CPU", "start a worker node")
         if self.backend_name in ("landlock", "none"):
             self._observer.warning(
                 f"with --sandbox {self.backend_name} agents can reach Ray's ports, and through a "
                 "cluster without authentication they can run code on any node"
             )
-        for failure in await asyncio.gather(*map(self._add_worker, found), return_exceptions=True):
+        for failure in await asyncio.gather(
+            *map(self._add_worker, machines), return_exceptions=True
+        ):
             if failure:
                 raise failure
         self._start(self._watch_for_nodes())
@@ -167,7 +169,7 @@ class Cluster:
 def _local_only(
     tasks: Sequence[Task], agents: Collection[AgentSpec], hub: ModelHub, *, is_local: bool
 ) -> Iterator[tuple[str, str]]:
-    """Yield each thing that cannot be sent to a node, with the start of a hint about it."""
+    """Yield each thing that cannot be sent to a node, and the first part of its hint."""
     for task in tasks:
         if task.history:
             yield "a repository's history", ""

@@ -73,7 +73,7 @@ class Node(BlobSync):
         """Raise `UsageError` if this node cannot run one of the tasks or agents."""
         factory = self._executor.factory
         for task in tasks:
-            # Only these checks read the task's files. Other tasks are fetched when a trial starts.
+            # Fetch a task now only if a check reads its files. Otherwise its first trial does.
             has_service = task.verifier and task.verifier.service
             if has_service or task.environment.share or not factory.backend.capabilities.remap:
                 await self.fetch_task(task)

@@ -38,17 +38,17 @@ class Worker(BlobSync):
 
     async def serve(self) -> None:
         """Start the actor and exchange messages with it until it dies or this is cancelled."""
-        actor, why = start_actor(self.machine), ""
+        actor, reason = start_actor(self.machine), ""
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._send(actor))
                 while True:
                     self.channel.receive(await actor.take_outgoing.remote())
         except* Exception as errors:
-            why = one_line(str(errors.exceptions[0]).strip().rpartition("\n")[2])
+            reason = one_line(str(errors.exceptions[0]).strip().rpartition("\n")[2])
         finally:
             stop_actor(actor)
-            self.channel.close(WorkerLost(f"the worker on {self.machine.name} died", detail=why))
+            self.channel.close(WorkerLost(f"the worker on {self.machine.name} died", detail=reason))
             for ticket in list(self._admitted):
                 await self.release(ticket, ())
 

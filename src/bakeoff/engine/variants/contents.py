@@ -27,7 +27,7 @@ from bakeoff.storage.store import Hasher, Store
 
 MAX_VARIANT_BYTES = 256 * MB
 _BY_PRODUCTS = {".git", ".DS_Store", "__pycache__"}
-"""These change by themselves, and would make an unchanged variant look like a new one."""
+"""These change on their own, and would make an unchanged variant look like a new one."""
 _MIN_KEY_LENGTH = 16
 """A shorter value is a placeholder, which ordinary text may well contain."""
 
@@ -64,13 +64,14 @@ def check_variant(settings: Settings, agent: AgentSpec, warn: Warn) -> None:
 
 
 def _add_personal(tree: "_TreeBuilder", agent: AgentSpec, warn: Warn) -> None:
+    """Add the user's own instructions, skills and settings for the agent's CLI."""
     adapter, before = adapter_for(agent.kind), len(tree.entries)
     personal = adapter.personal()
     for place, source in personal.copied.items():
         tree.add(f"home/{place}", source, is_personal=True)
     if imports := personal.imports:
-        found = (_files_under(imports.folder / name, True) for name in imports.names)
-        start = [path for paths in found for path in paths if path.suffix == ".md"]
+        listings = (_files_under(imports.folder / name, True) for name in imports.names)
+        start = [path for paths in listings for path in paths if path.suffix == ".md"]
         for path, data in with_imports(imports, start, warn):
             place = f"home/{imports.place}/{path.relative_to(imports.folder)}"
             tree.put(place, data, path, path.stat().st_mode)
@@ -116,6 +117,7 @@ class _TreeBuilder:
             self.put(name, data, path, path.stat().st_mode)
 
     def put(self, name: str, data: bytes, source: Path, mode: int = 0o644) -> None:
+        """Add one file's contents, which were read from `source`."""
         if os.path.realpath(source) in self._logins:
             raise UsageError(f"{self._table} would copy the login {source}", "leave it out")
         for variable, key in self._keys.items():
@@ -130,14 +132,15 @@ class _TreeBuilder:
 
 
 def _files_under(path: Path, is_personal: bool, above: tuple[str, ...] = ()) -> Iterator[Path]:
-    """Yield the regular files at or under a path. Links are followed, but not round a loop."""
+    """Yield the regular files at or under a path. Links are followed, except in a loop."""
     if os.path.isfile(path):
         yield path
     elif os.path.isdir(path) and (real := os.path.realpath(path)) not in above:
         try:
             names = sorted(set(os.listdir(path)) - _BY_PRODUCTS)
         except OSError as error:
-            raise UsageError(f"cannot read {path}: {error.strerror}", "check its mode") from None
+            message = f"cannot read {path}: {error.strerror}"
+            raise UsageError(message, "check its permissions") from None
         for name in names:
             if not (is_personal and is_private(path / name)):
                 yield from _files_under(path / name, is_personal, (*above, real))

@@ -23,7 +23,7 @@ _INSTRUCTION_FILES = {
     *("agents.md", "agents.override.md", "agent.md", "claude.md", "claude.local.md", "gemini.md"),
     *(".cursorrules", "copilot-instructions.md"),
 }
-"""The names, in small letters, of the files from which some agent reads its instructions."""
+"""The names, in lower case, of the files from which some agent reads its instructions."""
 
 
 def workspace_files(store: Store, variant: Variant) -> dict[str, Entry]:
@@ -47,16 +47,16 @@ def check_files(
     for agent in {agent.name: agent for agent in agents}.values():
         if agent.variant and agent.variant.has_files:
             expected = [UNCHANGED] * _may_equal_task(agent, tables)
-            found = [
+            per_task = [
                 [caveat for caveat in task_caveats(store, agent, task) if caveat not in expected]
                 for task in tasks
             ]
-            for caveat in describe_caveats(found, "task"):
+            for caveat in describe_caveats(per_task, "task"):
                 warn(f"agent {agent.name}: {caveat}")
 
 
 def _may_equal_task(agent: AgentSpec, tables: Mapping[str, AgentTable]) -> bool:
-    """Return whether the agent is there to be compared with another that has other files."""
+    """Return whether the agent is a baseline, whose files may well equal the task's own."""
     assert agent.variant
     is_base = any(table.extends == agent.name for table in tables.values())
     base_has_files = any(tables[name].files for name in lineage(tables, agent.extends or ""))
@@ -183,7 +183,7 @@ def _misspelled(removed: Sequence[str], before: Tree, after: Tree) -> Iterator[s
 
 
 class _Folder:
-    """Says which paths one folder of a tree contains."""
+    """One folder of a tree, as a container of the relative paths in it."""
 
     def __init__(self, tree: Mapping[str, Entry], prefix: str) -> None:
         self._tree, self._prefix = tree, prefix

@@ -1,4 +1,4 @@
-"""Checks that a skill is one that every CLI loads. They skip any other without a word."""
+"""Checks that a skill is one that every CLI loads. The CLIs silently skip an invalid one."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ def check_skill(folder: Path) -> None:
         hint = f"name the folder that holds its {SKILL_FILE}, relative to the settings file"
         raise UsageError(f"the skill {folder} is not a folder", hint)
     if not (path := folder / SKILL_FILE).is_file():
-        inner = sorted(each.parent.name for each in folder.glob(f"*/{SKILL_FILE}"))
+        inner = sorted(file.parent.name for file in folder.glob(f"*/{SKILL_FILE}"))
         hint = f"name each skill in it: {', '.join(inner)}" if inner else "add one"
         raise UsageError(f"the skill {folder} has no {SKILL_FILE}", hint)
     header = read_header(read_text(path, MAX_INSTRUCTION_BYTES, "skill"), path)
@@ -29,7 +29,7 @@ def check_skill(folder: Path) -> None:
         message = f'{path}: its name is "{header["name"]}", and its folder is "{folder.name}"'
         raise UsageError(message, "make them the same")
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", folder.name) or len(folder.name) > _MAX_NAME:
-        hint = f"use up to {_MAX_NAME} small letters, digits and single dashes"
+        hint = f"use up to {_MAX_NAME} lower-case letters, digits and single dashes"
         raise UsageError(f'{path}: "{folder.name}" is not a valid name for a skill', hint)
     if len(str(header["description"])) > _MAX_DESCRIPTION:
         message = f"{path}: its description has more than {_MAX_DESCRIPTION:,} characters"
@@ -43,10 +43,10 @@ def read_header(text: str, where: object) -> dict[str, object]:
     """Return the YAML header of a skill's text."""
     import yaml
 
-    if not (found := _HEADER.match(text)):
+    if not (match := _HEADER.match(text)):
         raise UsageError(f"{where} does not start with a header", _HEADER_HINT)
     try:
-        header = yaml.safe_load(found[1])
+        header = yaml.safe_load(match[1])
     except (yaml.YAMLError, ValueError, RecursionError):
         header = None
     if not isinstance(header, dict):
