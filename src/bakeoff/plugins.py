@@ -9,7 +9,8 @@ from bakeoff.core.outcomes import ExitStatus, Stop
 from bakeoff.core.protocols import Agent, Attempt, Sandbox
 from bakeoff.core.task import Environment, Task, Verifier
 from bakeoff.core.testrun import TestId, TestOutcome, TestResult
-from bakeoff.sandbox.backend import BaseBackend, Launch, start_supervised
+from bakeoff.sandbox.backend import BaseBackend
+from bakeoff.sandbox.launch import Launch, start_supervised
 from bakeoff.sandbox.processes import Processes
 from bakeoff.tasks.folder import TaskFolder
 from bakeoff.workspaces.ecosystems.base import Ecosystem, Runner, StaticCheck, WarmUp

@@ -1,4 +1,4 @@
-"""What decides how a race's candidates are checked."""
+"""The settings for checking a race's candidates."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from bakeoff.workspaces.ecosystems.project_files import ProjectFiles
 
 @dataclass(frozen=True)
 class CheckSettings:
-    """A race takes these from the repository, and a backtest from each task."""
+    """The checks and protected files: the repository's in a race, or a task's in a backtest."""
 
     commands: Mapping[str, str]
     """Each check's command, by name."""
@@ -29,7 +29,7 @@ class CheckSettings:
 
     @property
     def protected_globs(self) -> tuple[str, ...]:
-        """The globs of the test files, whose edits by a candidate are not taken on trust."""
+        """The globs of the test files, in which a candidate's edits are not trusted."""
         if self.protect is not None:
             return self.protect
         files = ProjectFiles(self.folder)

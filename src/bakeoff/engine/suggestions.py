@@ -152,26 +152,27 @@ def suggest_settings(repository: Path) -> Suggestions:
 def _read_dotenv(path: Path) -> list[tuple[str, str]]:
     """Return the names and values in a `.env` file, or none if it cannot be read."""
     with suppress(UsageError):
-        found = _ASSIGNMENT.findall(read_text(path, MAX_SETTINGS_BYTES, "file"))
-        return [(name, value.strip().strip("\"'")) for name, value in found]
+        assignments = _ASSIGNMENT.findall(read_text(path, MAX_SETTINGS_BYTES, "file"))
+        return [(name, value.strip().strip("\"'")) for name, value in assignments]
     return []
 
 
 def _dependencies(repository: Path) -> str:
     """Return the text of the files that list a project's dependencies, without their comments."""
     project = ProjectFiles(repository)
-    names = [*_DEPENDENCY_LISTS, *(name for each in ecosystems() for name in each.manifests)]
+    manifests = (name for ecosystem in ecosystems() for name in ecosystem.manifests)
+    names = [*_DEPENDENCY_LISTS, *manifests]
     return re.sub(r"(?m)(^|\s)#.*", "", "\n".join(map(project.text, names))).lower()
 
 
 def _variables_for(
     server: _Server, variables: Mapping[str, str], dependencies: str
 ) -> dict[str, str]:
-    """Return the variables that lead a project to a service, or none if it has no use for one."""
+    """Return the variables that point a project to a server, or none if it uses none."""
     schemes = {
-        name: found[1]
+        name: match[1]
         for name, value in variables.items()
-        if (found := re.match(f"({server.scheme})://", value))
+        if (match := re.match(f"({server.scheme})://", value))
     }
     if not schemes and re.search(server.clients, dependencies):
         schemes = {server.url_variable: server.title.lower()}

@@ -29,8 +29,6 @@ from bakeoff.sandbox.relay import forward_port, has_server, publish_port
 from bakeoff.sandbox.shell import RUNNER, Shell, exports
 from bakeoff.sandbox.view import probe_folder
 
-__all__ = ["UNATTENDED", "BaseBackend", "Launch", "Notify", "Unconfined", "start_supervised"]
-
 Notify: TypeAlias = Callable[[str], None]
 
 
