@@ -12,7 +12,7 @@ from support.results import agent, results
 from support.terminal import Terminal
 
 import bakeoff as api
-from bakeoff.admin.lookup import Found, of_agent
+from bakeoff.admin.lookup import RunOrTrial, of_agent
 from bakeoff.core.agent_names import AgentNames, records_by_name
 from bakeoff.core.events import STOPPED_BY_USER
 from bakeoff.core.records import RunRecord
@@ -96,9 +96,9 @@ def test_running_again_is_the_hint_only_in_a_benchmark():
 @pytest.mark.parametrize(("tasks", "hint"), [("1 1 1", "give a trial's id"), ("111", "choose one")])
 def test_an_agent_with_several_trials_is_not_asked_for_again(tasks, hint):
     records = results("nap", tasks) + results("other", tasks)
-    found = Found(Path(), RunRecord("7", "bench", 0), records, is_trial=False)
+    found = RunOrTrial(Path(), RunRecord("7", "bench", 0), records, is_trial=False)
     with pytest.raises(api.UsageError, match="nap has 3 trials in the run 7") as error:
-        of_agent(found, "nap").one()
+        of_agent(found, "nap").single_trial()
     assert error.value.hint.startswith(hint)
 
 

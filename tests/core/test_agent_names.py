@@ -4,7 +4,7 @@ from itertools import combinations
 
 from support.results import results
 
-from bakeoff.admin.lookup import Found, of_agent
+from bakeoff.admin.lookup import RunOrTrial, of_agent
 from bakeoff.core.agent import AgentSpec
 from bakeoff.core.agent_names import AgentNames, records_by_name
 from bakeoff.core.records import RunRecord
@@ -44,6 +44,6 @@ def test_no_candidate_of_a_race_is_lost_to_a_lookalike():
 
 def test_a_name_lists_all_its_levels_in_a_race_but_picks_the_one_that_is_shown_so(tmp_path):
     plain, high = records = [*results(PLAIN, "1"), *results(HIGH, "1")]
-    race = Found(tmp_path, RunRecord("r", "run", 0), records, is_trial=False)
+    race = RunOrTrial(tmp_path, RunRecord("r", "run", 0), records, is_trial=False)
     assert of_agent(race, "x", all_levels=True).records == [plain, high]
-    assert of_agent(race, "x").one() == plain
+    assert of_agent(race, "x").single_trial() == plain

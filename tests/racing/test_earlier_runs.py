@@ -32,7 +32,7 @@ async def test_last_after_auto_shows_the_candidates_and_the_winners_patch():
     assert shown.extra["run"]["command"] == "verify" and "+hello" in shown.extra["diff"]
     assert [row["id"] for row in shown.trials] == [row["id"] for row in result.trials]
     assert shown.artifacts == [result.artifacts[0]]
-    assert lookup.locate(HERE, "last", agent="judge").one().task == "run"
+    assert lookup.locate(HERE, "last", agent="judge").single_trial().task == "run"
     with pytest.raises(UsageError, match="is a verify, not a run"):
         await apply(ApplyRequest(run=shown.id), Options(), Observer())
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from bakeoff.admin.lookup import Found, roots, source_run_id
+from bakeoff.admin.lookup import RunOrTrial, roots, source_run_id
 from bakeoff.core.agent_names import AgentNames, records_by_name
 from bakeoff.core.codec import encode, event_json
 from bakeoff.core.details import Placing, RunDetails
@@ -130,26 +130,26 @@ def list_runs(
     return ListResult("list", runs=described[: limit or None], damaged=errors)
 
 
-def show(found: Found, *, diff: bool = False, transcript: bool = False) -> ShowResult:
+def show(target: RunOrTrial, *, diff: bool = False, transcript: bool = False) -> ShowResult:
     """Describe a run or a trial, reading the diff and the transcript only if asked."""
-    with Ledger(found.root, read_only=True) as ledger:
-        run = _describe(ledger, found.run)
+    with Ledger(target.root, read_only=True) as ledger:
+        run = _describe(ledger, target.run)
     trial = None
-    if found.is_trial or diff or transcript:
-        record = found.one()
-        folder = found.folder(record)
+    if target.is_trial or diff or transcript:
+        record = target.single_trial()
+        folder = target.folder(record)
         trial = ShownTrial(
             record,
             folder.verdict(),
-            patch=found.patch(record) if diff else None,
+            patch=target.patch(record) if diff else None,
             transcript=folder.events() if transcript else None,
         )
     return ShowResult(
         "show",
-        id=found.records[0].id if found.is_trial else found.run.id,
-        root=found.root,
-        records=found.records,
-        artifacts=[Artifact("report", page) for page in _pages(found) if page.exists()],
+        id=target.id,
+        root=target.root,
+        records=target.records,
+        artifacts=[Artifact("report", page) for page in _pages(target) if page.exists()],
         run=run,
         trial=trial,
     )
@@ -188,9 +188,9 @@ def _timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def _pages(found: Found) -> list[Path]:
+def _pages(target: RunOrTrial) -> list[Path]:
     """Return the paths at which the run's report may be."""
     return [
-        found.root / "runs" / source_run_id(found.run) / "report.html",
-        found.root / "report.html",
+        target.root / "runs" / source_run_id(target.run) / "report.html",
+        target.root / "report.html",
     ]

@@ -23,7 +23,7 @@ from bakeoff.storage.ledger.root import LEDGER, has_results
 
 
 @dataclass(frozen=True)
-class Found:
+class RunOrTrial:
     """The run or trial that an id refers to."""
 
     root: Path
@@ -36,8 +36,12 @@ class Found:
     agent: str | None = None
     """The name that chose these trials from the run's, if one did."""
 
-    def named(self, agent: str | None, *, all_levels: bool = False) -> list[TrialRecord]:
-        """Return an agent's trials. If it raced and had another job, return only the race's.
+    @property
+    def id(self) -> str:
+        return self.records[0].id if self.is_trial else self.run.id
+
+    def trials_of(self, agent: str | None, *, all_levels: bool = False) -> list[TrialRecord]:
+        """Return an agent's trials. If it also judged or wrote tests, return only its candidates.
 
         With `all_levels`, and always in a benchmark, a name stands for all its reasoning levels.
         """
@@ -50,15 +54,16 @@ class Found:
         ]
         name, _, repeat = (agent or "").rpartition("#")
         for among in (racers, self.records):
-            if records := with_name(agent or "", among) or [
+            of_repeat = (
                 record for record in with_name(name, among) if str(record.repeat) == repeat
-            ]:
-                break
-        return records
+            )
+            if records := with_name(agent or "", among) or list(of_repeat):
+                return records
+        return []
 
-    def one(self) -> TrialRecord:
+    def single_trial(self) -> TrialRecord:
         """Return the winner's trial or the only trial. Raise `UsageError` if there is neither."""
-        if len(chosen := self.named(RunDetails.of(self.run).winner) or self.records) == 1:
+        if len(chosen := self.trials_of(RunDetails.of(self.run).winner) or self.records) == 1:
             return chosen[0]
         if self.agent:
             names = {AgentNames.of(self.records).of_trial(record) for record in self.records}
@@ -87,10 +92,10 @@ class Found:
                 record = ledger.record(record.id)
         return self.folder(record).patch(record, Store(self.root / "store"))
 
-    def in_live_run(self) -> "Found":
+    def in_live_run(self) -> "RunOrTrial":
         """Return the run that is working on these trials now, which need not be their first.
 
-        For a trial, return the trial with that run. If no run has them, nothing changes.
+        For a trial, return the trial with that run. If no run has them, return this unchanged.
         """
         if self.run.status == "running":
             return self
@@ -130,7 +135,7 @@ def locate(
     agent: str | None = None,
     all_levels: bool = False,
     bench_root: Path | None = None,
-) -> Found:
+) -> RunOrTrial:
     """Find the run or trial for an id, a prefix or "last", searching every root."""
     matches, errors = [], []
     for root in roots(cwd, bench_root):
@@ -141,42 +146,47 @@ def locate(
     if errors and (typed == "last" or not matches):  # the match may be in the damaged root
         raise errors[0]
     if typed == "last":
-        matches = sorted(matches, key=lambda found: found.run.started)[-1:]
-    ids = [found.records[0].id if found.is_trial else found.run.id for found in matches]
+        matches = sorted(matches, key=lambda match: match.run.started)[-1:]
+    ids = [match.id for match in matches]
     check_unique(ids, typed, " or ".join(commands) or "run or trial")
     return of_agent(matches[0], agent, all_levels=all_levels) if agent else matches[0]
 
 
-def locate_live(cwd: Path, typed: str, bench_root: Path | None = None) -> Found:
+def locate_live(cwd: Path, typed: str, bench_root: Path | None = None) -> RunOrTrial:
     """Find a run as `locate` does, but prefer one that is running."""
-    found = locate(cwd, typed, bench_root=bench_root)
+    target = locate(cwd, typed, bench_root=bench_root)
     if typed != "last":
-        return found.in_live_run()
-    live = [each for root in roots(cwd, bench_root) for each in _live_runs(root)]
-    return max(live, key=lambda each: each.run.started, default=found)
+        return target.in_live_run()
+    live = [run for root in roots(cwd, bench_root) for run in _live_runs(root)]
+    return max(live, key=lambda match: match.run.started, default=target)
 
 
-def _live_runs(root: Path) -> list[Found]:
+def _live_runs(root: Path) -> list[RunOrTrial]:
     """Return the runs that are working on trials, oldest first."""
     with Ledger(root, read_only=True) as ledger:
         runs = [run for run in ledger.runs() if run.status == "running"]
-        return [_found_run(ledger, root, run) for run in runs if run.command != "tasks mine"]
+        return [_with_trials(ledger, root, run) for run in runs if run.command != "tasks mine"]
 
 
-def _found_run(ledger: Ledger, root: Path, run: RunRecord) -> Found:
+def _with_trials(ledger: Ledger, root: Path, run: RunRecord) -> RunOrTrial:
+    """Return a run with its trials. A verification also gets the candidates that it judged."""
     judges = ledger.records(run.id) if run.command == "verify" else []
     records = [*ledger.records(source_run_id(run)), *judges]
-    return Found(root, run, records, is_trial=False, judges=frozenset(each.id for each in judges))
+    return RunOrTrial(
+        root, run, records, is_trial=False, judges=frozenset(judge.id for judge in judges)
+    )
 
 
-def _matches(root: Path, typed: str, commands: Sequence[str]) -> list[Found]:
+def _matches(root: Path, typed: str, commands: Sequence[str]) -> list[RunOrTrial]:
     matches = []
     with Ledger(root, read_only=True) as ledger:
         for item in find_matches(ledger, typed, *commands):
             if isinstance(item, RunRecord):
-                matches.append(_found_run(ledger, root, item))
+                matches.append(_with_trials(ledger, root, item))
             else:
-                matches.append(Found(root, ledger.first_run_of(item.id), [item], is_trial=True))
+                matches.append(
+                    RunOrTrial(root, ledger.first_run_of(item.id), [item], is_trial=True)
+                )
     return matches
 
 
@@ -189,15 +199,15 @@ def _with_name(typed: str, among: list[TrialRecord], *, all_levels: bool) -> lis
     return [record for record in among if record.agent.key == key]
 
 
-def of_agent(found: Found, agent: str, *, all_levels: bool = False) -> Found:
+def of_agent(target: RunOrTrial, agent: str, *, all_levels: bool = False) -> RunOrTrial:
     """Return only one agent's trials. Raise `UsageError` if the run has no such agent."""
-    if not (records := found.named(agent, all_levels=all_levels)):
-        known = {record.agent.name for record in found.records}
+    if not (records := target.trials_of(agent, all_levels=all_levels)):
+        known = {record.agent.name for record in target.records}
         if agent[-1].isdigit():  # a mistyped repeat must not lead to all the repeats
-            known.update(map(AgentNames.of(found.records).of_trial, found.records))
+            known.update(map(AgentNames.of(target.records).of_trial, target.records))
         hint = did_you_mean(agent, known)
-        raise UsageError(f'the run {found.run.id} has no agent "{agent}"', hint)
-    return replace(found, records=records, is_trial=len(records) == 1, agent=agent)
+        raise UsageError(f'the run {target.run.id} has no agent "{agent}"', hint)
+    return replace(target, records=records, is_trial=len(records) == 1, agent=agent)
 
 
 def source_run_id(run: RunRecord) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bakeoff.admin.history import ShowResult, show
-from bakeoff.admin.lookup import Found, locate_live, of_agent
+from bakeoff.admin.lookup import RunOrTrial, locate_live, of_agent
 from bakeoff.admin.requests import StopRequest, WatchRequest
 from bakeoff.core.activity import Activity
 from bakeoff.core.codec import decode
@@ -33,7 +33,7 @@ _FINISHED = -1
 class Watcher:
     """The callbacks of `watch`. They do nothing, and a display overrides the ones it needs."""
 
-    def began(self, found: Found) -> None:
+    def began(self, target: RunOrTrial) -> None:
         """Called once, if the run is still going."""
 
     def looked(self, records: Sequence[TrialRecord], activities: Mapping[str, Activity]) -> None:
@@ -67,12 +67,12 @@ class StopResult(Result):
 
 def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
     """Follow a run until it ends or is killed, or else one agent until it has no trial left."""
-    found = locate_live(cwd, request.id, request.bench_root)
-    is_one_agent = bool(request.agent) or found.is_trial
-    was_running = found.run.status == "running"
+    target = locate_live(cwd, request.id, request.bench_root)
+    is_one_agent = bool(request.agent) or target.is_trial
+    was_running = target.run.status == "running"
     deadline = time.monotonic() + (request.seconds or float("inf"))
-    requests, activities = Requests(found.root, found.run.id), dict[str, Activity]()
-    watched = _chosen(found, request.agent)
+    requests, activities = Requests(target.root, target.run.id), dict[str, Activity]()
+    watched = _chosen(target, request.agent)
     # A benchmark has many transcripts, so skip those that are already finished.
     finished = {record.id for record in watched.records if record.status is Status.COMPLETED}
     offsets = {} if watched.is_trial else dict.fromkeys(finished, _FINISHED)
@@ -81,14 +81,14 @@ def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
     keys = {record.key for record in watched.records}
     while was_running:
         started = time.monotonic()
-        found = _read_again(found)
-        records = [record for record in found.records if not is_one_agent or record.key in keys]
-        watched = replace(found, records=records, is_trial=is_one_agent and len(records) == 1)
+        target = _read_again(target)
+        records = [record for record in target.records if not is_one_agent or record.key in keys]
+        watched = replace(target, records=records, is_trial=is_one_agent and len(records) == 1)
         if is_one_agent:
             _report_new_events(watched, offsets, watcher)
         pause = max(_PAUSE_SECONDS, (time.monotonic() - started) * _PAUSE_PER_READ_SECOND)
         running = [record.id for record in records if record.status in STAGES - {Status.PENDING}]
-        activities, is_over = {}, found.run.status != "running"
+        activities, is_over = {}, target.run.status != "running"
         with suppress(RunEnded):
             if running and not is_over:
                 activities = _fetch_activities(requests, running[:_MAX_ACTIVITIES])
@@ -99,7 +99,7 @@ def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
             break
         time.sleep(pause)
     shown = show(watched, transcript=watched.is_trial)
-    error = _killed_error(found.run, found.records)
+    error = _killed_error(target.run, target.records)
     return WatchResult(
         "watch",
         "aborted" if error else "succeeded",
@@ -115,7 +115,7 @@ def watch(cwd: Path, request: WatchRequest, watcher: Watcher) -> WatchResult:
     )
 
 
-def _report_new_events(watched: Found, offsets: dict[str, int], watcher: Watcher) -> None:
+def _report_new_events(watched: RunOrTrial, offsets: dict[str, int], watcher: Watcher) -> None:
     """Pass each trial's unread events to the watcher, and advance its entry in `offsets`."""
     for record in watched.records:
         if record.status is not Status.PENDING and offsets.get(record.id) != _FINISHED:
@@ -126,31 +126,31 @@ def _report_new_events(watched: Found, offsets: dict[str, int], watcher: Watcher
 
 def stop(cwd: Path, request: StopRequest) -> StopResult:
     """Stop one agent's running and queued trials, and return once their work is stored."""
-    found = locate_live(cwd, request.id, request.bench_root)
-    run = found.run
-    if killed := _killed_error(run, found.records):
+    target = locate_live(cwd, request.id, request.bench_root)
+    run = target.run
+    if killed := _killed_error(run, target.records):
         raise UsageError(f"{killed.message}, so there is nothing to stop", killed.hint)
     if run.status != "running":
         message = f"the run {run.id} has already ended, so there is nothing to stop"
         raise UsageError(message, f"`bakeoff show {run.id}` has its results")
-    if not (request.agent or found.is_trial):
+    if not (request.agent or target.is_trial):
         hint = "add --agent NAME; Ctrl-C in the run's own terminal stops all its agents"
         raise UsageError("say which agent to stop", hint)
-    requests = Requests(found.root, run.id)
-    chosen = _chosen(found, request.agent).records
+    requests = Requests(target.root, run.id)
+    chosen = _chosen(target, request.agent).records
     unfinished = requests.ask("unfinished")
-    targets = {
+    to_stop = {
         record.key: record
         for record in chosen
         if record.key in unfinished and _has_work_left(record)
     }
     with suppress(RunEnded):  # the run may have had no other agent
-        requests.ask("stop", *targets)
-        while any(key in targets and id_ for key, id_ in requests.ask("unfinished").items()):
+        requests.ask("stop", *to_stop)
+        while any(key in to_stop and id_ for key, id_ in requests.ask("unfinished").items()):
             time.sleep(_PAUSE_SECONDS)
-    after = {record.key: record for record in _read_again(found).records}
+    after = {record.key: record for record in _read_again(target).records}
     stopped, cancelled = list[TrialRecord](), list[TrialRecord]()
-    for key, before in targets.items():
+    for key, before in to_stop.items():
         record = after.get(key, before)
         if before.status is Status.GENERATING or record.sandbox != before.sandbox:
             if record.was_stopped:
@@ -158,7 +158,7 @@ def stop(cwd: Path, request: StopRequest) -> StopResult:
         else:
             cancelled.append(record)
     if not (stopped or cancelled):
-        if any(after[key].status is Status.GENERATING for key in targets):
+        if any(after[key].status is Status.GENERATING for key in to_stop):
             hint = "give that run's id, from `bakeoff list`"
             raise UsageError("another run in this root is working on those trials", hint)
         raise UsageError(
@@ -167,35 +167,35 @@ def stop(cwd: Path, request: StopRequest) -> StopResult:
         )
     records = [after[record.key] for record in chosen if record.key in after]
     return StopResult(
-        "stop", id=run.id, root=found.root, records=records, stopped=stopped, cancelled=cancelled
+        "stop", id=run.id, root=target.root, records=records, stopped=stopped, cancelled=cancelled
     )
 
 
-def _chosen(found: Found, agent: str | None) -> Found:
+def _chosen(target: RunOrTrial, agent: str | None) -> RunOrTrial:
     """Return one agent's trials, including those that a cascade has not reached."""
     if not agent:
-        return found
-    if found.run.status == "running" and not found.is_trial:
+        return target
+    if target.run.status == "running" and not target.is_trial:
         with suppress(RunEnded):
-            later = Requests(found.root, found.run.id).ask("unenrolled")
+            later = Requests(target.root, target.run.id).ask("unenrolled")
             records = (
                 *(decode(TrialRecord, fields) for fields in later),
-                *_read_again(found).records,
+                *_read_again(target).records,
             )
-            found = replace(
-                found, records=list({record.key: record for record in records}.values())
+            target = replace(
+                target, records=list({record.key: record for record in records}.values())
             )
-    return of_agent(found, agent)
+    return of_agent(target, agent)
 
 
-def _read_again(found: Found) -> Found:
+def _read_again(target: RunOrTrial) -> RunOrTrial:
     """Return the run and all its own trials as they are now."""
-    with Ledger(found.root, read_only=True) as ledger:
+    with Ledger(target.root, read_only=True) as ledger:
         for _ in range(2):  # a run that ends while it is read looks killed
-            run = next(run for run in ledger.runs(found.run.command) if run.id == found.run.id)
+            run = next(run for run in ledger.runs(target.run.command) if run.id == target.run.id)
             if not _killed_error(run):
                 break
-        return replace(found, run=run, records=ledger.records(run.id), is_trial=False)
+        return replace(target, run=run, records=ledger.records(run.id), is_trial=False)
 
 
 def _fetch_activities(requests: Requests, trial_ids: Sequence[str]) -> dict[str, Activity]:

@@ -109,7 +109,7 @@ def _load(
         loaded = _task_in(options.cwd / target, project)
         return project, loaded.task, None, loaded.hidden
     found = locate(options.cwd, target, agent=request.agent, bench_root=request.bench_root)
-    project, record = Project(options, observer, found.root, settings), found.one()
+    project, record = Project(options, observer, found.root, settings), found.single_trial()
     with Ledger(found.root) as ledger:
         task = ledger.task_of(record.id)
     if record.candidate is None:

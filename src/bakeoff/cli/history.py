@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bakeoff.admin.history import ListResult, RunOverview, ShowResult, usage_so_far
-from bakeoff.admin.lookup import Found
+from bakeoff.admin.lookup import RunOrTrial
 from bakeoff.cli.evidence import print_disputes, print_failures
 from bakeoff.cli.output import labelled, near, print_whole, print_wrapped, write
 from bakeoff.cli.progress import trial_ending, trial_label
@@ -51,7 +51,7 @@ def print_runs(console: Console, result: ListResult) -> None:
         write(sys.stderr, labelled("warning", f"{error.message}; {error.hint}") + "\n")
 
 
-def print_found(console: Console, found: Found, result: ShowResult) -> None:
+def print_found(console: Console, found: RunOrTrial, result: ShowResult) -> None:
     if found.is_trial:
         _print_trial(console, found.records[0], found)
     else:
@@ -64,13 +64,13 @@ def print_found(console: Console, found: Found, result: ShowResult) -> None:
         print_whole(console, "Report: ", near(artifact.path))
 
 
-def print_diff(console: Console, found: Found, patch: bytes) -> None:
+def print_diff(console: Console, found: RunOrTrial, patch: bytes) -> None:
     """Print a trial's patch, in colour on a terminal.
 
     A pipe gets the exact bytes, so that `git apply` can read them. Only terminal control codes are
     replaced, with a warning, since the pipe may lead to a terminal.
     """
-    record = found.one()
+    record = found.single_trial()
     if record.status is Status.GENERATING:
         if not found.is_live():
             resumed = "starts it over" if starts_over(record) else "continues from its files"
@@ -139,7 +139,7 @@ def _about(run: RunOverview) -> str:
     return f"{about}; {run.names(run.details.winner)} won" if run.details.winner else about
 
 
-def _print_run(console: Console, found: Found, result: ShowResult) -> None:
+def _print_run(console: Console, found: RunOrTrial, result: ShowResult) -> None:
     run, details = result.run.record, result.run.details
     shown = result.run.names.in_text
     console.print(Text(f"{run.command} {run.id}: {run.status}", "bold"))
@@ -179,7 +179,7 @@ def _print_run(console: Console, found: Found, result: ShowResult) -> None:
             )
 
 
-def _print_trial(console: Console, record: TrialRecord, found: Found) -> None:
+def _print_trial(console: Console, record: TrialRecord, found: RunOrTrial) -> None:
     folder = found.folder(record)
     verdict, usage = folder.verdict(), usage_so_far(record)
     known = usage.prompt_tokens is not None and usage.completion_tokens is not None

@@ -7,7 +7,7 @@ from typing import Self
 from rich.console import Console, Group
 from rich.text import Text
 
-from bakeoff.admin.lookup import Found
+from bakeoff.admin.lookup import RunOrTrial
 from bakeoff.admin.running import StopResult, Watcher, WatchResult
 from bakeoff.cli.history import print_transcript
 from bakeoff.cli.output import print_whole, print_wrapped
@@ -40,7 +40,7 @@ class WatchView(Watcher):
         if self._live.is_started:
             self._live.stop()
 
-    def began(self, found: Found) -> None:
+    def began(self, found: RunOrTrial) -> None:
         self._is_transcript |= found.is_trial
         self._names = AgentNames.of(found.records)
         if found.run.command == "bench":  # it may have finished thousands

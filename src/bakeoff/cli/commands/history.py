@@ -85,7 +85,7 @@ def show(request: ShowRequest, output: Output) -> None:
     if output.json:
         leave(result, output)
     if transcript:
-        view.print_transcript(console(), found.folder(found.one()).events())
+        view.print_transcript(console(), found.folder(found.single_trial()).events())
     if result.trial and result.trial.patch is not None:
         view.print_diff(console(), found, result.trial.patch)
     if checkout:
