@@ -20,8 +20,8 @@ from bakeoff.benchmark.backtest.run import backtest as backtest_command
 from bakeoff.benchmark.compare import compare as compare_command
 from bakeoff.benchmark.filters import Filters
 from bakeoff.benchmark.predictions import export_predictions
-from bakeoff.benchmark.report import DEFAULT_ROOT, read_report
-from bakeoff.benchmark.requests import BacktestRequest, BenchRequest, CompareRequest
+from bakeoff.benchmark.report import read_report
+from bakeoff.benchmark.requests import DEFAULT_ROOT, BacktestRequest, BenchRequest, CompareRequest
 from bakeoff.benchmark.views import view
 from bakeoff.core.agent import Actions
 from bakeoff.core.errors import BakeoffError, UsageError

@@ -197,3 +197,11 @@ def test_the_checks_depend_on_nothing_hidden_and_run_what_a_candidate_edits():
     write(clone.path, {edited: "# more\n", "test_new.py": "", "calc.py": FIXED})
     (clone.path / deleted).unlink()
     assert files_run() == before | {edited, "test_new.py"}
+
+
+@pytest.mark.slow
+def test_task_takes_globs_separated_by_commas_as_bench_does():
+    _, instance = pytest_instance()
+    instances = (instance | {"instance_id": name} for name in ("a-1", "b-1", "c-1"))
+    import_suite(json_lines(*instances), "--task", "a-1,c-*")
+    assert sorted(path.name for path in Path("suite").glob("*-1")) == ["a-1", "c-1"]

@@ -7,7 +7,7 @@ import pytest
 from support.programs import need
 from support.tasks import BUGGY, FIXED, TESTS, Grader, make_task
 
-from bakeoff.benchmark.task_check import check_task
+from bakeoff.benchmark.task_check import verify_task
 from bakeoff.core.task import Verifier
 from bakeoff.verify import examine
 from bakeoff.verify.result import FailureReason
@@ -160,7 +160,7 @@ async def test_a_test_that_the_reference_does_not_pass_is_left_out(grader, tmp_p
     verdict = await grader.verdict(task, {"xml": fixed})
     assert verdict.passed and verdict.message.endswith("does not pass 1 test here: old")
     assert not (await grader.verdict(task)).passed
-    checked = await check_task(grader.factory, grader.load(task), repeats=1)
+    checked, _, _ = await verify_task(grader.factory, grader.load(task), repeats=1)
     assert "the reference solution does not pass old" in str(checked.problems)
 
 

@@ -4,7 +4,7 @@ import pytest
 from support.programs import need
 from support.tasks import TESTS, Grader, make_task
 
-from bakeoff.benchmark.task_check import check_task
+from bakeoff.benchmark.task_check import verify_task
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +31,7 @@ async def test_a_doctest_may_move_but_not_vanish(tmp_path, flags, kind):
 async def test_the_check_warns_if_only_editable_tests_decide(tmp_path, hidden, warnings):
     grader, files = await Grader.open(tmp_path), {**FILES, "verifier/test_calc.py": hidden}
     task = grader.load(make_task(tmp_path / "t", files, command=DOCTESTS, format="exit"))
-    checked = await check_task(grader.factory, task, repeats=1)
+    checked, _, _ = await verify_task(grader.factory, task, repeats=1)
     assert (checked.problems, len(checked.warnings)) == ((), warnings)
 
 

@@ -38,6 +38,7 @@ def write_tasks(tasks: Mapping[Path, Mapping[str, str]]) -> None:
 
 
 def _is_taken(folder: Path) -> bool:
+    """Return whether anything but an empty folder is at this path."""
     return os.path.lexists(folder) and not (folder.is_dir() and not any(folder.iterdir()))
 
 

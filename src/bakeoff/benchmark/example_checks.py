@@ -13,7 +13,7 @@ _RUN_EXAMPLES = (
 
 
 def example_checks(prompt: str, function: str) -> dict[str, str]:
-    """Return a check that the function can be imported, and one of its docstring's examples.
+    """Return two checks: that the function imports, and that its docstring's examples pass.
 
     The command holds the examples, so a candidate gains nothing by editing the docstring.
     """
@@ -24,7 +24,7 @@ def example_checks(prompt: str, function: str) -> dict[str, str]:
 
 
 def _examples(prompt: str, function: str) -> str:
-    """Return those `>>>` examples of a function that show a result, as doctest text."""
+    """Return the function's `>>>` examples that show a result, as doctest text."""
     try:
         functions = (node for node in ast.parse(prompt).body if isinstance(node, ast.FunctionDef))
         docstrings = {node.name: ast.get_docstring(node) for node in functions}

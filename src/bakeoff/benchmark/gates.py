@@ -26,7 +26,7 @@ def solve_rate_error(records: Sequence[TrialRecord], minimum: float) -> BakeoffE
     below = [
         f"{agent.key} solves {agent.solve_rate:.4g}"
         for agent in agents
-        # Rounded, because a mean of rates such as 0.7 may come out a hair below it.
+        # Rounded, because a mean of rates such as 0.7 may come out just below it.
         if agent.solve_rate is not None and round(agent.solve_rate - minimum, 9) < 0
     ]
     if not below:

@@ -26,7 +26,7 @@ def group_by(
     """Return the groups, and a warning if the metadata of some tasks is not known."""
     labels = _labels_by_task(merged, records)
     unknown = sorted(set(map(task_of, records)) - labels.keys())
-    keys = {name for each in labels.values() for name in each}
+    keys = {name for of_task in labels.values() for name in of_task}
     if key not in keys and not unknown:
         hint = did_you_mean(key, keys) or "add that table to the tasks' files"
         raise UsageError(f'no task has "{key}" in its [metadata]', hint)
@@ -48,26 +48,28 @@ def group_by(
 def _labels_by_task(merged: MergedRoots, records: Sequence[TrialRecord]) -> dict[str, Labels]:
     """Return the labels of each `task@version` for which they are known.
 
-    They come from the task's folder, so that a key can be added after the run. If that no longer
-    holds the task, they are those that `bench` last saw.
+    They come from the task's folder, so that a key can be added after the run. If the folder no
+    longer holds the task, they are the labels that `bench` last saw.
     """
     wanted = {task_of(record): record for record in records}
-    found: dict[str, Labels] = {}
+    by_task: dict[str, Labels] = {}
     for root in reversed(merged.roots):
         for task, source in remembered_sources(root.path).items():
-            if task in wanted and task not in found:
+            if task in wanted and task not in by_task:
                 now = folder_labels(Path(source.folder), wanted[task].task, source.version)
                 if (labels := source.labels if now is None else now) is not None:
-                    found[task] = labels
+                    by_task[task] = labels
     for root in merged.roots:  # the first release kept no folders
-        left = [r for t, r in wanted.items() if t not in found and merged.root_of[r.id] is root]
-        if left:
+        missing = [
+            r for t, r in wanted.items() if t not in by_task and merged.root_of[r.id] is root
+        ]
+        if missing:
             with Ledger(root.path, snapshot=True) as ledger:
                 store = Store(root.path / "store")
-                for record in left:
+                for record in missing:
                     if (labels := stored_labels(ledger.task_of(record.id), store)) is not None:
-                        found[task_of(record)] = labels
-    return found
+                        by_task[task_of(record)] = labels
+    return by_task
 
 
 def _order(value: str) -> tuple[bool, float, str]:

@@ -49,15 +49,15 @@ def load_tasks(request: BenchRequest, project: Project) -> tuple[list[LoadedTask
         )
     paths = request.tasks if cwd == Path.cwd() else [cwd / path for path in request.tasks]
     unsupported: dict[Path, UnsupportedTask] = {}
-    found = _without(find_tasks(paths), split_values(request.exclude_task), project)
-    chosen = _load_matching(found, split_values(request.task), project, unsupported)
+    kept = _without(find_tasks(paths), split_values(request.exclude_task), project)
+    chosen = _load_matching(kept, split_values(request.task), project, unsupported)
     outdated: list[str] = []
     chosen = _with_current_findings(chosen, outdated)
     left_out: list[LoadedTask] = []
     chosen = _passed_only(chosen, left_out) if request.fair_only else chosen
     loaded = list(islice(chosen, request.limit or None))
     if left_out:
-        names = format_paths([each.task.id for each in left_out])
+        names = format_paths([source.task.id for source in left_out])
         hint = "`bakeoff tasks check --write` says why, and records its findings in the tasks"
         if not loaded:
             SuiteNotes(outdated=tuple(outdated)).show(project.observer)
@@ -73,22 +73,15 @@ def load_tasks(request: BenchRequest, project: Project) -> tuple[list[LoadedTask
         if not others:
             raise first
         SuiteNotes(tuple(skipped)).show(project.observer)
-        reasons = "; ".join(dict.fromkeys(each.reason for each in skipped))
+        reasons = "; ".join(dict.fromkeys(task.reason for task in skipped))
         raise UsageError(
             f"none of the {len(skipped):,} tasks can run: {reasons}", "choose other tasks"
         )
-    folders: dict[tuple[str, str], Path | None] = {}
-    for each in loaded:
-        other = folders.setdefault((each.task.id, each.task.version), each.folder)
-        if other != each.folder:
-            raise UsageError(
-                f'{other} and {each.folder} are both the task "{each.task.id}"',
-                "give one another id in its project.toml, or for Harbor's another folder name",
-            )
+    _refuse_duplicate_ids(loaded)
     if request.external_service:
-        loaded = [replace(each, task=with_external_service(each.task)) for each in loaded]
-    for each in loaded:
-        project.trust.add_task(each)
+        loaded = [replace(source, task=with_external_service(source.task)) for source in loaded]
+    for source in loaded:
+        project.trust.add_task(source)
     return loaded, replace(notes_on(loaded, skipped), outdated=tuple(outdated))
 
 
@@ -103,8 +96,8 @@ def build_trials(
     context = project.store_context()
     agents: dict[BenchTable, list[AgentSpec]] = {}
     first_repeats = []
-    for each in loaded:
-        table, task = each.bench, replace(each.task, context=context)
+    for source in loaded:
+        table, task = source.bench, replace(source.task, context=context)
         if table not in agents:
             agents[table] = _agents_for(table, task, project)
         limits = project.options.limits(_limits(table))
@@ -134,24 +127,36 @@ def build_trials(
     ]
 
 
+def _refuse_duplicate_ids(loaded: Sequence[LoadedTask]) -> None:
+    """Raise `UsageError` if two folders hold the same version of a task."""
+    folders: dict[tuple[str, str], Path | None] = {}
+    for source in loaded:
+        other = folders.setdefault((source.task.id, source.task.version), source.folder)
+        if other != source.folder:
+            raise UsageError(
+                f'{other} and {source.folder} are both the task "{source.task.id}"',
+                "give one another id in its project.toml, or for Harbor's another folder name",
+            )
+
+
 def _with_current_findings(
     tasks: Iterator[LoadedTask], outdated: list[str]
 ) -> Iterator[LoadedTask]:
-    """Yield the tasks without outdated findings, and add those that had any to `outdated`."""
-    for each in tasks:
-        labels = current_labels(each.labels, each.task)
-        if labels != each.labels:
-            outdated.append(each.task.id)
-        yield replace(each, labels=labels)
+    """Yield the tasks without outdated findings, and add the ids of such tasks to `outdated`."""
+    for source in tasks:
+        labels = current_labels(source.labels, source.task)
+        if labels != source.labels:
+            outdated.append(source.task.id)
+        yield replace(source, labels=labels)
 
 
 def _passed_only(tasks: Iterator[LoadedTask], left_out: list[LoadedTask]) -> Iterator[LoadedTask]:
     """Yield the tasks that passed both quality checks, and add the others to `left_out`."""
-    for each in tasks:
-        if Findings.from_labels(each.labels).status == "passed":
-            yield each
+    for source in tasks:
+        if Findings.from_labels(source.labels).status == "passed":
+            yield source
         else:
-            left_out.append(each)
+            left_out.append(source)
 
 
 def _without(folders: Sequence[Path], globs: list[str], project: Project) -> Sequence[Path]:
@@ -182,7 +187,7 @@ def _load_matching(
 ) -> Iterator[LoadedTask]:
     """Load the tasks whose id or folder name matches a glob, or all if there are no globs.
 
-    Those that Bakeoff cannot run are added to `unsupported`.
+    Tasks that Bakeoff cannot run are added to `unsupported`.
     """
     unmatched = []
     for folder in folders:

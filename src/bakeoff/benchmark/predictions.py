@@ -32,7 +32,7 @@ class PredictionsResult(Result):
 
     @property
     def json_lines(self) -> str:
-        return "".join(json.dumps(each) + "\n" for each in self.predictions)
+        return "".join(json.dumps(prediction) + "\n" for prediction in self.predictions)
 
     def _own_keys(self) -> dict[str, Any]:
         return {"predictions": self.predictions}
@@ -49,7 +49,7 @@ def export_predictions(
         check_out(out, roots)
     merged, selection = choose_trials(roots, filters)
     names = AgentNames.of(selection.records)
-    # An agent's name chooses all its reasoning levels, but is also how the one with none is shown.
+    # A bare name matches all of an agent's reasoning levels. Prefer the one that is shown so.
     if len(filters.agent) == 1 and (key := names.find(filters.agent[0])):
         selection = replace(selection, records=[r for r in selection.records if r.agent.key == key])
     if len(shown := sorted({names(record.agent.key) for record in selection.records})) > 1:
@@ -73,7 +73,7 @@ def export_predictions(
         }
         for task, trial in chosen.items()
     ]
-    if empty := [each["instance_id"] for each in predictions if not each["model_patch"]]:
+    if empty := [entry["instance_id"] for entry in predictions if not entry["model_patch"]]:
         warn(f"the patch is empty where the trial changed nothing: {format_paths(empty)}")
     result = PredictionsResult(
         "report",

@@ -12,7 +12,6 @@ from typing import Any
 
 from bakeoff.benchmark.backtest.stored import backtest_for_report
 from bakeoff.benchmark.filters import Filters
-from bakeoff.benchmark.roots import DEFAULT_ROOT as DEFAULT_ROOT
 from bakeoff.benchmark.roots import no_benchmark
 from bakeoff.benchmark.selection import FilteredTrials, select
 from bakeoff.core.codec import encode
@@ -99,7 +98,7 @@ async def exporting_periodically(root: Path) -> AsyncIterator[None]:
         pause, took = _SHORTEST_PAUSE_SECONDS, 0.0
         while True:
             await asyncio.sleep(pause)
-            # The page states the pause that follows it, so that comes from the previous export.
+            # The page must state the next pause, so that is based on the previous export's time.
             pause = max(_SHORTEST_PAUSE_SECONDS, took * _PAUSE_PER_SECOND_OF_WORK)
             started = time.monotonic()
             with suppress(OSError, BakeoffError):  # the final export reports any error
@@ -113,7 +112,7 @@ async def exporting_periodically(root: Path) -> AsyncIterator[None]:
         task.cancel()
 
 
-def report(root: Path = DEFAULT_ROOT, warn: Callable[[str], None] = lambda _: None) -> ReportResult:
+def report(root: Path, warn: Callable[[str], None] = lambda _: None) -> ReportResult:
     """Summarise a root's trials and, if it is writable, rewrite its report files. This blocks."""
     run, written = last_benchmark(root), artifacts(root)
     try:

@@ -10,6 +10,7 @@ from bakeoff.benchmark.filters import ExcludedTaskGlobs, Filters, TaskGlobs
 from bakeoff.core.errors import UsageError
 from bakeoff.engine.flags import Flag
 
+DEFAULT_ROOT = Path(".bakeoff/bench")
 _RATE_HINT = "give a fraction from 0 to 1, such as 0.8 for 80%"
 
 
@@ -101,7 +102,7 @@ class BacktestRequest:
 
     root: Annotated[
         Path, Flag("The folder of results (.bakeoff/bench).", "[ROOT]", positional=True, mcp=True)
-    ] = Path(".bakeoff/bench")
+    ] = DEFAULT_ROOT
     strategy: Annotated[
         Literal["all", "first", "cascade"],
         Flag("The strategy to score. The table shows all three.", "all|first|cascade", mcp=True),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bakeoff.benchmark.requests import DEFAULT_ROOT
 from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.candidate import Digest
 from bakeoff.core.errors import UsageError
@@ -12,7 +13,6 @@ from bakeoff.core.records import RunRecord, TrialRecord, has_work
 from bakeoff.report.standings import task_of
 from bakeoff.storage.ledger import Ledger
 
-DEFAULT_ROOT = Path(".bakeoff/bench")
 _TASK_INPUTS = ("prompt", "workspace", "environment", "verifier", "solution")
 _AGENT_INPUTS = ("agent", "actions")
 
@@ -40,6 +40,7 @@ def read_root(path: Path) -> Root:
 
 
 def no_benchmark(root: Path) -> UsageError:
+    """Return the error for a folder with no benchmark, suggesting a root nearby if there is one."""
     near = (root / DEFAULT_ROOT, root / DEFAULT_ROOT.name, *root.parents)
     meant = next((path for path in near if (path / "metrics.csv").exists()), None)
     return UsageError(
@@ -78,16 +79,16 @@ class MergedRoots:
             return
         worked = [record for record in records if has_work(record)]
         tasks = ((task_of(record), record) for record in worked)
-        if found := self._first_difference(tasks, _TASK_INPUTS):
-            record, what, where = found
+        if difference := self._first_difference(tasks, _TASK_INPUTS):
+            record, what, where = difference
             regrade = ", or run `bench --regrade` on the older root" * (what == "verifier")
             raise UsageError(
                 f"task {task_of(record)} has a different {what} in {where}",
                 f"leave it out with --exclude-task {record.task}{regrade}",
             )
         agents = ((record.agent.key, record) for record in worked)
-        if found := self._first_difference(agents, _AGENT_INPUTS):
-            record, _, where = found
+        if difference := self._first_difference(agents, _AGENT_INPUTS):
+            record, _, where = difference
             raise UsageError(
                 f"agent {record.agent.key} has different settings in {where}",
                 f"leave it out with --exclude-agent {record.agent.key}, "
@@ -111,7 +112,7 @@ class MergedRoots:
 def merge_roots(paths: Sequence[Path]) -> MergedRoots:
     """Read the roots, and merge their trials.
 
-    A copy of a root has the same trial ids. Of two copies of a trial, one that has ended for good
+    A copy of a root has the same trial ids. Of two copies of a trial, one that will not be retried
     is preferred, and then the one in the root that ran last.
     """
     distinct = {path.resolve(): path for path in reversed(paths)}

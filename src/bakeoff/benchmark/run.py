@@ -12,8 +12,8 @@ from bakeoff.benchmark.forecast import Forecast, forecast
 from bakeoff.benchmark.gates import solve_rate_error
 from bakeoff.benchmark.matrix import build_trials, load_tasks
 from bakeoff.benchmark.predictions import warn_of_missing_predictions
-from bakeoff.benchmark.report import DEFAULT_ROOT, artifacts, export, exporting_periodically
-from bakeoff.benchmark.requests import BenchRequest
+from bakeoff.benchmark.report import artifacts, export, exporting_periodically
+from bakeoff.benchmark.requests import DEFAULT_ROOT, BenchRequest
 from bakeoff.benchmark.suite import SuiteNotes
 from bakeoff.benchmark.task_folders import remember_sources
 from bakeoff.config import load_settings
@@ -151,7 +151,7 @@ def _open_project(
     except BaseException:
         project.close()
         raise
-    roots = {each.bench.output_root for each in loaded if each.bench.output_root}
+    roots = {source.bench.output_root for source in loaded if source.bench.output_root}
     if request.bench_root or not roots:
         return project, loaded, notes
     project.close()
@@ -168,18 +168,18 @@ def _trials_to_regrade(
     asked = {trial.key for trial in trials}
     tasks = {(trial.task.id, trial.task.version): trial.task for trial in trials}
     hashes = {name: task_inputs(task) for name, task in tasks.items()}
-    found = []
+    to_regrade = []
     for key, record in known.items():
         name = (record.task, record.task_version)
         if name in tasks and (key in asked or is_stale(record, hashes[name])):
             # A trial that was scored although its agent did not submit is scored again.
             unsubmitted = trials[0].verify_unsubmitted or record.verdict.score is not None
-            found.append(
+            to_regrade.append(
                 Trial(tasks[name], record.agent, record.limits, record.repeat, unsubmitted)
             )
-    if not found:
+    if not to_regrade:
         raise UsageError(f"{root} has none of these trials to regrade", "leave out --regrade")
-    return found
+    return to_regrade
 
 
 def _record_to_redo(project: Project, trials: Sequence[Trial]) -> TrialRecord:
@@ -214,7 +214,7 @@ def _runtime_for(
         default=None,
     )
     agents = [trial.agent for trial in generating]
-    hidden = [path for each in loaded for path in each.hidden]
+    hidden = [path for source in loaded for path in source.hidden]
     return open_runtime(project, list(tasks.values()), agents, limits=longest, hidden=hidden)
 
 
@@ -281,11 +281,13 @@ async def _run(
             error = run.damaged[0] if run.damaged else unfinished_error(records)
             if not error and request.fail_under is not None:
                 error = solve_rate_error(records, request.fail_under)
-            stopped = all(
+            has_no_errors = all(
                 record.status in (Status.COMPLETED, Status.INTERRUPTED) for record in records
             )
-            stopped = stopped and not run.damaged
-            status: RunStatus = "succeeded" if not error else "failed" if stopped else "errored"
+            has_no_errors = has_no_errors and not run.damaged
+            status: RunStatus = (
+                "succeeded" if not error else "failed" if has_no_errors else "errored"
+            )
             result = run.finish(
                 Result("bench", status, run.id, root, records, artifacts(root), error)
             )

@@ -25,9 +25,9 @@ class FilteredTrials:
     """The trials that match some filters."""
 
     matching: Sequence[TrialRecord]
-    """All that match, including those of replaced versions."""
+    """All the trials that match, including those of replaced task versions."""
     records: Sequence[TrialRecord]
-    """Those that count."""
+    """The matching trials that count in the statistics."""
     replaced: Sequence[str]
     """Each `task@version` that matches but does not count."""
     notices: Sequence[str]
@@ -83,7 +83,7 @@ def replaced_versions(records: Iterable[TrialRecord]) -> set[str]:
 
 
 def _is_inline(record: TrialRecord) -> bool:
-    """Return whether the task was given with -t or -f. Unrelated ones can then share an id."""
+    """Return whether the task was given with -t or -f. Unrelated such tasks can share an id."""
     has_no_verifier = record.inputs.get("verifier") == _NO_VERIFIER
     return has_no_verifier and _INLINE_VERSION.fullmatch(record.task_version) is not None
 
@@ -108,11 +108,11 @@ def _chosen(
     def matched(flag: str, patterns: Sequence[str]) -> set[str]:
         keys: set[str] = set()
         for pattern in split_values(patterns) or patterns:
-            found = {key for key, known in names.items() if is_named(known, pattern)}
-            if not found:
-                known = {name for each in names.values() for name in each}
+            hits = {key for key, known in names.items() if is_named(known, pattern)}
+            if not hits:
+                known = {name for aliases in names.values() for name in aliases}
                 raise no_match(flag, pattern, what, known)
-            keys |= found
+            keys |= hits
         return keys
 
     included = matched(f"--{what}", only) if only else set(names)

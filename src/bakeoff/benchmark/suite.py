@@ -50,8 +50,8 @@ class SuiteNotes:
     def show(self, observer: Observer) -> None:
         """Warn once for each reason. Every skipped task is named."""
         skipped, warned = defaultdict(list), defaultdict(list)
-        for each in self.skipped:
-            skipped[each.reason].append(one_line(each.task))
+        for entry in self.skipped:
+            skipped[entry.reason].append(one_line(entry.task))
         for warning in self.warnings:
             warned[warning.message].append(warning.task)
         for reason, names in skipped.items():
@@ -64,7 +64,7 @@ class SuiteNotes:
                 "quality checks, so those findings count as unknown; "
                 "`bakeoff tasks check --write` renews them"
             )
-        if names := [each.task for each in self.flagged]:
+        if names := [entry.task for entry in self.flagged]:
             observer.warning(
                 f"the suite holds {count(len(names), 'task')} flagged as unfair or weakly tested, "
                 f"whose scores may mislead: {format_paths(names)}; "
@@ -73,17 +73,17 @@ class SuiteNotes:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "skipped": [encode(each) for each in self.skipped],
-            "task_warnings": [encode(each) for each in self.warnings],
-            "flagged_tasks": [encode(each) for each in self.flagged],
+            "skipped": [encode(entry) for entry in self.skipped],
+            "task_warnings": [encode(entry) for entry in self.warnings],
+            "flagged_tasks": [encode(entry) for entry in self.flagged],
         }
 
 
 def notes_on(loaded: Sequence[LoadedTask], skipped: Sequence[SkippedTask]) -> SuiteNotes:
-    warnings = (TaskWarning(each.task.id, text) for each in loaded for text in each.warnings)
+    warnings = (TaskWarning(source.task.id, text) for source in loaded for text in source.warnings)
     flagged = (
-        FlaggedTask(each.task.id, tuple(findings.reasons))
-        for each in loaded
-        if (findings := Findings.from_labels(each.labels)).status == "flagged"
+        FlaggedTask(source.task.id, tuple(findings.reasons))
+        for source in loaded
+        if (findings := Findings.from_labels(source.labels)).status == "flagged"
     )
     return SuiteNotes(tuple(skipped), tuple(warnings), tuple(flagged))

@@ -90,22 +90,24 @@ async def check_tasks(
         loaded, notes = await asyncio.to_thread(load_tasks, request.bench, project)
         notes = replace(notes, flagged=(), outdated=())  # those are about an earlier check
         notes.show(observer)
-        hidden = [path for each in loaded for path in each.hidden]
+        hidden = [path for source in loaded for path in source.hidden]
         models = project.select_agents(None)
         if len(models) > 1:
             raise UsageError("one model reviews the tasks", "give one --model and --reasoning")
-        all_tasks = [each.task for each in loaded]
+        all_tasks = [source.task for source in loaded]
         async with open_runtime(project, all_tasks, agents=models, hidden=hidden) as runtime:
 
-            async def check(each: LoadedTask, reviewer: Reviewer | None) -> Checked:
+            async def check(source: LoadedTask, reviewer: Reviewer | None) -> Checked:
                 async with runtime.scheduler.job_slot():
-                    observer.working(f"checking {each.task.id}")
-                    return await _check_fully(runtime.workspaces, each, request, observer, reviewer)
+                    observer.working(f"checking {source.task.id}")
+                    return await _check_fully(
+                        runtime.workspaces, source, request, observer, reviewer
+                    )
 
             try:
                 with open_reviewer(runtime, next(iter(models), None)) as reviewer:
                     async with asyncio.TaskGroup() as group:
-                        checks = [group.create_task(check(each, reviewer)) for each in loaded]
+                        checks = [group.create_task(check(source, reviewer)) for source in loaded]
             finally:
                 await run_uninterrupted(prune_images(project.store))
         spent = project.meter.spent if reviewer else None
@@ -131,9 +133,9 @@ async def _check_fully(
     observer: Observer,
     reviewer: Reviewer | None,
 ) -> Checked:
-    """Check that a task works, then its fairness and strength, and record those if it may."""
+    """Check that a task works, then its fairness and strength, and record those where allowed."""
     task, store = loaded.task, factory.store
-    checked, reference, to_fix = await _verify(factory, task, request.bench.repeat or 2)
+    checked, reference, to_fix = await verify_task(factory, task, request.bench.repeat or 2)
     if reference is None and checked.problems:
         return checked
     assert task.verifier
@@ -142,8 +144,9 @@ async def _check_fully(
         review = await reviewer.review(task, reference, failing)
         if not review.is_usable:
             observer.warning(f"{task.id}: {review.problems[0]}")
-    parts = (store, loaded, reference, failing, review)
-    fairness, additions = await asyncio.to_thread(fairness_of, *parts)
+    fairness, additions = await asyncio.to_thread(
+        fairness_of, store, loaded, reference, failing, review
+    )
     strength = Findings.from_labels(loaded.labels).strength
     if not reference:
         strength = Finding("unknown", ("it has no reference solution",))
@@ -163,15 +166,10 @@ async def _check_fully(
     return replace(checked, warnings=checked.warnings + flags, quality=findings)
 
 
-async def check_task(factory: WorkspaceFactory, task: Task, repeats: int = 2) -> Checked:
-    """Return the problems that keep one task from working."""
-    return (await _verify(factory, task, repeats))[0]
-
-
-async def _verify(
+async def verify_task(
     factory: WorkspaceFactory, task: Task, repeats: int
 ) -> tuple[Checked, Candidate | None, Sequence[TestId]]:
-    """Return a task's problems, its reference solution, and the tests that this fixes.
+    """Return a task's problems, its reference solution, and the tests that the solution fixes.
 
     Its reference solution must pass, the untouched workspace must fail, repeated runs must agree,
     and the solution must not be visible to the agent.
@@ -183,11 +181,8 @@ async def _verify(
         await factory.prepare(task)
         reference = await solve(factory, task) if task.solution else None
     except (BakeoffError, Stop) as error:
-        return (
-            Checked(task.id, (Problem(error.message, error.hint, getattr(error, "detail", "")),)),
-            None,
-            (),
-        )
+        problem = Problem(error.message, error.hint, getattr(error, "detail", ""))
+        return Checked(task.id, (problem,)), None, ()
     idle_runs = [await examine(factory, task, Candidate(task.base)) for _ in range(repeats)]
     idle, start = [verdict for verdict, _ in idle_runs], idle_runs[0][1].tests
     problems = list(_problems("the untouched workspace", idle, should_pass=False))
@@ -205,15 +200,12 @@ async def _verify(
         message = f"the reference solution does not pass {format_paths(outcome.left_out)}"
         hint = "fix it or the tests; until then, those tests count for no candidate"
         problems.append(Problem(message, hint, outcome.log))
-    found = await asyncio.to_thread(list, leaks(factory.store, task, reference))
-    problems += [Problem(leak, "move it to where the agent cannot read it") for leak in found]
+    leaked = await asyncio.to_thread(list, leaks(factory.store, task, reference))
+    problems += [Problem(leak, "move it to where the agent cannot read it") for leak in leaked]
     to_fix = sorted(outcome.tests.passed - start.passed)
     warnings = _editable_tests(factory, task, to_fix)
-    return (
-        Checked(task.id, (*problems,), solved[0].score, idle[0].score, warnings),
-        reference,
-        to_fix,
-    )
+    checked = Checked(task.id, (*problems,), solved[0].score, idle[0].score, warnings)
+    return checked, reference, to_fix
 
 
 def _editable_tests(

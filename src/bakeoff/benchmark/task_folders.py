@@ -32,16 +32,17 @@ class TaskSource:
 
 
 def remember_sources(root: Path, loaded: Sequence[LoadedTask]) -> None:
+    """Record the folders of these tasks in the root, beside those of earlier runs."""
     sources = {
-        f"{each.task.id}@{each.task.version}": TaskSource(
-            str(each.folder),
-            each.task.version,
-            tuple(map(str, each.hidden)),
-            each.task.checks,
-            each.labels,
+        f"{entry.task.id}@{entry.task.version}": TaskSource(
+            str(entry.folder),
+            entry.task.version,
+            tuple(map(str, entry.hidden)),
+            entry.task.checks,
+            entry.labels,
         )
-        for each in loaded
-        if each.folder
+        for entry in loaded
+        if entry.folder
     }
     with named_lock(root, "task-folders"):
         stored = remembered_sources(root)

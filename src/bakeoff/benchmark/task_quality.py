@@ -45,7 +45,7 @@ def record_findings(
     reference: Candidate | None,
     review: Review | None = None,
 ) -> None:
-    """Write findings into a task's `[metadata]`, with the facts that it lacks. This blocks.
+    """Write findings into a task's `[metadata]`, and any missing facts. This blocks.
 
     Raise `UsageError`, and leave the file as it was, if that cannot be done without changing the
     task: its results would no longer count.

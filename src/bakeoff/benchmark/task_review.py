@@ -30,6 +30,7 @@ class Reviewer:
     async def review(
         self, task: Task, reference: Candidate | None, failing: Sequence[str]
     ) -> Review:
+        """Return the model's review of a task, or one without a verdict if it cannot be asked."""
         if self.error:
             return no_verdict(self.error.message)
         call = TaskModelCall(self.runtime, self.run, self.model)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bakeoff.benchmark.forecast import Forecast
-from bakeoff.benchmark.report import DEFAULT_ROOT
+from bakeoff.benchmark.requests import DEFAULT_ROOT
 from bakeoff.benchmark.run import BenchResult
 from bakeoff.cli.output import near, print_whole, print_wrapped
 from bakeoff.cli.progress import trial_ending, trial_label

@@ -14,8 +14,7 @@ from bakeoff.admin.requests import ListRequest, ShowRequest, StopRequest, WatchR
 from bakeoff.benchmark.backtest.run import backtest
 from bakeoff.benchmark.compare import compare
 from bakeoff.benchmark.filters import Filters
-from bakeoff.benchmark.requests import BacktestRequest, BenchRequest, CompareRequest
-from bakeoff.benchmark.roots import DEFAULT_ROOT
+from bakeoff.benchmark.requests import DEFAULT_ROOT, BacktestRequest, BenchRequest, CompareRequest
 from bakeoff.benchmark.run import bench
 from bakeoff.benchmark.views import view
 from bakeoff.core.errors import UsageError

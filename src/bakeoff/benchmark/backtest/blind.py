@@ -28,6 +28,7 @@ class BlindRace:
 
 
 def blind_race(task: Task, checks: Mapping[str, str], trials: Sequence[TrialRecord]) -> BlindRace:
+    """Return a task and its trials without the verifier, the solution and the verdicts."""
     visible = Task(
         id=task.id,
         version=task.version,
@@ -38,7 +39,7 @@ def blind_race(task: Task, checks: Mapping[str, str], trials: Sequence[TrialReco
         drop_ignored=task.drop_ignored,
         checks=checks,
     )
-    records = [_blind_record(trial) for trial in sorted(trials, key=lambda each: each.agent.key)]
+    records = [_blind_record(trial) for trial in sorted(trials, key=lambda trial: trial.agent.key)]
     return BlindRace(
         task_of(trials[0]), trials[0].repeat, visible, records, lineups_to_pick(trials)
     )

@@ -1,4 +1,4 @@
-"""Hashes what decides a race's picks, so that stored work is reused only while it holds."""
+"""Hashes the inputs of a race's picks, so that stored work is reused only if they are unchanged."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from bakeoff.workspaces.sharing import find_shared, fingerprint
 
 @dataclass(frozen=True)
 class Selection:
-    """The test writers and judges of a backtest, and the keys of the work that they share in."""
+    """The test writers and judges of a backtest, and the keys under which work is stored."""
 
     project: Project
     writers: Sequence[AgentSpec] = ()
@@ -26,14 +26,14 @@ class Selection:
     _installed: dict[object, list[str]] = field(default_factory=dict)
 
     def writer_key(self, race: BlindRace, writer: AgentSpec) -> str:
-        """A writer sees no candidate, so its tests serve every line-up and repeat of a task."""
+        """Return the key of a test writer's trial. All the races on a task share that trial."""
         return _digest(_task(race), self._agent(race, writer))
 
     def judge_key(self, race: BlindRace, judge: AgentSpec) -> str:
         return _digest(self._evidence(race), self._agent(race, judge), self.rubric)
 
     def race_key(self, race: BlindRace) -> str:
-        """This blocks."""
+        """Return the key of a race's stored picks. This blocks."""
         options = self.project.options
         return _digest(
             VERSION,
@@ -46,16 +46,16 @@ class Selection:
 
     def _evidence(self, race: BlindRace) -> object:
         candidates = [
-            (each.id, each.agent.key, each.exit_status, each.candidate, each.message)
-            for each in race.records
+            (trial.id, trial.agent.key, trial.exit_status, trial.candidate, trial.message)
+            for trial in race.records
         ]
-        return _task(race), candidates, [self.writer_key(race, each) for each in self.writers]
+        return _task(race), candidates, [self.writer_key(race, agent) for agent in self.writers]
 
     def _agent(self, race: BlindRace, agent: AgentSpec) -> object:
         return agent.key, inputs_of([Trial(race.task, agent)]), self.project.options.limits()
 
     def _dependencies(self, race: BlindRace) -> list[str]:
-        """Return the fingerprints of the task's shared folders, which a suite's tasks repeat."""
+        """Return the fingerprints of the task's shared folders. They are cached across tasks."""
         environment, project = race.task.environment, self.project
         if (place := (environment.share_root, environment.share)) not in self._installed:
             start, denied = StartingDir(project.repository, {}), project.settings.policy.deny_read

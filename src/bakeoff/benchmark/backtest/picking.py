@@ -31,7 +31,7 @@ from bakeoff.report.standings import total
 
 @dataclass
 class _Work:
-    """One race on its way to its picks."""
+    """The state of one race while its picks are made."""
 
     key: str
     race: BlindRace
@@ -75,10 +75,12 @@ class Picker:
 
     async def _write_tests(self, batch: Sequence[_Work]) -> None:
         def trials_for(race: BlindRace) -> list[Trial]:
-            made = writer_trials(
+            trials = writer_trials(
                 self._project, race.task, self._selection.writers, race.task.checks
             )
-            return [_keyed(each, self._selection.writer_key(race, each.agent)) for each in made]
+            return [
+                _keyed(trial, self._selection.writer_key(race, trial.agent)) for trial in trials
+            ]
 
         records = await self._run_trials({work.key: trials_for(work.race) for work in batch})
         for work in batch:
@@ -97,7 +99,7 @@ class Picker:
                 async with CheckRunner(self._runtime, settings) as runner:
                     for lineup in race.lineups:
                         racers = [
-                            each for each in work.submissions if each.record.agent.key in lineup
+                            entry for entry in work.submissions if entry.record.agent.key in lineup
                         ]
                         work.evidence[lineup] = await collect_evidence(
                             runner, race.task, racers, work.written
@@ -112,7 +114,7 @@ class Picker:
         """Have each judge rank all of a race's candidates, once for all its line-ups."""
         judges = self._selection.judges
         trials = {
-            work.key: [await asyncio.to_thread(self._judge_trial, work, each) for each in judges]
+            work.key: [await asyncio.to_thread(self._judge_trial, work, agent) for agent in judges]
             for work in batch
         }
         records = await self._run_trials(trials)
@@ -136,28 +138,31 @@ class Picker:
         return _keyed(trial, selection.judge_key(race, judge))
 
     def _aliases(self, work: _Work, judge: AgentSpec) -> dict[str, str]:
-        """The aliases follow from the key, so that a resumed backtest can read the answer."""
-        names = [each.name for each in work.submissions if not each.problem]
+        """Return a judge's aliases. Its key seeds them, so they are the same after a resume."""
+        names = [entry.name for entry in work.submissions if not entry.problem]
         return draw_aliases(names, random.Random(self._selection.judge_key(work.race, judge)))
 
     async def _run_trials(
         self, trials: Mapping[str, Sequence[Trial]]
     ) -> dict[str, list[TrialRecord]]:
         """Run the races' trials as one batch. A race with an unfinished trial gets an error."""
-        unique = {trial.key: trial for each in trials.values() for trial in each}
+        unique = {trial.key: trial for of_race in trials.values() for trial in of_race}
         records = {}
         if unique:
             ended = await self._runtime.run_trials(self._run, [*unique.values()], keyed=True)
             records = dict(zip(unique, ended, strict=True))
-        by_race = {key: [records[trial.key] for trial in each] for key, each in trials.items()}
+        by_race = {
+            key: [records[trial.key] for trial in of_race] for key, of_race in trials.items()
+        }
         for key, own in by_race.items():
             if error := unfinished_error(own):
                 self.errors[key] = error
         return by_race
 
     async def _finish(self, work: _Work) -> None:
+        """Decide the winner of each line-up, and store the race's picks."""
         race = work.race
-        key_of = {each.name: each.record.agent.key for each in work.submissions}
+        key_of = {entry.name: entry.record.agent.key for entry in work.submissions}
         picks = []
         for lineup, evidence in work.evidence.items():
             decision = evidence.decide(work.judgements)

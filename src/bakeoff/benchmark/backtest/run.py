@@ -57,12 +57,12 @@ class BacktestResult(Result):
     scripted: bool = field(default=False, kw_only=True)
 
     def _own_keys(self) -> dict[str, Any]:
-        found = self.backtest
+        scored = self.backtest
         return {
-            "backtest": found and found.to_json(),
-            "advice": list(backtest_advice(found)) if found else [],
-            "profile": found and backtest_profile(found),
-            "warnings": list(backtest_warnings(found)) if found else [],
+            "backtest": scored and scored.to_json(),
+            "advice": list(backtest_advice(scored)) if scored else [],
+            "profile": scored and backtest_profile(scored),
+            "warnings": list(backtest_warnings(scored)) if scored else [],
             "scripted": self.scripted,
             "spend": spend_json(run_usd=self.spent),
         }
@@ -85,7 +85,7 @@ async def backtest(
         selection = Selection(project, writers, judges, rubric)
         sources = await asyncio.to_thread(current_sources, project.root)
         blind, left_out = _blind_races(project, records, agents, sources)
-        races = await asyncio.to_thread(lambda: {selection.race_key(each): each for each in blind})
+        races = await asyncio.to_thread(lambda: {selection.race_key(race): race for race in blind})
         with project.start_run("backtest", {"title": " + ".join(agents)}) as run:
             picked, errors = await _pick_missing(run, selection, races, sources)
             picks = BacktestPicks(
@@ -95,9 +95,9 @@ async def backtest(
                 tuple(picked[key] for key in races if key in picked),
                 tuple(agent.name for agent in writers),
                 tuple(agent.name for agent in judges),
-                {task: {} for task in left_out} | {each.name: each.task.checks for each in blind},
+                {task: {} for task in left_out} | {race.name: race.task.checks for race in blind},
                 left_out
-                | {races[key].name: one_line(each.message) for key, each in errors.items()},
+                | {races[key].name: one_line(error.message) for key, error in errors.items()},
             )
             result = _result(project, run, Backtest(picks, records), races, errors)
             if result.backtest:
@@ -191,7 +191,7 @@ async def _pick_missing(
 ) -> tuple[dict[str, RacePicks], dict[str, BakeoffError]]:
     """Return the stored and the new picks, and the errors of the other races, all by key."""
     project = selection.project
-    stored = {key: found for key in races if (found := load_race(project.root, key))}
+    stored = {key: picks for key in races if (picks := load_race(project.root, key))}
     missing = {key: race for key, race in races.items() if key not in stored}
     project.observer.working(
         f"backtest {run.id}: {count(len(missing), 'race')} to pick, {len(stored):,} done earlier"
@@ -232,5 +232,5 @@ def _result(
         error,
         backtest=scored if scored.tasks else None,
         spent=project.meter.spent,
-        scripted=any(RunDetails.of(each).scripted for each in project.ledger.runs()),
+        scripted=any(RunDetails.of(stored).scripted for stored in project.ledger.runs()),
     )

@@ -34,7 +34,7 @@ def save_latest(root: Path, picks: BacktestPicks) -> None:
 def backtest_for_report(
     root: Path, records: Sequence[TrialRecord]
 ) -> tuple[Backtest | None, list[str]]:
-    """Return the root's latest backtest if a report can use it, or else a warning of why not."""
+    """Return the root's latest backtest if a report can use it, or else a warning that says why."""
     if not (picks := _load(BacktestPicks, root, _LATEST)):
         return None, []
     if change := _change_since(picks, root, records):

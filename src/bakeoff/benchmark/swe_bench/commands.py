@@ -34,7 +34,7 @@ class SuiteCommand:
     def test_files(self, paths: Iterable[str]) -> list[str]:
         return [path for path in paths if matches(path, self.globs)]
 
-    def on(self, files: Sequence[str], *, and_edited_files: bool = False) -> str:
+    def for_files(self, files: Sequence[str], *, and_edited_files: bool = False) -> str:
         """Return the command for these files and, if asked, those that a candidate edited."""
         has_labels = "tests/runtests.py" in self.template
         words = shlex.join(map(_django_label, files) if has_labels else files)
@@ -74,8 +74,8 @@ def files_named(test_ids: Iterable[str], tree: Tree) -> list[str]:
 
 
 def _possible_files(test_id: str) -> Iterator[str]:
-    if found := _DJANGO_ID.match(test_id):
-        parts = found[1].split(".")  # from Python 3.11 on, the method follows the class
+    if match := _DJANGO_ID.match(test_id):
+        parts = match[1].split(".")  # from Python 3.11 on, the method follows the class
         yield from (f"tests/{'/'.join(parts[:end])}.py" for end in (-1, -2))
     else:
         yield test_id.partition("::")[0]

@@ -17,7 +17,10 @@ _IMAGE_PATH = (
 
 
 def image_table(image: str, *, is_python: bool) -> dict[str, object]:
-    """Return the table for a suite's image. The workspace covers its checkout and that history."""
+    """Return the table for a suite's image.
+
+    The workspace is mounted over the image's own checkout, which also hides its git history.
+    """
     return {
         "image": image,
         "mount": "/testbed",
@@ -40,6 +43,8 @@ def venv_for(python: str, suite: Path) -> Path:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if done.returncode or not (venv / "pyvenv.cfg").exists():
             remove(venv)
-            said = one_line(done.stdout + done.stderr)
-            raise UsageError(f"--python {python} cannot make a venv: {said}", "name a venv instead")
+            output = one_line(done.stdout + done.stderr)
+            raise UsageError(
+                f"--python {python} cannot make a venv: {output}", "name a venv instead"
+            )
     return venv

@@ -7,7 +7,6 @@ import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from bakeoff.benchmark.swe_bench.commands import (
 from bakeoff.benchmark.swe_bench.environment import image_table, venv_for
 from bakeoff.benchmark.swe_bench.instances import Instance
 from bakeoff.benchmark.swe_bench.related_tests import related_tests
+from bakeoff.config import split_values
 from bakeoff.config.schema import validate
 from bakeoff.config.trust import record_trust
 from bakeoff.core.candidate import Candidate, Entry, Tree
@@ -31,6 +31,7 @@ from bakeoff.core.result import Artifact, Result
 from bakeoff.core.text import format_paths, one_line
 from bakeoff.sandbox.container.images import engines
 from bakeoff.storage import Store, ask_git, commit_tree, remove
+from bakeoff.storage.globs import matches_name
 from bakeoff.storage.patch import apply_patch
 from bakeoff.tasks import load_task, project_file
 from bakeoff.tasks.folder import snapshot
@@ -73,9 +74,10 @@ def import_swe_bench(request: ImportRequest, observer: Observer) -> Result:
     """Write a task for each instance that can be one, and name the others."""
     importer, written = _Importer(request), dict[str, Artifact]()
     skipped: defaultdict[str, list[str]] = defaultdict(list)
+    globs = split_values(request.task)
     for place, record in read_records(request.file, "instance_id", _FILE_HINT):
         name = one_line(str((record or {}).get("instance_id") or place))
-        if request.task and record and not any(fnmatchcase(name, glob) for glob in request.task):
+        if globs and record and not matches_name(name, globs):
             continue
         try:
             if record is None:
@@ -199,7 +201,7 @@ class _Importer:
         }
 
     def _trees(self, instance: Instance) -> tuple[Tree, Tree, Tree]:
-        """Return the starting tree, the same with the solution, and the same with the tests."""
+        """Return the starting tree, that tree with the solution, and that tree with the tests."""
         tree = self._commit_tree(instance)
         patched = self._apply(tree, instance.patch, "patch")
         if not instance.patch_adds_bug:
@@ -207,8 +209,8 @@ class _Importer:
         hidden = set(files_named(instance.fail_to_pass, tree))
         hidden = {path for path in hidden if ecosystems().is_test_file(path)}
         start, solved = (
-            {path: entry for path, entry in each.items() if path not in hidden}
-            for each in (patched, tree)
+            {path: entry for path, entry in files.items() if path not in hidden}
+            for files in (patched, tree)
         )
         return start, solved, patched
 
@@ -247,7 +249,7 @@ class _Importer:
         files = [path for path in command.test_files(start) if start[path].type == "file"]
         files = [path for path in files if not path.startswith(_NEED_A_DATABASE_SERVER)]
         related = related_tests(self._store, start, files, instruction)
-        return {"tests": command.on(related, and_edited_files=True)} if related else {}
+        return {"tests": command.for_files(related, and_edited_files=True)} if related else {}
 
 
 def _verification(
@@ -258,7 +260,7 @@ def _verification(
     removal = f"rm -f -- {shlex.join(tests.deleted)}\n" if tests.deleted else ""
     return {
         "format": "junit",
-        "command": removal + command.on(files),
+        "command": removal + command.for_files(files),
         "tests": "tests.json",
         # The files of verifier/ replace the listed tests. The usual globs would also match source
         # code, such as django/test/.

@@ -24,7 +24,7 @@ def related_tests(store: Store, tree: Tree, files: Sequence[str], instruction: s
     best = _ranked(store, tree, files, instruction)[:_CONSIDERED]
     chosen: list[str] = []
     for path in best:
-        if len(chosen) < _FILES and sum(tree[each].size for each in [*chosen, path]) <= _MAX_BYTES:
+        if len(chosen) < _FILES and sum(tree[file].size for file in [*chosen, path]) <= _MAX_BYTES:
             chosen.append(path)
     return sorted(chosen or best[:1])
 

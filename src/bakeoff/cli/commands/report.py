@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from bakeoff.benchmark.filters import Filters
+from bakeoff.benchmark.requests import DEFAULT_ROOT
 from bakeoff.cli.options import with_flags
 from bakeoff.cli.output import Output, near, print_whole, write
 from bakeoff.core.errors import UsageError
@@ -32,7 +33,7 @@ def report(
     output: Output,
     root: Annotated[
         Path, typer.Argument(metavar="[ROOT]", help="The folder of results (.bakeoff/bench).")
-    ] = Path(".bakeoff/bench"),
+    ] = DEFAULT_ROOT,
     more_roots: Annotated[
         list[Path] | None, typer.Argument(metavar="[ROOT...]", help="More, to merge with it.")
     ] = None,
