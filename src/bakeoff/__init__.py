@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """The engine is imported on first use, so that the command line starts quickly."""
+        """Import the API on first use, so that the command line starts quickly."""
         if name not in __all__:
             raise AttributeError(f"module 'bakeoff' has no attribute {name!r}")
         from bakeoff import api

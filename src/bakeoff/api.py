@@ -67,7 +67,7 @@ class Choices(TypedDict, total=False):
     outage_wait: float
     budget: float
     max_parallel: int
-    extra_context: PathArgument | Sequence[PathArgument]
+    extra_context: Paths
     sandbox: str
     allow_hosts: Names
     trust: bool
@@ -76,7 +76,7 @@ class Choices(TypedDict, total=False):
 
 
 async def bench_async(
-    tasks: PathArgument | Sequence[PathArgument] = (),
+    tasks: Paths = (),
     *,
     task: Names = (),
     exclude_task: Names = (),

@@ -55,9 +55,8 @@ def print_disputes(
         source = f"by {names(author)}" if author else "of the project"
         shown = own[: None if whole else _MAX_SHOWN]
         for dispute in shown:
-            passed, failed = (
-                ", ".join(map(names, each)) for each in (dispute.passed, dispute.failed)
-            )
+            passed = ", ".join(map(names, dispute.passed))
+            failed = ", ".join(map(names, dispute.failed))
             results = f"passes for {passed}, fails for {failed}"
             print_wrapped(console, "Test: ", f"{one_line(dispute.test)} ({source}) {results}")
             _print_message(console, dispute.message, whole=whole)

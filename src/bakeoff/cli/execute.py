@@ -57,6 +57,7 @@ def execute(
 
 
 def _display(output: Output) -> Progress:
+    """Return the live panel on a terminal, and otherwise plain lines of progress."""
     if output.quiet or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         return Progress(quiet=output.quiet)
     from bakeoff.cli.live import LiveProgress

@@ -86,7 +86,7 @@ def labelled(label: str, text: str, indent: str = "") -> str:
 
 def _wrapped(head: str, text: str, width: int) -> str:
     """Wrap text without breaking a word or a `command`, so that either can be copied."""
-    glued = re.sub("`[^`]*`", lambda found: found[0].replace(" ", "\0"), text)
+    glued = re.sub("`[^`]*`", lambda match: match[0].replace(" ", "\0"), text)
     wrapper = textwrap.TextWrapper(
         max(width - len(head), 20), break_long_words=False, break_on_hyphens=False
     )

@@ -15,7 +15,7 @@ from bakeoff.core.records import TrialRecord
 _MAX_ROWS = 8
 _STARTING = Activity("starting")
 _WIDE = 60
-"""The columns from which the steps and the progress bar are shown."""
+"""The least width of a terminal in which the steps and the progress bar are shown."""
 
 
 def live_display(console: Console, draw: Callable[[], Group]) -> Live:
@@ -42,7 +42,7 @@ def draw_rows(
     """Return each trial's name, step and command, with its changed files on a second line."""
     shown, width = running[: rows_that_fit(console)], console.width
     names = [_shorten(label(record), min(36, width // 3)) for record in shown]
-    steps = [f"step {each.steps}" if each.steps and width >= _WIDE else "" for each in shown]
+    steps = [f"step {trial.steps}" if trial.steps and width >= _WIDE else "" for trial in shown]
     name_width, step_width = (max(map(cell_len, texts), default=0) for texts in (names, steps))
     lines = [Text()]
     for record, name, step in zip(shown, names, steps, strict=True):

@@ -28,7 +28,9 @@ def show_candidates(console: Console, result: RaceResult) -> None:
     console.print()
     _print_problems(console, result)
     if verification := result.verification:
-        print_failures(console, [verification.placings[each.name] for each in result.ranked], names)
+        print_failures(
+            console, [verification.placings[entry.name] for entry in result.ranked], names
+        )
         print_disputes(console, verification.decision.disputes, names)
         if result.winner:
             print_wrapped(

@@ -58,10 +58,10 @@ def show_bench(console: "Console", result: BenchResult) -> None:
 
 
 def _suite_caveats(result: BenchResult) -> list[str]:
-    """Return the warnings about tasks that were given at the start, and have scrolled away."""
+    """Return the warnings about tasks again, because the first ones have scrolled away."""
     kinds = (
-        ("Flagged as unfair or weakly tested", [each.task for each in result.notes.flagged]),
-        ("Skipped, because Bakeoff cannot run them", [each.task for each in result.notes.skipped]),
+        ("Flagged as unfair or weakly tested", [note.task for note in result.notes.flagged]),
+        ("Skipped, because Bakeoff cannot run them", [note.task for note in result.notes.skipped]),
     )
     return [f"{kind}: {format_paths(tasks)}." for kind, tasks in kinds if tasks]
 

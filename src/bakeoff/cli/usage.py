@@ -1,4 +1,4 @@
-"""Lays out a command's help, and words the error for a command line that cannot be parsed."""
+"""Formats a command's help, and the error for a command line that cannot be parsed."""
 
 import re
 from typing import Any

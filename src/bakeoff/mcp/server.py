@@ -142,6 +142,7 @@ async def _watch(job: Job, context: Context, seconds: float) -> None:
 def _answer(
     result: Result, notices: Collection[str] = (), *, failed: bool | None = None
 ) -> types.CallToolResult:
+    """Return a result as a tool's answer. `failed` overrides whether it is marked as an error."""
     fields = result.to_json()
     if notices:  # some clients, such as Claude Code, show their model only the structured content
         fields = {**fields, "notices": list(notices)}

@@ -128,13 +128,14 @@ class Tool:
 
 
 def _build(model: type, arguments: Mapping[str, Any]) -> Any:
+    """Create a request from those of a tool's arguments that are its options."""
     options = declared_options(model).values()
     names = {option.name for option in options if option.flag.mcp} & arguments.keys()
     return build_request(model, {name: arguments[name] for name in names})
 
 
 async def _run(request: RaceRequest, options: Options, observer: Observer) -> Result:
-    if request.spec == STANDARD_INPUT:  # which carries the protocol
+    if request.spec == STANDARD_INPUT:  # standard input carries the protocol
         raise UsageError("a spec cannot be piped in over MCP", "give its text as description")
     return await run(request, options, observer)
 

@@ -57,13 +57,7 @@ class Change:
         versions, so those go with the tests.
         """
         whole = Candidate.between(store.put_tree(before), before, after)
-        updated = {path for each in whole.paths for path in (each, *parents(each))} & {*external}
-        apart = sorted(updated | _test_only_files(store, before, after))
-        if recipe.tests is None:
-            apart += [path for path in whole.paths if _is_fixture(path)]
-        whole_files = tuple(escape(path) for path in apart if not recipe.is_verifier_file(path))
-        if recipe.tests is None:
-            whole_files += tuple(glob for each in ecosystems() for glob in each.test_folders(after))
+        whole_files = _other_verifier_globs(store, before, after, whole.paths, recipe, external)
         # The verifier would undo a solution's change to a runner's hook.
         others = (*whole_files, *ecosystems().runner_hooks)
 
@@ -133,6 +127,24 @@ class Change:
         return any(path.startswith(f"{folder}/") for path in self.tests.changed)
 
 
+def _other_verifier_globs(
+    store: Store,
+    before: Tree,
+    after: Tree,
+    paths: Sequence[str],
+    recipe: Recipe,
+    external: Collection[str],
+) -> tuple[str, ...]:
+    """Return `Change.whole_files` for a change to `paths`."""
+    updated = {path for file in paths for path in (file, *parents(file))} & {*external}
+    files = sorted(updated | _test_only_files(store, before, after))
+    folders: list[str] = []
+    if recipe.tests is None:
+        files += filter(_is_fixture, paths)
+        folders = [glob for ecosystem in ecosystems() for glob in ecosystem.test_folders(after)]
+    return (*(escape(path) for path in files if not recipe.is_verifier_file(path)), *folders)
+
+
 class _Parts(NamedTuple):
     """A changed file of source and tests, split. None means that this part did not change."""
 
@@ -144,8 +156,8 @@ class _Parts(NamedTuple):
 def _split_mixed(
     store: Store, before: Tree, after: Tree, paths: Sequence[str]
 ) -> dict[str, _Parts]:
-    """Split those of the files that hold both source and tests, and whose tests changed."""
-    found = {}
+    """Split the files that hold both source and tests, and whose tests changed."""
+    split = {}
     for kind in ecosystems().mixed_files:
         olds, news = kind.read(store, before, paths), kind.read(store, after, paths)
         for path in olds.keys() | news.keys():
@@ -156,18 +168,18 @@ def _split_mixed(
                 has_new_tests or (kind.has_test_files(new) and imports != kind.imports_of(old))
             ):
                 continue
-            like = after[path] if path in news else before[path]
+            file = after[path] if path in news else before[path]
             source = kind.merge(new, old)
             # Blank lines may differ where the change did no more than add or remove a test module.
             has_source = path not in olds or _lines(source) != _lines(old)
             if path in after and path not in news:  # it became a link
                 continue
-            found[path] = _Parts(
-                store_text(store, source, like) if path in news and has_source else None,
-                store_text(store, with_new_tests, like) if path in news and has_new_tests else None,
-                store_text(store, imports + kind.tests_of(new), like),
+            split[path] = _Parts(
+                store_text(store, source, file) if path in news and has_source else None,
+                store_text(store, with_new_tests, file) if path in news and has_new_tests else None,
+                store_text(store, imports + kind.tests_of(new), file),
             )
-    return found
+    return split
 
 
 def _lines(text: str) -> list[str]:
@@ -180,9 +192,9 @@ def _is_fixture(path: str) -> bool:
 
 
 def _test_only_files(store: Store, before: Tree, after: Tree) -> set[str]:
-    """Return the source files that are built only for tests after the change, or until it."""
-    found: set[str] = set()
+    """Return the source files that only tests use, including those that the change deletes."""
+    paths: set[str] = set()
     for kind in ecosystems().mixed_files:
         old, new = (kind.test_only_files(kind.read(store, tree, tree)) for tree in (before, after))
-        found |= new | (old - after.keys())
-    return found
+        paths |= new | (old - after.keys())
+    return paths

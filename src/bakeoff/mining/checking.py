@@ -30,7 +30,7 @@ class Instruction:
     is_thin: bool = False
     model: str | None = None
     review_reasons: tuple[str, ...] = ()
-    """Those of the fairness finding's reasons that a model's review gave."""
+    """The reasons in `fairness` that came from a model's review."""
 
     def metadata(self) -> dict[str, object]:
         """Return the keys for `[metadata]`. A key that should be absent is None."""
@@ -47,7 +47,7 @@ class Instruction:
 def complete_instruction(
     store: Store, change: Change, description: str, source: str, failing: Sequence[str] = ()
 ) -> Instruction:
-    """Add to a description what the tests need and it lacks, and judge the result. This blocks."""
+    """Add what the tests need to a description, and check the result's fairness. This blocks."""
     task = replace(change.task(), instruction=description)
     fairness = check_fairness(store, task, change.source, failing)
     text = compose_instruction(description, fairness.additions)

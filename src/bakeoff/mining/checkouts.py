@@ -18,7 +18,7 @@ class Checkouts:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._project = runtime, runtime.project
         self._reader = CommitReader(self._project.store, self._project.repository)
-        self._gaps: dict[str, str] = {}
+        self._missing: dict[str, str] = {}
         self._warned: set[str] = set()
         self._lock = threading.Lock()
 
@@ -30,9 +30,9 @@ class Checkouts:
         external = before.external | after.external
         return Change.between(self._project.store, before.tree, after.tree, recipe, external)
 
-    def gap(self, commit: Commit) -> str:
-        """Return which submodule or LFS file the commit's `change` lacked, or "" if none."""
-        return self._gaps.get(commit.name) or self._gaps.get(commit.parents[0], "")
+    def missing_files(self, commit: Commit) -> str:
+        """Return a message about a submodule or LFS file that `change` could not read, or ""."""
+        return self._missing.get(commit.name) or self._missing.get(commit.parents[0], "")
 
     def _read(self, commit: str) -> CommitFiles:
         try:
@@ -42,7 +42,7 @@ class Checkouts:
         for path, command in files.missing.items():
             message = f"this clone lacks {path} of {commit[:7]}; run `{command}`"
             with self._lock:
-                self._gaps.setdefault(commit, message)
+                self._missing.setdefault(commit, message)
                 if command not in self._warned:
                     self._warned.add(command)
                     self._project.observer.warning(f"{message} if the tests need it")

@@ -62,14 +62,21 @@ async def from_run(request: FromRunRequest, options: Options, observer: Observer
         await asyncio.to_thread(restore_starting_files, project, race)
 
         checks = details.checks
-        given = (race.environment, checks, request.test_command, request.tests)
         # If no test proves the patch, the checks can, provided that one failed before it.
         failed_before = [
             command for name, command in checks.items() if not details.base_checks.get(name, True)
         ]
         all_checks = " && ".join(f"(\n{command}\n)" for command in checks.values())
         fallback = all_checks if failed_before and not request.test_command else None
-        recipe = await asyncio.to_thread(recipe_for, project, *given, fallback)
+        recipe = await asyncio.to_thread(
+            recipe_for,
+            project,
+            race.environment,
+            checks,
+            request.test_command,
+            request.tests,
+            fallback,
+        )
         base = store.tree(race.base)
         trees = (base, store.candidate(digest).applied_to(base))
         try:
@@ -82,8 +89,9 @@ async def from_run(request: FromRunRequest, options: Options, observer: Observer
         except Dropped as dropped:
             hint = "a task needs a test or a check that fails before the patch and passes after it"
             raise BakeoffError(f"the run {run_id} makes no task: {dropped}", hint) from None
-        parts = (store, change, _spec(store, race), "spec", proof.fail_to_pass)
-        instruction = await asyncio.to_thread(complete_instruction, *parts)
+        instruction = await asyncio.to_thread(
+            complete_instruction, store, change, _spec(store, race), "spec", proof.fail_to_pass
+        )
         findings = Findings(instruction.fairness, strength)
         metadata = {
             "run": run_id,
@@ -93,8 +101,9 @@ async def from_run(request: FromRunRequest, options: Options, observer: Observer
             **date_facts(date.fromtimestamp(earlier.run.started).isoformat()),
             **findings.metadata(),
         }
-        written = (change, proof, instruction.text, metadata)
-        await asyncio.to_thread(write_task, store, folder, *written)
+        await asyncio.to_thread(
+            write_task, store, folder, change, proof, instruction.text, metadata
+        )
         return replace(result, findings=findings)
 
 

@@ -63,7 +63,7 @@ def resolve(repository: Path, revision: str, hint: str) -> str:
 
 
 def require_tests_and_source(change: Change) -> None:
-    """Raise `Dropped` unless a change has both. Its paths alone do not always show that."""
+    """Raise `Dropped` unless a change has both tests and source. Paths alone can mislead."""
     if not change.tests.paths:
         raise Dropped("no_tests")
     if all(matches(path, NOT_PRODUCT) for path in change.source.paths):
@@ -74,7 +74,7 @@ class HistoryWalker:
     """Lists commits, and marks those that clearly cannot become tasks."""
 
     def __init__(self, repository: Path, recipe: Recipe, mined: Collection[str] = ()) -> None:
-        """`mined` has the commits that are tasks already. Their branches stay split."""
+        """`mined` has the commits that are tasks already. A merge of any of them is skipped."""
         self._repository, self._recipe, self._mined = repository, recipe, mined
         self._owners = {name.partition("/")[0] for name in remote_names(repository)}
 
@@ -93,27 +93,24 @@ class HistoryWalker:
         """Return the commit with its `skip_reason`, and for a merge its branch's messages."""
         first_line, skip_reason = commit.subject, None
         if len(commit.parents) > 1:
-            found = self._log("--no-merges", "--reverse", commit.name, f"^{commit.parents[0]}")
+            branch = self._log("--no-merges", "--reverse", commit.name, f"^{commit.parents[0]}")
             own = commit.messages[0]
             if _MERGE_LINE.fullmatch(own.partition("\n")[0]):
                 merge_line, _, own = own.partition("\n")
                 commit, own = replace(commit, merge_line=merge_line), own.strip()
-            messages = filter(None, (own, *(message for _, message in found)))
+            messages = filter(None, (own, *(message for _, message in branch)))
             commit = replace(commit, messages=(*messages,) or commit.messages)
             if (
-                len(found) > MAX_BRANCH_COMMITS
-                or (len(found) > 1 and self._merges_main_branch(first_line))
-                or any(names[0] in self._mined for names, _ in found)
+                len(branch) > MAX_BRANCH_COMMITS
+                or (len(branch) > 1 and self._merges_main_branch(first_line))
+                or any(names[0] in self._mined for names, _ in branch)
             ):
-                skip_reason = (
-                    "too_large",
-                    f"a merge of {count(len(found), 'commit')}, tried one by one",
-                )
+                detail = f"a merge of {count(len(branch), 'commit')}, tried one by one"
+                skip_reason = "too_large", detail
         if _RELEASE.search(first_line) or _RELEASE.search(commit.subject):
             skip_reason = "release", ""
-        if skip_reason := skip_reason or self._reason_to_skip(
-            commit
-        ):  # a commit in its branch may share its key
+        if skip_reason := skip_reason or self._reason_to_skip(commit):
+            # Key it by its id, because a commit in its branch may have the same changes.
             return replace(commit, skip_reason=skip_reason, key=commit.name)
         return commit
 

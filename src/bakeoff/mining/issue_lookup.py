@@ -29,7 +29,7 @@ _GH_ENV = {
 class IssueLookup:
     """The issues of one repository. Its methods block, and may be called from several threads.
 
-    With files, `gh` is not run. Without, it is asked about each number once, until it first fails.
+    If files are given, `gh` is not run. Otherwise it is asked once for each number, until it fails.
     """
 
     def __init__(
@@ -48,29 +48,29 @@ class IssueLookup:
         issues = [issue for _, issue in sorted(self._known.items()) if issue]
         self._merged_as = {issue.merge_commit: issue.number for issue in issues}
         self.digest = "gh" if self.uses_gh else digest_of(repr(issues).encode())[:16]
-        """Changes when the issues come from somewhere else."""
+        """Identifies the source of the issues: `gh`, or a hash of the files' contents."""
         if files and not given:
             observer.warning("--issues lists no issue; `gh` lists closed ones with --state all")
         elif issues and not any(issue.body for issue in issues):
             observer.warning("--issues holds no issue's text; add `body` to the fields of --json")
 
     def linked(self, commit: Commit) -> list[Issue] | None:
-        """Return a commit's issues and then its pull requests, or None if `gh` could not say."""
+        """Return a commit's issues and then its pull requests, or None if `gh` failed."""
         text = "\n".join([commit.merge_line, *commit.messages])
         wanted = [Reference(self._merged_as[commit.name])] if commit.name in self._merged_as else []
         wanted += [*references(text, closing=True), *references(text)]
         with self._lock:
             try:
                 # A pull request that another commit merged is about another change.
-                found = [
+                issues = [
                     issue
                     for issue in self._find(wanted)
                     if not issue.is_pull_request or _is_merged_by(issue, commit)
                 ]
-                found += self._find([each for issue in found for each in issue.closes])
+                issues += self._find([closed for issue in issues for closed in issue.closes])
             except _GhFailed:
                 return None
-        return sorted(dict.fromkeys(found), key=lambda issue: issue.is_pull_request)
+        return sorted(dict.fromkeys(issues), key=lambda issue: issue.is_pull_request)
 
     def _own(self, issues: list[Issue]) -> list[Issue]:
         """Return the issues without those of other repositories."""
@@ -87,15 +87,15 @@ class IssueLookup:
         return issues
 
     def _find(self, wanted: Sequence[Reference]) -> list[Issue]:
-        own = [each for each in dict.fromkeys(wanted) if each.repository in ("", *self._remotes)]
-        found = []
+        own = [ref for ref in dict.fromkeys(wanted) if ref.repository in ("", *self._remotes)]
+        issues = []
         for number, repository in own[:_MAX_REFERENCES]:
             if self.uses_gh and number not in self._known:
                 self._known[number] = self._view(number)
             issue = self._known.get(number)
             if issue and (repository == issue.repository or not (repository and issue.repository)):
-                found.append(issue)
-        return found
+                issues.append(issue)
+        return issues
 
     def _view(self, number: int) -> Issue | None:
         """Ask `gh` about a number. `gh issue view` also answers for a pull request."""
@@ -111,7 +111,7 @@ class IssueLookup:
         if not (program := shutil.which("gh")):
             raise self._failure("gh is not installed")
         try:
-            ran = subprocess.run(
+            process = subprocess.run(
                 [program, kind, "view", str(number), "--json", fields],
                 cwd=self._repository,
                 env=os.environ | _GH_ENV,
@@ -120,17 +120,17 @@ class IssueLookup:
                 timeout=GH_TIMEOUT_SECONDS,
                 check=False,
             )
-            if ran.returncode == 0:
-                return next(iter(parse_issues(ran.stdout.decode(errors="replace"))), None)
+            if process.returncode == 0:
+                return next(iter(parse_issues(process.stdout.decode(errors="replace"))), None)
         except subprocess.TimeoutExpired:
             raise self._failure(f"gh did not answer in {GH_TIMEOUT_SECONDS:g} s") from None
         except (OSError, ValueError) as error:
             raise self._failure(f"gh failed ({one_line(str(error), 120)})") from None
-        said = ran.stderr.decode(errors="replace").strip()
-        # The number is no issue's, or this release of gh is older than one of the fields.
-        if "resolve to an issue" in said.lower() or "Unknown JSON field" in said:
+        stderr = process.stderr.decode(errors="replace").strip()
+        # No issue has this number, or this release of gh is older than one of the fields.
+        if "resolve to an issue" in stderr.lower() or "Unknown JSON field" in stderr:
             return None
-        first_line = one_line(said.partition("\n")[0], 120) or f"exit status {ran.returncode}"
+        first_line = one_line(stderr.partition("\n")[0], 120) or f"exit status {process.returncode}"
         raise self._failure(f"gh failed ({first_line})")
 
     def _failure(self, cause: str) -> "_GhFailed":
@@ -149,7 +149,7 @@ class _GhFailed(Exception):
 def _is_merged_by(pull: Issue, commit: Commit) -> bool:
     """Return whether a pull request is the commit's own, and not one that it only mentions."""
     title = commit.merge_line or commit.messages[0].partition("\n")[0]
-    named = (each.number for each in references(title))
+    named = (reference.number for reference in references(title))
     return pull.merge_commit in ("", commit.name) or pull.number in named
 
 

@@ -75,7 +75,9 @@ def fix_lines(store: Store, source: Candidate, tests: Tree) -> set[str]:
         if not re.match(r">>>|#|//|/?\*|(export|pub|async)*(def|func|fn|class)", line)
     }
     public = "\n".join(old_lines | in_tests)
-    return code | {each for each in map(_computed, code) if len(each) >= 10 and each not in public}
+    return code | {
+        value for value in map(_computed, code) if len(value) >= 10 and value not in public
+    }
 
 
 def _computed(line: str) -> str:
@@ -86,14 +88,14 @@ def _computed(line: str) -> str:
 
 def describe_issues(issues: Sequence[Issue], messages: str, fix: Set[str]) -> str:
     """Return a Markdown section for each issue that adds to the commit messages."""
-    sections, said = [], _without_spaces(messages)
+    sections, seen = [], _without_spaces(messages)
     for issue in issues:
         title, body = _clean(issue.title, fix), _clean(issue.body, fix)
-        body = "" if _without_spaces(body) in said else body
-        if body or _without_spaces(title) not in said:
+        body = "" if _without_spaces(body) in seen else body
+        if body or _without_spaces(title) not in seen:
             kind = "Pull request" if issue.is_pull_request else "Issue"
             sections.append(f"## {kind}{f': {title}' * bool(title)}\n\n{body}".strip())
-            said += _without_spaces(title + body)
+            seen += _without_spaces(title + body)
     return "\n\n".join(sections)
 
 
@@ -106,6 +108,7 @@ def without_template(message: str) -> str:
 
 
 def _clean(body: str, fix: Set[str]) -> str:
+    """Return an issue's text without its template and without the fix, cut to the size limit."""
     kept: list[str] = []
     skipped_level = size = 0
     for part in _parts(body):
@@ -123,7 +126,7 @@ def _clean(body: str, fix: Set[str]) -> str:
 
 
 def _parts(body: str) -> Iterator[str]:
-    """Yield each fenced block whole, and each other line without what does not belong."""
+    """Yield each fenced block whole, and each other line without noise or links to the fix."""
     prose, position = "", 0
     for match in _FENCED.finditer(body):
         prose, position = prose + body[position : match.start()], match.end()

@@ -80,14 +80,14 @@ def _records(value: object) -> Iterator[dict[str, Any]]:
 def _issue(record: dict[str, Any]) -> Issue:
     """Return the issue in a record with the field names of `gh --json` or of the REST API."""
     if not (own := _reference(record)):
-        said = f' (it says "{record["message"]}")' if "message" in record else ""
-        raise ValueError(f'a record has no "number"{said}')
+        message = f' (it says "{record["message"]}")' if "message" in record else ""
+        raise ValueError(f'a record has no "number"{message}')
     if "body" not in record and not record.keys() & {"title", *_PULL_REQUEST_KEYS}:
         raise ValueError(f'the record of #{own.number} has no "title" or "body"')
     title, body = (_text(record.get(key)) for key in ("title", "body"))
     is_pull_request = bool(record.keys() & _PULL_REQUEST_KEYS) or "/pull/" in _url(record)
     linked = record.get("closingIssuesReferences")
-    closes = [_reference(each) for each in linked] if isinstance(linked, list) else []
+    closes = [_reference(entry) for entry in linked] if isinstance(linked, list) else []
     closes += references(f"{title}\n{body}", closing=True) if is_pull_request else []
     merge = record.get("mergeCommit")
     commit = _text(merge.get("oid") if isinstance(merge, dict) else record.get("merge_commit_sha"))

@@ -37,7 +37,7 @@ class MinedCommit:
     recipe: str = ""
     """The digest of the recipe that it was tried with. With another, it is tried again."""
     judged_with: tuple[str, ...] = ()
-    """The issues and models that left it `unfair`. With others, it is tried again."""
+    """The issue sources and models with which it was `unfair`. With others, it is tried again."""
     awaits_gh: bool = False
     """Whether its task was written while `gh` could not be asked for its issues."""
 

@@ -77,11 +77,11 @@ class LockFileRetry:
             TreeVersion(store, self.today), TreeVersion(store, tree), tree.keys(), shared
         )
         installers = [ecosystem.installer for ecosystem in ecosystems()]
-        found = changes.changed(*(glob for each in installers for glob in each.lock_files))
-        locks = {path: tree[path] for path in found if not _FOR_OTHER_TOOLS.search(path)}
+        paths = changes.changed(*(glob for tool in installers for glob in tool.lock_files))
+        locks = {path: tree[path] for path in paths if not _FOR_OTHER_TOOLS.search(path)}
         older = [path for path, entry in locks.items() if entry != self.today.get(path)]
         changes = replace(changes, paths=older)
-        return locks, [install for each in installers for install in each.find_installs(changes)]
+        return locks, [install for tool in installers for install in tool.find_installs(changes)]
 
 
 def _with_installs(
@@ -101,7 +101,7 @@ def _with_installs(
     base = store.put_tree(Candidate(source.base, moved).applied_to(store.tree(source.base)))
     changed = {path: entry for path, entry in source.changed.items() if path not in moved}
 
-    variables = {name: value for each in installs for name, value in each.exports.items()}
+    variables = {name: value for step in installs for name, value in step.exports.items()}
     exports = "".join(f'export {name}="{value}"; ' for name, value in variables.items())
     setup = " && ".join(
         f"(cd {shlex.quote(f'./{install.folder}')} || exit; {install.command})"

@@ -44,8 +44,8 @@ class MineResult(Result):
         for commit in commits:
             for private in ("recipe", "judged_with", "awaits_gh"):
                 del commit[private]
-            found = self.findings.get(commit["task"])
-            commit["quality"] = found and found.to_json()
+            findings = self.findings.get(commit["task"])
+            commit["quality"] = findings and findings.to_json()
         return {"commits": commits, "spend": spend_json(run_usd=self.spent)}
 
 
@@ -63,13 +63,19 @@ async def mine(request: MineRequest, options: Options, observer: Observer) -> Mi
         lookup = await asyncio.to_thread(
             IssueLookup, repository, files, observer, use_gh=not request.no_gh
         )
-        given = (environment_of(project), checks, request.test_command, request.tests)
-        recipe = await asyncio.to_thread(recipe_for, project, *given)
+        recipe = await asyncio.to_thread(
+            recipe_for,
+            project,
+            environment_of(project),
+            checks,
+            request.test_command,
+            request.tests,
+        )
         writer = _writer(project)
         async with open_runtime(
             project, agents=[writer] if writer else [], hidden=[suite]
         ) as runtime:
-            if recipe.environment.services:  # or else every commit would be dropped for it
+            if recipe.environment.services:  # a broken service would otherwise drop every commit
                 start = await asyncio.to_thread(starting_task, project)
                 await runtime.workspaces.try_services(
                     replace(start, environment=recipe.environment)
@@ -99,9 +105,8 @@ def _writer(project: Project) -> AgentSpec | None:
 def _warn_of_older_tasks(miner: Miner) -> None:
     """Warn if some of the suite's tasks were made with other settings than today's."""
     entries = (miner.journal.entries[key] for key in miner.seen)
-    if older := [
-        each for each in entries if not each.reason and each.recipe != miner.recipe.digest
-    ]:
+    kept = (entry for entry in entries if not entry.reason)
+    if older := [entry for entry in kept if entry.recipe != miner.recipe.digest]:
         miner.project.observer.warning(
             f"an earlier command made {count(len(older), 'task')} with another test command or "
             "other [workspace] settings, and those are unchanged; to use today's, "

@@ -44,7 +44,7 @@ class Miner:
         self._scheduler, self._checkouts = self.runtime.scheduler, Checkouts(self.runtime)
         self._updater = TaskUpdater(self.runtime, self.journal, self.recipe, self._checkouts)
         self._limit, self._fair_only = self.request.limit or 0, self.request.fair_only
-        self._means = f"{self.lookup.digest} {self.rewriter.writer.name if self.rewriter else ''}"
+        self._sources = f"{self.lookup.digest} {self.rewriter.writer.name if self.rewriter else ''}"
         """What this command makes instructions with: the source of issues, and the model."""
 
     async def try_commits(self, commits: Iterator[Commit], head: str) -> None:
@@ -93,7 +93,7 @@ class Miner:
 
     @property
     def _model_stopped(self) -> bool:
-        """Whether the instructions that `--fair-only` should judge can no longer be written."""
+        """Whether `--fair-only` needs the model, and it can no longer be called."""
         return bool(self._fair_only and self.rewriter and self.rewriter.error)
 
     def _has_task(self, commit: Commit) -> bool:
@@ -118,7 +118,7 @@ class Miner:
             return True
         if not self._fair_only:
             return entry.is_left_out
-        return entry.reason == "unfair" and self._means not in entry.judged_with
+        return entry.reason == "unfair" and self._sources not in entry.judged_with
 
     async def _revisit(self, commit: Commit) -> None:
         """Improve a task that an earlier command wrote, and count it if it qualifies."""
@@ -149,11 +149,12 @@ class Miner:
         try:
             findings = await self._write(commit, recipe, name)
         except Dropped as dropped:
-            was_helped = not (self.lookup.gh_failed or self._model_stopped)
-            judged_with = dict.fromkeys((*earlier.judged_with, *[self._means] * was_helped))
+            used_sources = not (self.lookup.gh_failed or self._model_stopped)
+            judged_with = dict.fromkeys((*earlier.judged_with, *[self._sources] * used_sources))
             update(reason=dropped.reason, detail=dropped.detail, judged_with=(*judged_with,))
-            if gap := self._checkouts.gap(commit):  # with no recipe, it is tried again next time
-                update(recipe="", detail=f"{dropped.detail}; {gap}".lstrip("; "))
+            # Without a recipe it is tried again next time, when the clone may have the files.
+            if missing := self._checkouts.missing_files(commit):
+                update(recipe="", detail=f"{dropped.detail}; {missing}".lstrip("; "))
         except BakeoffError as error:
             update(detail=one_line(error.message, 400))
         else:
@@ -178,16 +179,19 @@ class Miner:
         async with temporary_factory(self.runtime) as factory:
             change, proof = await self._prover.prove(change, factory)
             issues = await asyncio.to_thread(self.lookup.linked, commit)
-            parts = (commit, change, issues or (), proof.fail_to_pass)
-            instruction = await asyncio.to_thread(commit_instruction, store, *parts)
+            instruction = await asyncio.to_thread(
+                commit_instruction, store, commit, change, issues or (), proof.fail_to_pass
+            )
             if self._fair_only and not self.rewriter:
                 require_passed(instruction.fairness, "unfair")
             strength = await change_strength(factory, change, proof)
         if self._fair_only:
             require_passed(strength, "weak" if strength.status == "flagged" else "unchecked")
             if self.rewriter:
-                asked = (commit, change, instruction.text, proof.fail_to_pass)
-                instruction = await self.rewriter.rewrite(*asked) or instruction
+                rewritten = await self.rewriter.rewrite(
+                    commit, change, instruction.text, proof.fail_to_pass
+                )
+                instruction = rewritten or instruction
             require_passed(instruction.fairness, "unfair")
         findings = Findings(instruction.fairness, strength)
         metadata = {
@@ -197,8 +201,9 @@ class Miner:
             **await asyncio.to_thread(commit_facts, self.project.repository, commit.name),
             **findings.metadata(),
         }
-        written = (change, proof, instruction.text, metadata)
-        await asyncio.to_thread(write_task, store, self.suite / name, *written)
+        await asyncio.to_thread(
+            write_task, store, self.suite / name, change, proof, instruction.text, metadata
+        )
         self.journal.update(
             commit.key, thin=instruction.is_thin, model=instruction.model, awaits_gh=issues is None
         )

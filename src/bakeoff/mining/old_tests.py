@@ -1,7 +1,7 @@
-"""Tells the tests that a change fixes from old ones that only failed to load beside them.
+"""Separates the tests that a change fixes from old tests that only failed to load with them.
 
-New tests often do not compile or import before the change, and take their package's old tests down
-with them. Counting those as fixed would inflate a partial score.
+New tests often do not compile or import before the change, so their package's old tests fail
+too. Counting those as fixed would inflate a partial score.
 """
 
 import re
@@ -73,30 +73,30 @@ def _is_named_in(test: TestId, text: str) -> bool:
 
 def _edited_text(store: Store, change: Change) -> str:
     """Return the edited lines of the tests, each with the lines that open the blocks around it."""
-    base, found = store.tree(change.source.base), []
+    base, edited = store.tree(change.source.base), []
     for path in change.tests.changed.keys() & base.keys():
         entries = (base[path], change.tests.changed[path])
         if any(entry.type != "file" or entry.size > MB for entry in entries):
             continue
         old, new = (
-            store.get(each.sha256).decode(errors="replace").splitlines() for each in entries
+            store.get(version.sha256).decode(errors="replace").splitlines() for version in entries
         )
         for action, _, _, start, end in SequenceMatcher(None, old, new).get_opcodes():
             if action != "equal":
-                found += new[start:end]
+                edited += new[start:end]
                 for number in range(start, min(max(end, start + 1), len(new))):
-                    found += _opening_lines(new, number)
-    return "\n".join(found)
+                    edited += _opening_lines(new, number)
+    return "\n".join(edited)
 
 
 def _opening_lines(lines: list[str], number: int) -> list[str]:
-    """Return the lines above one that are indented less than all that lie between."""
-    found, depth = [], _indent(lines[number])
+    """Return the lines that open the blocks around a line, judging by indentation."""
+    openers, depth = [], _indent(lines[number])
     while depth and (number := number - 1) >= 0:
         if lines[number].strip() and _indent(lines[number]) < depth:
-            found.append(lines[number])
+            openers.append(lines[number])
             depth = _indent(lines[number])
-    return found
+    return openers
 
 
 def _indent(line: str) -> int:

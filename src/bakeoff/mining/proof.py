@@ -48,7 +48,7 @@ class Proof:
     seconds: float | None = None
     """How long the whole verifier took on the solution."""
     all_tests: frozenset[TestId] = frozenset()
-    """Every test of that run, if a run that is narrowed to them is known to leave none out."""
+    """Every test of that run, if narrowing a run to them is known to skip none. Else empty."""
 
     @property
     def names_tests(self) -> bool:
@@ -109,12 +109,12 @@ async def prove(runtime: Runtime, change: Change, factory: WorkspaceFactory | No
         fixed, kept = await asyncio.to_thread(regroup, factory.store, change, *runs, fixed, kept)
         if not fixed:
             raise Dropped("passes_before")
-    found = leaks(runtime.project.store, change.task(), change.source)
-    if leak := await asyncio.to_thread(next, found, ""):
+    leaked = leaks(runtime.project.store, change.task(), change.source)
+    if leak := await asyncio.to_thread(next, leaked, ""):
         raise Dropped("leak", leak)
     names = report_names(first.after) if change.recipe.format == "junit" else {}
-    to_fix, to_keep = (sorted(names.get(id, str(id)) for id in each) for each in (fixed, kept))
-    # Fewer tests may not pass alone, although more did.
+    to_fix, to_keep = (sorted(names.get(id, str(id)) for id in tests) for tests in (fixed, kept))
+    # That the larger set passed alone says nothing about a subset of it.
     passes_alone = agreed.passes_alone if fixed == agreed.fixed else None
     ids = frozenset(fixed - {WHOLE_SUITE})
     return Proof(to_fix, to_keep, ids, passes_alone, first.seconds, first.all_tests)

@@ -97,7 +97,7 @@ def recipe_for(
     shared_dirs = _shared_dirs(project, environment)
     _warn_of_own_copy(project, shared_dirs)
     timeout = project.options.timeout
-    if command:  # it may leave out tests that are slow or cannot run, so it replaces those checks
+    if command:  # it replaces the test checks, since it may skip tests that are slow or cannot run
         static = {name: check for name, check in checks.items() if is_static_check(name)}
         checks = {**static, "tests": command.replace("{tests}", "").strip()}
     command = command or _find_command(repository, without_static_checks(checks), last_resort)
@@ -136,13 +136,12 @@ def _usual_share(repository: Path) -> tuple[str, ...]:
 def _find_command(repository: Path, checks: Mapping[str, str], last_resort: str | None) -> str:
     """Return a test command, preferring one that reports each test, and then the user's own."""
     runners = [runner.command for _, runner in runners_of(repository)]
-    commands = [*checks.values(), *checks_of(repository).values(), *runners]
+    detected = [*checks_of(repository).values(), *runners]
+    commands = [*checks.values(), *detected]
     reporting = (command for command in commands if "BAKEOFF_REPORT" in _with_junit_report(command))
-    testing = [command for name, command in checks.items() if "test" in name + command] + commands[
-        len(checks) :
-    ]
-    if found := next(reporting, None) or next(iter(testing), last_resort):
-        return found
+    testing = [command for name, command in checks.items() if "test" in name + command]
+    if chosen := next(reporting, None) or next(iter(testing + detected), last_resort):
+        return chosen
     raise UsageError(
         f"no test runner was found in {repository}",
         f"give --test-command CMD, or name one under [checks] in {SETTINGS_NAME}",

@@ -32,7 +32,7 @@ class Reference(NamedTuple):
 def references(text: str, *, closing: bool = False) -> list[Reference]:
     """Return the references in a text, or with `closing` only those after "Fixes" and the like."""
     text = _LINK.sub(r"\1", _CODE.sub(" ", text))
-    found, closed_until = [], None
+    referenced, closed_until = [], None
     for match in _REFERENCE.finditer(text):
         if not (number := match["in_url"] or match["number"]):
             continue
@@ -42,8 +42,8 @@ def references(text: str, *, closing: bool = False) -> list[Reference]:
             closed_until = match.end()
         elif closing:
             continue
-        found.append(Reference(int(number), (match["url"] or match["named"] or "").lower()))
-    return list(dict.fromkeys(found))
+        referenced.append(Reference(int(number), (match["url"] or match["named"] or "").lower()))
+    return list(dict.fromkeys(referenced))
 
 
 def remote_names(repository: Path) -> set[str]:

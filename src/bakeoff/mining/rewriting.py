@@ -54,8 +54,9 @@ class Rewriter:
             name = self.journal.entries[commit.key].task or commit.name[:7]
             project.observer.warning(f"{name} keeps its commits' messages: {model}: {problem}")
             return None
-        parts = (project.store, change, written, "model", failing)
-        instruction = await asyncio.to_thread(complete_instruction, *parts)
+        instruction = await asyncio.to_thread(
+            complete_instruction, project.store, change, written, "model", failing
+        )
         instruction = replace(instruction, model=model, is_thin=False)
         return await self.review(commit, change, instruction, failing)
 

@@ -1,8 +1,8 @@
 """Finds the tests that a change fixes, and those that it keeps, in as few runs as is safe.
 
-The whole suite runs once with the change and once without, because a test may end otherwise among
-the others than alone. The tests that decide are then repeated alone. Only if they end otherwise
-there does the whole suite run a second round.
+The whole suite runs once with the change and once without, because a test's result can depend
+on the other tests. The tests that the change fixes or breaks are then repeated alone. The whole
+suite runs a second round only if their results differ.
 """
 
 import time
@@ -30,7 +30,7 @@ class Round:
     seconds: float | None = None
     """How long that run took, in the first round."""
     all_tests: frozenset[TestId] = frozenset()
-    """Every test of that run, if a run that is narrowed to them is known to leave none out."""
+    """Every test of that run, if narrowing a run to them is known to skip none. Else empty."""
 
     @property
     def fixed(self) -> set[TestId]:
@@ -46,15 +46,15 @@ class Round:
         return self.before.passed & self.after.passed
 
     def differences(self, other: "Round", asked: Set[TestId] = frozenset()) -> set[TestId]:
-        """Return the tests that ended otherwise in `other`. It should have run those `asked`."""
-        found = {
+        """Return the tests whose results differ in `other`, which should have run those `asked`."""
+        flipped = {
             test
             for ours, theirs in ((self.before, other.before), (self.after, other.after))
             for test in ours.passed ^ theirs.passed
             if test in ours.results and test in theirs.results
         }
         unconfirmed = (self.fixed - other.fixed) | (self.broken - other.broken)
-        return (found | (unconfirmed & asked)) - {WHOLE_SUITE}
+        return (flipped | (unconfirmed & asked)) - {WHOLE_SUITE}
 
 
 @dataclass(frozen=True)
@@ -70,18 +70,18 @@ class Agreement:
 
 async def find_agreement(factory: WorkspaceFactory, change: Change) -> Agreement:
     """Run the tests until each fixed one was seen twice on each side, or raise `Dropped`."""
-    trial = await _try_changed_files(factory, change)
+    quick = await _try_changed_files(factory, change)
     first = await _first_round(factory, change)
     if not first.fixed:
-        if not trial and _fails_in_changed_file(change, first.after):
+        if not quick and _fails_in_changed_file(change, first.after):
             raise Dropped("fails_after", first_failure(first.after))
         raise Dropped("passes_before")
     if not (deciding := (first.fixed | first.broken) - {WHOLE_SUITE}):
         return _agree([first, await _run_round(factory, change)])
 
-    doubtful = first.differences(trial) if trial else set()
-    if trial and deciding <= trial.fixed:
-        check = trial
+    doubtful = first.differences(quick) if quick else set()
+    if quick and deciding <= quick.fixed:
+        check = quick
     else:
         check = await _run_round(factory, change, deciding)
         if _size(check.after) >= _size(first.after):  # the runner cannot be narrowed
@@ -125,7 +125,7 @@ async def _first_round(factory: WorkspaceFactory, change: Change) -> Round:
     first = Round(change, before, after, seconds=seconds)
     functions = {test.without_parameters for test in before.results}
     if any(test.without_parameters not in functions for test in after.passed - first.fixed):
-        # The report may name a test otherwise than the runner does, so that it was left out.
+        # The report and the runner may name a test differently, so narrowing may have skipped it.
         return replace(first, before=await run_tests(factory, change, solved=False))
     return replace(first, all_tests=frozenset(after.results.keys() - {WHOLE_SUITE}))
 
@@ -143,19 +143,19 @@ async def _run_round(
 def _agree(
     rounds: Sequence[Round], flaky: Set[TestId] = frozenset(), passes_alone: bool | None = None
 ) -> Agreement:
-    """Return the tests that ended alike in every round of the whole suite, or raise `Dropped`.
+    """Return the tests with the same results in each round of the whole suite, or raise `Dropped`.
 
     That leaves out flaky tests, and tests whose names vary between runs.
     """
-    if broken := set.intersection(*(each.broken for each in rounds)) - flaky:
+    if broken := set.intersection(*(round_.broken for round_ in rounds)) - flaky:
         raise Dropped("breaks_tests", format_tests(broken))
-    fixed = set.intersection(*(each.fixed for each in rounds)) - flaky
+    fixed = set.intersection(*(round_.fixed for round_ in rounds)) - flaky
     # The status may be decided by something that no reporter sees, such as a second script.
     if fixed != {WHOLE_SUITE}:
         fixed.discard(WHOLE_SUITE)
     if not fixed:
         raise Dropped("flaky")
-    kept = frozenset.intersection(*(each.kept for each in rounds)) - flaky - {WHOLE_SUITE}
+    kept = frozenset.intersection(*(round_.kept for round_ in rounds)) - flaky - {WHOLE_SUITE}
     return Agreement(rounds[0], fixed, kept, passes_alone)
 
 

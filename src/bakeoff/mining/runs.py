@@ -48,12 +48,12 @@ async def run_tests(
 
 
 def failing(run: TestRun, tests: Collection[TestId]) -> set[TestId]:
-    """Return those of the tests that failed in a run, or whose file or suite did."""
+    """Return which of the tests failed in a run, or whose file or suite did."""
     results = {test: run.result_for(test) for test in tests}
     # Some reports name a file that did not load, but not the file of each test.
-    unloaded = any(each.outcome is TestOutcome.LOAD_FAILED for each in run.failures if each.id.file)
+    unloaded = any(fail.outcome is TestOutcome.LOAD_FAILED for fail in run.failures if fail.id.file)
     # Others give that failure a made-up test name, in a suite where nothing passed.
-    made_up = {each.id.suites for each in run.failures if each.id not in tests}
+    made_up = {fail.id.suites for fail in run.failures if fail.id not in tests}
     made_up -= {(), *(test.suites for test in run.passed)}
     return {
         test
@@ -99,6 +99,7 @@ def first_failure(run: TestRun) -> str:
 
 
 def format_tests(tests: Collection[TestId]) -> str:
+    """Name the first of some tests, and count the rest."""
     tests = [test for test in tests if test != WHOLE_SUITE] or tests
     more = f" and {count(len(tests) - 1, 'other')}" if len(tests) > 1 else ""
     return one_line(str(min(tests)), 120) + more

@@ -1,8 +1,6 @@
 """Writes a proven change as a task folder. These functions block."""
 
-import json
 import re
-import secrets
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -17,11 +15,11 @@ from bakeoff.engine.runtime import Runtime
 from bakeoff.mining.change import Change
 from bakeoff.mining.proof import Proof
 from bakeoff.quality.findings import Findings, checked_hashes
-from bakeoff.storage import Store, remove
+from bakeoff.storage import Store
 from bakeoff.tasks import load_task, project_file
 from bakeoff.tasks.metadata import labels_of
 from bakeoff.tasks.snapshots import save_snapshot
-from bakeoff.tasks.writing import solution_files, to_toml, update_metadata
+from bakeoff.tasks.writing import draft_beside, task_files, update_metadata
 
 
 def resolve_suite(out: Path, repository: Path, observer: Observer) -> Path:
@@ -114,20 +112,14 @@ def write_task(
         "checks": change.recipe.checks,
         "metadata": metadata,
     }
-    texts = {"project.toml": to_toml(tables), "instruction.md": instruction}
-    listed = {"fail_to_pass": proof.fail_to_pass, "pass_to_pass": proof.pass_to_pass}
-    texts |= {"tests.json": json.dumps(listed, indent=1) + "\n"} if has_test_names else {}
-    tree = {name: store.put_entry(text.encode(errors="replace")) for name, text in texts.items()}
-    tree |= {f"verifier/{path}": entry for path, entry in store.tree(change.files).items()}
-    tree |= {
-        f"solution/{path}": entry for path, entry in solution_files(store, change.source).items()
-    }
-    draft = folder.with_name(f".{secrets.token_hex(6)}.tmp")
-    try:
-        store.extract(tree, draft)
+    lists = {"fail_to_pass": proof.fail_to_pass, "pass_to_pass": proof.pass_to_pass}
+    hidden = store.tree(change.files)
+    files = task_files(
+        store, tables, instruction, lists if has_test_names else None, hidden, change.source
+    )
+    with draft_beside(folder) as draft:
+        store.extract(files, draft)
         loaded = load_task(draft, store)
         update_metadata(draft / "project.toml", checked_hashes(loaded.task))
         record_trust(folder / "project.toml", loaded.permissions)
         draft.rename(folder)
-    finally:
-        remove(draft)

@@ -49,8 +49,10 @@ class TaskUpdater:
         issues = await asyncio.to_thread(lookup.linked, commit)
         if issues and (loaded := await self._load_unedited(commit)):
             change = await asyncio.to_thread(self.checkouts.change, commit, self.recipe)
-            parts = (self.runtime.project.store, commit, change, issues, _failing(loaded))
-            instruction = await asyncio.to_thread(commit_instruction, *parts)
+            store = self.runtime.project.store
+            instruction = await asyncio.to_thread(
+                commit_instruction, store, commit, change, issues, _failing(loaded)
+            )
             if instruction.source == "issue" and instruction.text != loaded.task.instruction:
                 self._replace(commit, loaded, instruction)
         self.journal.update(commit.key, awaits_gh=issues is None)
@@ -101,6 +103,7 @@ class TaskUpdater:
         return None
 
     def _replace(self, commit: Commit, loaded: LoadedTask, instruction: Instruction) -> None:
+        """Write a task's new instruction and its fairness finding."""
         folder = self._folder(commit)
         findings = replace(_findings(loaded), fairness=instruction.fairness)
         hashes = checked_hashes(replace(loaded.task, instruction=instruction.text))
@@ -117,6 +120,7 @@ class TaskUpdater:
 
 
 def _is_unedited(loaded: LoadedTask, commit: Commit) -> bool:
+    """Return whether a task's instruction is still as mining wrote it."""
     text = loaded.task.instruction
     if "instruction_hash" in loaded.labels:
         return is_as_written(loaded.labels, text)

@@ -1,18 +1,50 @@
 """Writes the parts of a task folder that several commands share."""
 
+import json
+import secrets
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from bakeoff.config.schema import read_toml_text
-from bakeoff.core.candidate import Candidate, Entry
+from bakeoff.core.candidate import Candidate, Entry, Tree
 from bakeoff.core.errors import UsageError
 from bakeoff.core.files import write_atomic
-from bakeoff.storage import Store
+from bakeoff.storage import Store, remove
 from bakeoff.tasks.metadata import UNHASHED
 
 
-def solution_files(store: Store, source: Candidate) -> Mapping[str, Entry]:
+def task_files(
+    store: Store,
+    tables: Mapping[str, Mapping[str, object]],
+    instruction: str,
+    test_lists: Mapping[str, Sequence[str]] | None,
+    verifier: Tree,
+    solution: Candidate,
+) -> dict[str, Entry]:
+    """Return the files of a task folder. `test_lists` becomes tests.json, if it is given."""
+    texts = {"project.toml": to_toml(tables), "instruction.md": instruction}
+    if test_lists:
+        texts["tests.json"] = json.dumps(test_lists, indent=1) + "\n"
+    return {
+        **{name: store.put_entry(text.encode(errors="replace")) for name, text in texts.items()},
+        **{f"verifier/{path}": entry for path, entry in verifier.items()},
+        **{f"solution/{path}": entry for path, entry in _solution_files(store, solution).items()},
+    }
+
+
+@contextmanager
+def draft_beside(folder: Path) -> Iterator[Path]:
+    """Yield a hidden path at which to build `folder`. It is deleted if it is not renamed."""
+    draft = folder.with_name(f".{secrets.token_hex(6)}.tmp")
+    try:
+        yield draft
+    finally:
+        remove(draft)
+
+
+def _solution_files(store: Store, source: Candidate) -> Mapping[str, Entry]:
     """Return the files of `solution/`: the changed files, with a script if any are deleted.
 
     A script is also needed if the change has a `solve.sh` of its own.

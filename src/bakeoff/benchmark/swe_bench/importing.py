@@ -1,8 +1,6 @@
 """`tasks import swe-bench`: writes a task folder for each instance. These functions block."""
 
-import json
 import os
-import secrets
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -30,13 +28,13 @@ from bakeoff.core.observer import Observer
 from bakeoff.core.result import Artifact, Result
 from bakeoff.core.text import format_paths, one_line
 from bakeoff.sandbox.container.images import engines
-from bakeoff.storage import Store, ask_git, commit_tree, remove
+from bakeoff.storage import Store, ask_git, commit_tree
 from bakeoff.storage.globs import matches_name
 from bakeoff.storage.patch import apply_patch
 from bakeoff.tasks import load_task, project_file
 from bakeoff.tasks.folder import snapshot
 from bakeoff.tasks.snapshots import SNAPSHOTS, save_snapshot
-from bakeoff.tasks.writing import solution_files, to_toml
+from bakeoff.tasks.writing import draft_beside, task_files
 from bakeoff.workspaces.ecosystems import ecosystems
 
 _FILE_HINT = "give the suite's instances as JSON Lines or as a JSON array"
@@ -152,19 +150,17 @@ class _Importer:
         """Write an instance's task, unless it is there already, and return its folder."""
         store, folder = self._store, self._request.out / instance.instance_id
         files = self._files(instance)
-        draft = folder.with_name(f".{secrets.token_hex(6)}.tmp")
-        try:
-            store.extract(files, draft)
-            if os.path.lexists(folder) and snapshot(store, folder) != snapshot(store, draft):
-                raise _Skipped("its folder has other contents; delete it to import it again")
-            # Only --python can make the task need a permission, and the user has just given that.
-            record_trust(folder.resolve() / "project.toml", load_task(draft, store).permissions)
-            if not folder.exists():
-                draft.rename(folder)
-        except UsageError as error:
-            raise _Skipped(error.message.replace(draft.name, folder.name)) from None
-        finally:
-            remove(draft)
+        with draft_beside(folder) as draft:
+            try:
+                store.extract(files, draft)
+                if os.path.lexists(folder) and snapshot(store, folder) != snapshot(store, draft):
+                    raise _Skipped("its folder has other contents; delete it to import it again")
+                # Only --python can make the task need a permission, and the user just gave that.
+                record_trust(folder.resolve() / "project.toml", load_task(draft, store).permissions)
+                if not folder.exists():
+                    draft.rename(folder)
+            except UsageError as error:
+                raise _Skipped(error.message.replace(draft.name, folder.name)) from None
         return folder
 
     def _files(self, instance: Instance) -> dict[str, Entry]:
@@ -184,21 +180,8 @@ class _Importer:
             "metadata": instance.metadata,
         }
         lists = {"fail_to_pass": instance.fail_to_pass, "pass_to_pass": instance.pass_to_pass}
-        texts = {
-            "project.toml": to_toml(tables),
-            "instruction.md": instance.problem_statement,
-            "tests.json": json.dumps(lists, indent=1) + "\n",
-        }
         hidden = {path: tested[path] for path in named} | dict(tests.changed)
-        return {
-            **{
-                name: store.put_entry(text.encode(errors="replace")) for name, text in texts.items()
-            },
-            **{f"verifier/{path}": entry for path, entry in hidden.items()},
-            **{
-                f"solution/{path}": entry for path, entry in solution_files(store, solution).items()
-            },
-        }
+        return task_files(store, tables, instance.problem_statement, lists, hidden, solution)
 
     def _trees(self, instance: Instance) -> tuple[Tree, Tree, Tree]:
         """Return the starting tree, that tree with the solution, and that tree with the tests."""

@@ -67,6 +67,7 @@ def _confirm(question: str) -> bool:
 
 
 def _ask(question: str) -> str:
+    """Return the line that the user types. The end of input counts as Ctrl-C."""
     write(sys.stderr, question)
     if not (line := sys.stdin.buffer.readline()):
         write(sys.stderr, "\n")

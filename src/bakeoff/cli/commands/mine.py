@@ -91,7 +91,7 @@ def _show(console: "Console", result: "MineResult") -> None:
         is_unknown = result.spent.cost_usd is None
         cost = "its cost is unknown" if is_unknown else f"this command spent {spent}"
         lines.append(f"A model wrote {count(written, 'instruction')}; {cost}.")
-    titles = {each.task: f"{each.task} (commit {each.commit[:7]})" for each in kept}
+    titles = {entry.task: f"{entry.task} (commit {entry.commit[:7]})" for entry in kept}
     titled = {titles[name]: findings for name, findings in result.findings.items()}
     lines += _findings_lines(titled, result.root)
     has_unfair = any(commit.reason == "unfair" for commit in result.commits) or any(
@@ -115,14 +115,14 @@ def _findings_lines(tasks: Mapping[str, "Findings"], folder: Path) -> list[str]:
     """Return the tasks that did not pass both checks, with the reasons and what to do."""
     lines = []
     for status, heading in (("flagged", "Flagged"), ("unknown", "Not fully checked")):
-        named = {name: found for name, found in tasks.items() if found.status == status}
+        named = {name: findings for name, findings in tasks.items() if findings.status == status}
         lines += [f"{heading}, {count(len(named), 'task')}:"] if named else []
-        for name, found in named.items():
-            lines += [f"  {name}", *(f"    {reason}" for reason in found.reasons)]
+        for name, findings in named.items():
+            lines += [f"  {name}", *(f"    {reason}" for reason in findings.reasons)]
     check = f"  bakeoff tasks check {_shell_path(folder)}"
-    if any(found.status == "flagged" for found in tasks.values()):
+    if any(findings.status == "flagged" for findings in tasks.values()):
         lines += ["Edit a flagged task's instruction.md or its tests, and check it again:", check]
-    elif any(found.status == "unknown" and not found.reasons for found in tasks.values()):
+    elif any(findings.status == "unknown" and not findings.reasons for findings in tasks.values()):
         lines += ["To check them:", check]
     return lines
 

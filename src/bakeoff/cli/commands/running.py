@@ -24,7 +24,7 @@ def watch(request: WatchRequest, output: Output) -> None:
     from bakeoff.admin import running
     from bakeoff.cli.watch import WatchView, print_watched
 
-    if not output.json:  # end with the reader, as in `bakeoff watch | head`
+    if not output.json:  # exit when the pipe closes, as in `bakeoff watch | head`
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     with WatchView(console(stderr=output.json), has_agent=bool(request.agent)) as view:
         result = running.watch(Path.cwd(), request, running.Watcher() if output.quiet else view)
