@@ -55,23 +55,11 @@ def expected_texts(task: TaskText) -> list[ExpectedText]:
         old_words = stems(" ".join(old))
         for string in Counter(_strings(file.added)) - old:
             string = _unescaped(string)
-            pieces = [piece.strip() for piece in _PLACEHOLDER.split(string)]
-            pieces = [piece for piece in pieces if re.search(r"[^\W\d_]", piece)]
-            matched = [piece for piece in pieces if _occurs(piece, all_tested)]
             shown = _template(string)
             if _is_reworded(shown, old_templates, tested):
                 parts: dict[str, tuple[str, ...]] = {shown: (shown,)}
-            elif matched and matched == pieces and len(string) <= _MAX_TEXT_CHARACTERS:
-                parts = {shown: tuple(matched)}
-            else:  # the tests look for a part of it
-                inside = [
-                    text for text in tested if _is_phrase(text) and contains_words(string, text)
-                ]
-                parts = {text: (text,) for text in (*filter(_is_phrase, matched), *inside)}
-                if not parts and len(string) <= _MAX_TEXT_CHARACTERS:
-                    shared = (_overlap(piece, phrase) for piece in pieces for phrase in phrases)
-                    fixed = tuple(dict.fromkeys(filter(None, shared)))
-                    parts = {shown: fixed} if fixed else {}
+            else:
+                parts = _tested_parts(string, tested, all_tested, phrases)
             for text, fixed in parts.items():
                 is_implied = only_strings and stems(text) <= old_words | task.topics
                 if not (is_implied or all(_is_stated(task, piece) for piece in fixed)):
@@ -134,6 +122,28 @@ def expected_numbers(task: TaskText) -> list[str]:
         if constant and value > 2 and value not in known and tested & {value, value + 1}:
             constants.append(f"{constant[1]} = {constant[2]}")
     return constants
+
+
+def _tested_parts(
+    string: str, tested: Sequence[str], all_tested: str, phrases: Sequence[str]
+) -> dict[str, tuple[str, ...]]:
+    """Return each text to show for one of the solution's strings, with its pieces that tests have.
+
+    `tested` is the tests' strings, `all_tested` is those joined, and `phrases` their fixed phrases.
+    """
+    pieces = [piece.strip() for piece in _PLACEHOLDER.split(string)]
+    pieces = [piece for piece in pieces if re.search(r"[^\W\d_]", piece)]
+    matched = [piece for piece in pieces if _occurs(piece, all_tested)]
+    is_short = len(string) <= _MAX_TEXT_CHARACTERS
+    if matched and matched == pieces and is_short:
+        return {_template(string): tuple(matched)}
+    # The tests look for only a part of the string.
+    inside = [text for text in tested if _is_phrase(text) and contains_words(string, text)]
+    if texts := [*filter(_is_phrase, matched), *inside]:
+        return {text: (text,) for text in texts}
+    shared = (_overlap(piece, phrase) for piece in pieces for phrase in phrases)
+    fixed = tuple(dict.fromkeys(filter(None, shared))) if is_short else ()
+    return {_template(string): fixed} if fixed else {}
 
 
 def _numbers(texts: Iterable[str]) -> set[float]:

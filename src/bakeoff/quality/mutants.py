@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, zip_longest
+from operator import attrgetter
 
 from bakeoff.core.candidate import Candidate, Entry
 from bakeoff.core.task import Task
@@ -262,14 +263,10 @@ class Mutants:
         return {}
 
 
-def _is_copy(first: Function, other: Function) -> bool:
+def _is_copy(first: Function, second: Function) -> bool:
     """Return whether two functions are one and the same, or versions for different platforms."""
-    same = (first.name, first.parameters, first.result) == (
-        other.name,
-        other.parameters,
-        other.result,
-    )
-    return first is other or (same and not first.is_method)
+    signature = attrgetter("name", "parameters", "result")
+    return first is second or (signature(first) == signature(second) and not first.is_method)
 
 
 def _edited(edits: Iterable[tuple[EditedFile, Span, str]]) -> dict[str, str]:

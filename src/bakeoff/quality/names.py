@@ -43,29 +43,8 @@ def needed_names(task: TaskText) -> list[NeededName]:
     paths = {file.path for file in task.solution}
     stubs = {f"{path}i" for path in paths if path.endswith(".py")}  # they repeat their modules
     code = [file for file in task.solution if is_code(file.path) and file.path not in stubs]
-    anywhere = {name for line in task.failing.lines for name in line.names}
     in_new_lines = _used_in_new_lines(task)
-    changed = [
-        name for file in code for name in _changed_definitions(file, anywhere | in_new_lines)
-    ]
-    unseen = task.not_in_tree(name.definition.called for name in changed if name.is_new)
-    needed = [name for name in changed if name.definition.called in unseen | in_new_lines]
-    # A member with a familiar name, such as `get`, may be that of a type which the tests never see.
-    owners = {name.definition.owner for name in changed} - {""}
-    new_types = task.not_in_tree(owners)
-    visible = _visible_types(needed, anywhere, new_types)
-    unseen_types = {
-        owner for owner in owners - visible if owner in new_types or owner.startswith("_")
-    }
-    members = _members_used(task)
-    needed = [
-        name
-        for name in changed
-        if name in needed
-        or name.definition.owner in new_types & anywhere
-        or (name.definition.owner in new_types & visible and name.definition.called in members)
-        if name.definition.owner not in unseen_types or name.definition.called in unseen
-    ]
+    needed = _used_definitions(task, code, in_new_lines)
     for file in code:
         needed += _new_parameters(file, in_new_lines, needed)
     needed += _other_members(task, needed)
@@ -102,6 +81,34 @@ def needed_files(task: TaskText) -> list[str]:
 def is_import(line: Line) -> bool:
     """Return whether a line is an import, or part of a block of them."""
     return bool(IMPORT.match(line.code) or (line.parent and line.parent.code == "import ("))
+
+
+def _used_definitions(
+    task: TaskText, code: list[ChangedFile], in_new_lines: set[str]
+) -> list[NeededName]:
+    """Return the new or changed definitions in `code` that the failing tests can reach and use."""
+    anywhere = {name for line in task.failing.lines for name in line.names}
+    changed = [
+        name for file in code for name in _changed_definitions(file, anywhere | in_new_lines)
+    ]
+    unseen = task.not_in_tree(name.definition.called for name in changed if name.is_new)
+    needed = [name for name in changed if name.definition.called in unseen | in_new_lines]
+    # A member with a familiar name, such as `get`, may be that of a type which the tests never see.
+    owners = {name.definition.owner for name in changed} - {""}
+    new_types = task.not_in_tree(owners)
+    visible = _visible_types(needed, anywhere, new_types)
+    unseen_types = {
+        owner for owner in owners - visible if owner in new_types or owner.startswith("_")
+    }
+    members = _members_used(task)
+    return [
+        name
+        for name in changed
+        if name in needed
+        or name.definition.owner in new_types & anywhere
+        or (name.definition.owner in new_types & visible and name.definition.called in members)
+        if name.definition.owner not in unseen_types or name.definition.called in unseen
+    ]
 
 
 def _visible_types(needed: list[NeededName], named: set[str], new_types: set[str]) -> set[str]:

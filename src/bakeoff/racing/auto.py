@@ -20,7 +20,7 @@ from bakeoff.engine.working_tree import starting_task
 from bakeoff.racing.applying.apply import apply_patch
 from bakeoff.racing.applying.branch import check_new_branch
 from bakeoff.racing.applying.commit import check_ready
-from bakeoff.racing.checks import announce_base
+from bakeoff.racing.base_checks import announce_base
 from bakeoff.racing.earlier_runs import EarlierRun, load_earlier_run
 from bakeoff.racing.judges import rubric_for
 from bakeoff.racing.operators import draft

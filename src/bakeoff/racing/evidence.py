@@ -12,7 +12,8 @@ from bakeoff.core.task import Task
 from bakeoff.core.testrun import TestId, TestOutcome, TestRun
 from bakeoff.core.waiting import gather_by_key
 from bakeoff.engine.check_runner import CheckRunner
-from bakeoff.racing.checks import BaseChecks, CandidateCheck, check_base
+from bakeoff.racing.base_checks import BaseChecks, check_base
+from bakeoff.racing.candidate_checks import CandidateCheck
 from bakeoff.racing.cross_tests import CrossTester
 from bakeoff.racing.file_selection import FileSelector
 from bakeoff.racing.source_changes import SplitCandidate

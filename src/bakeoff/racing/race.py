@@ -17,7 +17,7 @@ from bakeoff.engine.options import Options
 from bakeoff.engine.project import Project
 from bakeoff.engine.runtime import Runtime, open_runtime
 from bakeoff.engine.working_tree import starting_task
-from bakeoff.racing.checks import announce_base
+from bakeoff.racing.base_checks import announce_base
 from bakeoff.racing.earlier_runs import restore_starting_files
 from bakeoff.racing.repository import (
     agents_for,

@@ -23,7 +23,7 @@ from bakeoff.engine.options import Options
 from bakeoff.engine.project import Project
 from bakeoff.engine.runtime import open_runtime
 from bakeoff.engine.working_tree import environment_of
-from bakeoff.racing.checks import check_base
+from bakeoff.racing.base_checks import check_base
 from bakeoff.racing.earlier_runs import (
     EarlierRun,
     load_earlier_run,

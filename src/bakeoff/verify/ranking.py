@@ -1,7 +1,7 @@
 """The rule that picks a race's winner. racing/evidence.py collects the evidence for it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
@@ -171,17 +171,8 @@ def decide(
             reason = "every check fails on the starting tree and on every candidate"
         return Decision(None, "no_evidence", reason, order, set_aside, (*cautions,))
     best = eligible[order[0]]
-    if best.needs_own_tests:
-        cautions.append(f"{best.name} passes only with its own edits to existing tests")
-    cautions += [
-        f"a check could not be run on {entrant.name}"
-        for entrant in entrants
-        if any(change.passed is None for change in entrant.checks.values())
-    ]
     evidence = _evidence(best, eligible, tests, disputes)
-    if evidence == "disputed":
-        failed = count(sum(best.name in dispute.failed for dispute in disputes), "test")
-        cautions.append(f"the result is disputed: {best.name} fails {failed} that a rival passes")
+    cautions += _winner_cautions(best, entrants, evidence, disputes)
     for rival in _overruled(best, eligible, disputes):
         cautions.append(f"the judges prefer {rival}, and only {best.name}'s own tests disagree")
     for other in _barred_by_static_checks(best, entrants, counted, tests):
@@ -191,6 +182,20 @@ def decide(
         )
     ground, reason = _deciding_rule(ranked, disputes, bool(counted))
     return Decision(best.name, ground, reason, order, set_aside, (*cautions,), evidence, disputes)
+
+
+def _winner_cautions(
+    winner: Entrant, entrants: Sequence[Entrant], evidence: Evidence, disputes: Sequence[Dispute]
+) -> Iterator[str]:
+    """Yield the reasons for doubt that come from the checks and from disputed tests."""
+    if winner.needs_own_tests:
+        yield f"{winner.name} passes only with its own edits to existing tests"
+    for entrant in entrants:
+        if any(change.passed is None for change in entrant.checks.values()):
+            yield f"a check could not be run on {entrant.name}"
+    if evidence == "disputed":
+        failed = count(sum(winner.name in dispute.failed for dispute in disputes), "test")
+        yield f"the result is disputed: {winner.name} fails {failed} that a rival passes"
 
 
 def _checks_can_decide(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bakeoff.core.candidate import Candidate, Tree
 from bakeoff.core.errors import InfrastructureError
-from bakeoff.core.isolation import Completed, SandboxExtras
+from bakeoff.core.isolation import Completed, Mount, SandboxExtras
 from bakeoff.core.outcomes import Owner, Stop
 from bakeoff.core.protocols import Sandbox
 from bakeoff.core.task import Task, Verifier
@@ -128,12 +128,7 @@ class VerifierRun:
         """Build the workspaces, run the verifier in them, and read its report."""
         store, verifier = self.factory.store, self.verifier
         if verifier.format == "reward":
-            image = await self.factory.image_workspace(self.task, self.candidate)
-            place = await stack.enter_async_context(image)
-            if verifier.separate:
-                place = await self.factory.verifier_workspace(self.task)
-                await stack.enter_async_context(place)
-            return await run_reward_verifier(verifier, place, image)
+            return await self._run_for_reward(stack)
         files = await asyncio.to_thread(store.tree, verifier.files) if verifier.files else {}
         edited = await asyncio.to_thread(self.heuristics.edited_tests, self.candidate)
         needs_reference = verifier.protect is None and edited
@@ -151,6 +146,26 @@ class VerifierRun:
             self.shared_env |= await installs.run(workspace)
 
         reports = workspace.stage("report")
+        extras, cwd = await self._stage(workspace, reports, tested, files)
+        done = await self._run(workspace, service_workspace, extras, cwd)
+        result = await self._read(done, workspace, reports)
+        own_tests = await asyncio.to_thread(self.heuristics.own_tests, tested.paths)
+        return replace(result, own_tests=own_tests)
+
+    async def _run_for_reward(self, stack: AsyncExitStack) -> VerifierResult:
+        """Run a verifier of the `reward` format, in the candidate's image or in its own."""
+        image = await self.factory.image_workspace(self.task, self.candidate)
+        place = await stack.enter_async_context(image)
+        if self.verifier.separate:
+            place = await self.factory.verifier_workspace(self.task)
+            await stack.enter_async_context(place)
+        return await run_reward_verifier(self.verifier, place, image)
+
+    async def _stage(
+        self, workspace: Workspace, reports: Mount, tested: Candidate, files: Tree
+    ) -> tuple[SandboxExtras, Path | None]:
+        """Stage the command's files. Return its mounts and variables, and its working folder."""
+        store = self.factory.store
         mounts, cwd = [reports], None
         if self.is_json:
             mounts.append(view := workspace.stage("task", "read"))
@@ -166,7 +181,10 @@ class VerifierRun:
         if cache := self.factory.compile_cache:
             mounts.append(shared := workspace.mount_of(cache, "compiled"))
             env["BAKEOFF_COMPILE_CACHE"] = str(shared.target)
-        done = await self._run(workspace, service_workspace, SandboxExtras(tuple(mounts), env), cwd)
+        return SandboxExtras(tuple(mounts), env), cwd
+
+    async def _read(self, done: Completed, workspace: Workspace, reports: Mount) -> VerifierResult:
+        """Return the result of the finished command, or raise its failure. Both get its log."""
         log = services.with_service_log(done.output, self.service_log)
         try:
             result = await asyncio.to_thread(
@@ -183,8 +201,7 @@ class VerifierRun:
             has_hint = failure.reason is FailureReason.COULD_NOT_START
             hint = failure.hint if has_hint else status_hint(done) or failure.hint
             raise replace(failure, log=log, hint=hint) from None
-        own_tests = await asyncio.to_thread(self.heuristics.own_tests, tested.paths)
-        return replace(result, log=log, own_tests=own_tests)
+        return replace(result, log=log)
 
     def _copies_to_test(
         self, reference: Candidate | None, files: Tree

@@ -1,7 +1,7 @@
 """`bakeoff apply`: write a race's winning patch, or another, to the user's repository."""
 
 from bakeoff.core.agent_names import AgentNames
-from bakeoff.core.details import RunRef
+from bakeoff.core.details import RunDetails, RunRef
 from bakeoff.core.errors import BakeoffError, UsageError, as_bakeoff_error, did_you_mean
 from bakeoff.core.observer import Observer
 from bakeoff.core.result import Artifact
@@ -26,7 +26,7 @@ async def apply(request: ApplyRequest, options: Options, observer: Observer) -> 
 
 
 async def apply_patch(project: Project, request: ApplyRequest) -> ApplyResult:
-    """Apply the chosen candidate's patch, and warn of whatever speaks against it."""
+    """Apply the chosen candidate's patch, even if the race raised doubts about it."""
     observer, earlier = project.observer, load_earlier_run(project, RunRef("run", request.run))
     submissions = {
         submission.name: submission
@@ -40,20 +40,7 @@ async def apply_patch(project: Project, request: ApplyRequest) -> ApplyResult:
     if submission.problem or not submission.candidate:
         hint = f"its unfinished work is in {submission.path}" if submission.text else pick_hint
         raise BakeoffError(f"there is nothing to apply: {names(name)} {submission.problem}", hint)
-    for placing in details.candidates:
-        if placing.agent == name and placing.problem:
-            observer.warning(f"{names(name)} is not eligible: it {names.in_text(placing.problem)}")
-    for caution in (details.cautions or ()) if name == details.winner else ():
-        observer.warning(names.in_text(caution))
-    if name == details.winner and details.evidence == "none":
-        observer.notice(
-            f"nothing shows that {names(name)}'s patch does what was asked, so review it"
-        )
-    if submission.left_out:
-        observer.notice(
-            f"{names(name)} also wrote files that are not in its patch: "
-            + format_paths(submission.left_out)
-        )
+    _warn_of_doubts(observer, details, names, submission)
 
     async with transaction_lock(project.repository, observer) as (journal, _):
         result = await run_to_end(
@@ -107,6 +94,27 @@ def _chosen_name(earlier: EarlierRun, names: AgentNames, agent: str | None, pick
             return name
     hint = did_you_mean(agent, map(names, earlier.records))
     raise UsageError(f'the run {run_id} has no agent "{agent}"', hint)
+
+
+def _warn_of_doubts(
+    observer: Observer, details: RunDetails, names: AgentNames, submission: Submission
+) -> None:
+    """Tell the user what the race found against a patch, and which files the patch leaves out."""
+    name = submission.name
+    for placing in details.candidates:
+        if placing.agent == name and placing.problem:
+            observer.warning(f"{names(name)} is not eligible: it {names.in_text(placing.problem)}")
+    for caution in (details.cautions or ()) if name == details.winner else ():
+        observer.warning(names.in_text(caution))
+    if name == details.winner and details.evidence == "none":
+        observer.notice(
+            f"nothing shows that {names(name)}'s patch does what was asked, so review it"
+        )
+    if submission.left_out:
+        observer.notice(
+            f"{names(name)} also wrote files that are not in its patch: "
+            + format_paths(submission.left_out)
+        )
 
 
 def _write(
