@@ -5,7 +5,7 @@ import fcntl
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -144,6 +144,10 @@ def hide_denied(mounts: Sequence[Mount], policy: Policy) -> list[Mount]:
 def is_within(path: Path, folder: Path) -> bool:
     """Return whether a path is `folder` or lies in it. No link is resolved."""
     return path.parts[: len(folder.parts)] == folder.parts
+
+
+def is_within_any(path: Path, folders: Iterable[Path]) -> bool:
+    return any(is_within(path, folder) for folder in folders)
 
 
 def mount_points(mounts: Sequence[Mount]) -> Iterator[tuple[Mount, Path, Path]]:

@@ -5,13 +5,13 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bakeoff.core.files import in_home
 from bakeoff.core.isolation import Policy
-from bakeoff.sandbox.view import is_within, system_folders
+from bakeoff.sandbox.view import is_within, is_within_any, system_folders
 from bakeoff.storage import ask_git
 from bakeoff.workspaces.workspace import INSIDE
 
@@ -67,7 +67,7 @@ class _View:
 
     def shows(self, path: Path) -> bool:
         allowed = map(Path, (*self.policy.allow_read, *self.policy.allow_write))
-        return _is_under_any(path, (*system_folders(), *self.readable, *allowed))
+        return is_within_any(path, (*system_folders(), *self.readable, *allowed))
 
     def denial(self, path: Path) -> str | None:
         """Return the entry of `deny_read` that hides a path, if there is one."""
@@ -81,7 +81,7 @@ def _explanations(command: str, output: str, view: _View) -> Iterator[str]:
         if (writing := _CANNOT_WRITE.search(line)) or _CANNOT_READ.search(line):
             for quoted, bare in _PATH.findall(line):
                 path = _on_host(quoted or bare.rstrip("."), view)
-                if path and not _is_under_any(path, _PRIVATE_TO_A_SANDBOX):
+                if path and not is_within_any(path, _PRIVATE_TO_A_SANDBOX):
                     yield from (_explain_write if writing else _explain_read)(path, view)
 
 
@@ -127,7 +127,7 @@ def _explain_ignored(path: Path, checkout: Path) -> Iterator[str]:
 
 def _explain_write(path: Path, view: _View) -> Iterator[str]:
     folder = next(filter(os.path.isdir, (path, *path.parents)))
-    is_shared_widely = is_within(in_home(), folder) or _is_under_any(folder, system_folders())
+    is_shared_widely = is_within(in_home(), folder) or is_within_any(folder, system_folders())
     if os.access(folder, os.W_OK) and not is_shared_widely and not view.denial(folder):
         yield (
             f"the sandbox cannot write to {_short(folder)}: add allow_write = "
@@ -166,7 +166,3 @@ def _short(path: Path) -> str:
 
 def _toml_list(text: str) -> str:
     return json.dumps([text], ensure_ascii=False)
-
-
-def _is_under_any(path: Path, folders: Iterable[Path]) -> bool:
-    return any(is_within(path, folder) for folder in folders)

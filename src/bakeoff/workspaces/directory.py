@@ -13,7 +13,7 @@ from bakeoff.core.errors import UsageError
 from bakeoff.core.isolation import Mount, Policy, SandboxExtras, SandboxSpec
 from bakeoff.core.protocols import Backend
 from bakeoff.core.task import Task
-from bakeoff.sandbox.view import NO_FOLDER, is_within, system_folders
+from bakeoff.sandbox.view import NO_FOLDER, is_within, is_within_any, system_folders
 from bakeoff.storage import Store, remove
 from bakeoff.storage.changes import freeze, group_by_folder, rebuild
 from bakeoff.storage.folders import copy, make_parents, parents
@@ -40,7 +40,7 @@ def check_mount(task: Task) -> None:
     if any(is_within(folder, mount) for folder in (*system, INSIDE)):
         message = f"{task.id}: a workspace at {mount} would cover the sandbox's own folders"
         raise UsageError(message, hint)
-    if is_new and any(is_within(mount, folder) for folder in system):
+    if is_new and is_within_any(mount, system):
         raise UsageError(f"{task.id}: {mount} cannot be made in a read-only system folder", hint)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from bakeoff.core.errors import UsageError
-from bakeoff.sandbox.view import is_within, system_folders
+from bakeoff.sandbox.view import is_within_any, system_folders
 from bakeoff.workspaces.ecosystems import ecosystems
 from bakeoff.workspaces.ecosystems.base import Ecosystem
 from bakeoff.workspaces.ecosystems.installer import ask_tool
@@ -118,14 +118,14 @@ def _sandbox_path(
     for entry in entries:
         programs = [program for program in known if program.parent == entry]
         # The system's own programs need nothing more, but /usr/local/bin often links elsewhere.
-        if entry == _LOCAL_PROGRAMS or not _is_under_any(entry, [*given, *readable]):
+        if entry == _LOCAL_PROGRAMS or not is_within_any(entry, [*given, *readable]):
             programs += _other_programs(entry, refused)
         for program in programs:
-            if not _is_under_any(program.resolve(), system_folders()):
+            if not is_within_any(program.resolve(), system_folders()):
                 readable += installation(program)
-            if entry != _LOCAL_PROGRAMS and _is_under_any(entry, readable):
+            if entry != _LOCAL_PROGRAMS and is_within_any(entry, readable):
                 break
-        if _is_under_any(entry, [*given, *readable]):
+        if is_within_any(entry, [*given, *readable]):
             path.append(entry)
         elif programs:
             folders, needed = _show_programs(scratch, entry, programs)
@@ -201,7 +201,7 @@ def outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
     """Return the paths that are neither inside another of them nor in a system folder."""
     kept: list[Path] = []
     for path in sorted(set(paths)):
-        if not _is_under_any(path, [*system_folders(), *kept]):
+        if not is_within_any(path, [*system_folders(), *kept]):
             kept.append(path)
     return tuple(kept)
 
@@ -215,10 +215,6 @@ def _folder_of_links(scratch: Scratch, programs: Iterable[Path]) -> Path:
             (folder / "bin" / name).symlink_to(target)
 
     return scratch.cached(key_of("programs", links), make) / "bin"
-
-
-def _is_under_any(path: Path, folders: Iterable[Path]) -> bool:
-    return any(is_within(path, folder) for folder in folders)
 
 
 def find_mirrors() -> Mirrors:

@@ -155,7 +155,7 @@ class NarrowedRun:
         if not (tests and is_test) or names_tests(collector.config) or "" in tests:
             return None
         # A plug-in may add to a test's name, or make several tests of one function.
-        return None if any(each.startswith(name) for each in tests) else []
+        return None if any(test.startswith(name) for test in tests) else []
 
     def pytest_collection_modifyitems(self, items):
         cases = {}

@@ -22,7 +22,7 @@ class Recorder:
     def start(self):
         """Begin a run. Return False if it lies within another, in this process or a parent."""
         # Hiding the variables is not enough, because a test module may have copied them earlier.
-        if self._file or any(os.path.exists(self._path(each, "running")) for each in self.tokens):
+        if self._file or any(os.path.exists(self._path(token, "running")) for token in self.tokens):
             return False
         try:
             open(self._path(self.tokens[-1], "running"), "wb").close()

@@ -28,7 +28,9 @@ class RunnerFinder:
         if name not in HOOKS:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
+        specs = (
+            finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec")
+        )
         spec = next(filter(None, specs), None)
         # Any other kind of loader may be shared between modules.
         if spec and type(spec.loader).__name__ == "SourceFileLoader":

@@ -48,7 +48,7 @@ def record_crash(error, recorder):
     if isinstance(error, SyntaxError):
         files.append(error.filename or "")
     # The innermost, because the outer ones may be scripts that start the runner.
-    file = next((each for each in files[::-1] if TEST_FILE.match(os.path.basename(each))), None)
+    file = next((path for path in files[::-1] if TEST_FILE.match(os.path.basename(path))), None)
     if not file or recorder.has_run:
         return
     with open(file, "rb") as source:
