@@ -98,9 +98,11 @@ class ChatLog:
 
     @classmethod
     def new(cls, folder: Path, choice: ModelChoice) -> "ChatLog":
+        """Start a chat with a random id."""
         return cls(ChatHeader(secrets.token_hex(4), str(folder), choice))
 
     def write(self, event: Event) -> None:
+        """Append an event to the transcript. The first message from the user becomes the title."""
         if not self.events:
             self._folder.open_transcript()
         self._folder.append(event)

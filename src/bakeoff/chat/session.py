@@ -61,7 +61,7 @@ class ChatSession:
         self._limits = project.options.limits(Limits(outage_wait_seconds=0))
         self._hub = hub
         self._runtime = runtime
-        self._always = runtime is not None
+        self._approves_all = runtime is not None
         self._shell: Sandbox | None = None
         self._shells = AsyncExitStack()
         self._is_users_command = False
@@ -163,6 +163,7 @@ class ChatSession:
         return AgentLoop(self._hub, self.spec, meter, self.log.events, attended=True)
 
     async def _emit(self, event: Event) -> bool:
+        """Save, show and meter an event. Return whether the budget allows more."""
         if not isinstance(event, Asking):
             self.log.write(event)
         self.show(event)
@@ -175,7 +176,7 @@ class ChatSession:
     async def _review(self, action: Action) -> Action:
         """Ask the user about a command. Return it as it is, edited, or marked as refused."""
         self._ui.command(action.command)
-        while not self._always:
+        while not self._approves_all:
             answer = await self._ui.ask("Run it? [y]es, [n]o, [e]dit, [a]lways: ")
             word, _, reason = answer.strip().partition(" ")
             word = word.lower().rstrip(",:")
@@ -183,7 +184,7 @@ class ChatSession:
                 case "yes", "":
                     break
                 case "always", "":
-                    self._always = True
+                    self._approves_all = True
                 case "no", _:
                     reason = reason or await self._ui.ask("Why not? (optional) ")
                     return replace(action, error=render_prompt("refused", reason=reason))
@@ -195,6 +196,11 @@ class ChatSession:
     async def _execute(
         self, command: str, on_line: Callable[[str], None] | None = None
     ) -> Completed:
+        """Run a command in the chat's shell, and stream its output.
+
+        Before the chat's first command, the files are stored for /diff.
+        """
+
         async def stream(line: str) -> None:
             if on_line:
                 on_line(line)
@@ -219,6 +225,7 @@ class ChatSession:
 
 
 def _hint_for(stop: Stop) -> str:
+    """Return what the user can do after a turn was stopped."""
     return {
         ExitStatus.CONTEXT_EXCEEDED: "/clear starts a new chat, and /model changes the model",
         ExitStatus.INTERRUPTED: "resume this chat with a larger --budget",
