@@ -13,6 +13,7 @@ from support.offline import offline
 from support.results import drawn, results
 
 from bakeoff.core.records import RunRecord
+from bakeoff.core.usage import CostSource, Usage
 from bakeoff.report import write_report
 from bakeoff.scripted import ScriptedServer, steps
 from bakeoff.storage.ledger.detail import write_detail
@@ -173,3 +174,13 @@ def test_details_load_from_the_file_that_the_first_release_wrote(tmp_path):
         page.click("#grid .mark.failed")
         page.get_by_role("tab", name="Diff").click()
         expect(page.locator("#trial")).to_contain_text("+an earlier change")
+
+
+@offline
+def test_a_trials_panel_marks_an_estimated_cost(tmp_path):
+    (record,) = results("a", "0", usage=Usage(900, 0, 0, 100, 0, 0.25, CostSource.ESTIMATED))
+    write(tmp_path / record.dir, {"diff.patch": ""})
+    write_detail(tmp_path, record)
+    with opened(written(tmp_path, [record])) as page:
+        page.click("#grid .mark.failed")
+        expect(page.locator("#trial .facts")).to_contain_text("~$0.2500")

@@ -57,7 +57,7 @@ def print_found(console: Console, found: RunOrTrial, result: ShowResult) -> None
     else:
         _print_run(console, found, result)
     names = {placing.agent for placing in result.placings}
-    disputes = [each for each in result.run.details.disputes if names.intersection(each.failed)]
+    disputes = [dispute for dispute in result.run.details.disputes if names & {*dispute.failed}]
     print_failures(console, result.placings, result.run.names, whole=found.is_trial)
     print_disputes(console, disputes, result.run.names, whole=found.is_trial)
     for artifact in result.artifacts:
@@ -156,7 +156,7 @@ def _print_run(console: Console, found: RunOrTrial, result: ShowResult) -> None:
             "Applied": details.applied and shown(details.applied.agent),
         },
     )
-    problems = {each.trial: each.problem for each in result.placings if each.checks}
+    problems = {placing.trial: placing.problem for placing in result.placings if placing.checks}
     names, is_live = AgentNames.of(found.records), found.is_live()
     rows = [
         (

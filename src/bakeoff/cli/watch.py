@@ -43,8 +43,8 @@ class WatchView(Watcher):
     def began(self, found: RunOrTrial) -> None:
         self._is_transcript |= found.is_trial
         self._names = AgentNames.of(found.records)
-        if found.run.command == "bench":  # it may have finished thousands
-            self._ended = {each.id: each for each in found.records if each.status not in STAGES}
+        if found.run.command == "bench":  # do not list the thousands that may have ended already
+            self._ended = {trial.id: trial for trial in found.records if trial.status not in STAGES}
         self._say(f"Watching {found.run.command} {found.run.id}. Ctrl-C leaves it running.")
         if self._console.is_interactive:
             self._live.start()

@@ -139,7 +139,7 @@ function facts(trial) {
     Steps: number(trial.steps),
     Time: `${number(+trial.seconds.toFixed(1))}s`,
     "Tokens in / out": `${number(sent)} / ${number(received)}`,
-    Cost: cost == null ? "unknown" : `$${cost.toFixed(cost && cost < 1 ? 4 : 2)}`,
+    Cost: cost == null ? "unknown" : `${trial.cost_source === "estimated" ? "~" : ""}$${cost.toFixed(cost && cost < 1 ? 4 : 2)}`,
   };
   const fact = ([name, value]) => value && el("div", {}, el("dt", {}, name), el("dd", {}, value));
   return el("dl", { class: "facts" }, Object.entries(shown).map(fact));
