@@ -225,17 +225,30 @@ async def test_prune_takes_only_what_is_dead_and_not_wanted(tmp_path):
     live = await open_factory(tmp_path)
     busy = await live.create(task)
 
-    assert prune_scratch(policy, store, keep=["paid"], dry_run=True) > 0
+    assert prune_scratch(policy, {store: ["paid"]}, dry_run=True) > 0
     assert len(trials(live)) == 5
-    prune_scratch(policy, store, keep=["paid"])
+    prune_scratch(policy, {store: ["paid"]})
     assert set(trials(live)) == {folders["paid"], theirs, busy.folder}
     os.utime(theirs, (0, 0))
-    prune_scratch(policy, store)
+    prune_scratch(policy, {store: []})
     assert set(trials(live)) == {theirs, busy.folder}
     shutil.rmtree(elsewhere.store.root)
-    prune_scratch(policy, store)
+    prune_scratch(policy, {store: []})
     assert trials(live) == [busy.folder]
     assert await run(busy, "git show @:a") == "1"
+
+
+async def test_a_dry_run_of_prune_counts_the_workspaces_of_every_store(tmp_path):
+    first = await open_factory(tmp_path)
+    second = WorkspaceFactory(type(first.store)(tmp_path / "other"), first.backend, first.policy)
+    for factory in (first, second):
+        workspace = await factory.create(task_of(factory, {}), name="done")
+        (workspace.folder / "large").write_bytes(bytes(1_000_000))
+    for owner in scratch.scratch_root(first.policy).glob("owners/*"):
+        owner.unlink()
+    keep = {first.store: [], second.store: []}
+    expected = prune_scratch(first.policy, keep, dry_run=True)
+    assert prune_scratch(first.policy, keep) == expected > 2_000_000
 
 
 async def test_old_caches_go_by_themselves(tmp_path):

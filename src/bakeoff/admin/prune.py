@@ -82,7 +82,7 @@ def prune(
     named = {locate(cwd, run, ["run"]).run.id} if run else set()
     every_root = roots(cwd, bench_root)
     stores = [Store(root / "store") for root in every_root]
-    scratch, stored, removed, busy, plans = 0, 0, 0, [], []
+    stored, removed, busy, plans = 0, 0, [], []
     with ExitStack() as locks:
         for root in every_root:
             if locks.enter_context(exclusive_root_lock(root)):
@@ -90,16 +90,14 @@ def prune(
             else:
                 busy.append(root)
         for plan in plans:
-            store, keep = plan.store, plan.scratch
+            store = plan.store
             stored += _delete_blobs(store, plan.blobs, dry_run)
             if not dry_run:  # the first release left these when an apply was killed
                 for staging in store.root.parent.glob(".apply-*"):
                     remove(staging)
-            removed += asyncio.run(prune_images(store, plan.images, keep, dry_run=dry_run))
-            if not (dry_run and scratch):  # a dry run would count the shared caches again
-                scratch += prune_scratch(policy, store, keep=keep, others=stores, dry_run=dry_run)
-    if not plans:
-        scratch = prune_scratch(policy, None, others=stores, dry_run=dry_run)
+            removed += asyncio.run(prune_images(store, plan.images, plan.scratch, dry_run=dry_run))
+        keep = {plan.store: plan.scratch for plan in plans}
+        scratch = prune_scratch(policy, keep, others=stores, dry_run=dry_run)
     stored += _prune_chat_copies(dry_run)
     return PruneResult(
         "prune",

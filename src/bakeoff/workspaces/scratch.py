@@ -15,7 +15,7 @@ import secrets
 import shutil
 import time
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -163,25 +163,25 @@ class Scratch:
 
 def prune_scratch(
     policy: Policy,
-    store: Store | None,
+    keep: Mapping[Store, Collection[str]],
     *,
-    keep: Collection[str] = (),
     others: Collection[Store] = (),
     dry_run: bool = False,
 ) -> int:
     """Delete what no running process uses, and return the number of bytes freed.
 
-    A named workspace may be the only copy of a killed trial's work. One that belongs to `store`
-    stays if its name is in `keep`. One that belongs to another store stays for a week, and for as
-    long as that store is known to exist.
+    A named workspace may be the only copy of a killed trial's work. One that belongs to a store in
+    `keep` stays if its name is listed there. One that belongs to another store stays for a week,
+    and for as long as that store is known to exist.
     """
     root = scratch_root(policy)
-    kept = {_name_key(store, name) for name in keep} if store else set()
+    pruned = tuple(map(_store_key, keep))
+    kept = {_name_key(store, name) for store, names in keep.items() for name in names}
     existing = {link.name for link in root.glob("stores/*") if os.path.exists(link)}
     spared = (*existing, *map(_store_key, others))
 
     def finished(name: str, age: float) -> bool:
-        if store and name.startswith(_store_key(store)):
+        if name.startswith(pruned):
             return name not in kept
         return age > KEPT_DAYS * DAY and not name.startswith(spared)
 
