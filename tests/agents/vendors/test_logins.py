@@ -30,7 +30,7 @@ from bakeoff.core.agent import Limits
 from bakeoff.core.errors import UsageError
 from bakeoff.core.usage import Usage
 from bakeoff.llm import ModelHub
-from bakeoff.scripted import Reply, ScriptedServer, Tokens, steps
+from bakeoff.scripted import Call, Reply, ScriptedServer, Tokens, steps
 
 
 def access(name, hub=None, wall=3600, providers=None):
@@ -190,12 +190,18 @@ def test_opencode_takes_its_login_and_its_events_give_the_steps_and_tokens(home,
     quiet = adapter.headless(HeadlessRun(found.spec, Limits(), None)).env
     assert "oauth" in run(["auth", "list"], {**quiet, **found.login.env})
     transcript, usage = Transcript(), Tokens(1000, 50, cached=600, reasoning=20)
-    with ScriptedServer(steps("echo hi", usage=usage)) as server:
+    two_commands = [Call("bash", {"command": f"echo {word}"}) for word in ("one", "two")]
+
+    def script(request):
+        return Reply("Done.", calls=() if request.turn else two_commands, usage=usage)
+
+    with ScriptedServer(script) as server:
         invocation = adapter.headless(HeadlessRun(found.spec, Limits(), server.origin, "dummy"))
         for line in run(invocation.arguments, invocation.env).splitlines():
             adapter.read_event(json.loads(line), transcript)
     assert [type(event).__name__ for event in transcript.events] == [
         "Replied",
+        "Observed",
         "Observed",
         "Replied",
     ]

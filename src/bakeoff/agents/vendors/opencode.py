@@ -113,9 +113,9 @@ class OpenCode(Adapter):
                 transcript.add_reasoning(text)
             case {"type": "tool_use", "part": {"callID": str(call_id), "tool": str(name)} as part}:
                 state = part["state"]
-                transcript.add_call(call_id, name, state.get("input"))
                 code = (state.get("metadata") or {}).get("exit")
-                transcript.add_result(call_id, state.get("output", state.get("error")), code)
+                result = state.get("output", state.get("error"))
+                transcript.add_finished_call(call_id, name, state.get("input"), result, code)
             case {"type": "step_finish", "part": {"tokens": dict(used)}}:
                 transcript.finished = True
                 cache = used["cache"]

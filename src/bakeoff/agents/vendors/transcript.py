@@ -61,6 +61,7 @@ class Transcript:
     _text: str = ""
     _reasoning: str = ""
     _calls: list[ToolCall] = field(default_factory=list)
+    _results: list[Observed] = field(default_factory=list)
 
     def add_text(self, text: str, *, delta: bool = False) -> None:
         """Add a message to the current step or, with `delta`, a piece of a streamed message."""
@@ -88,8 +89,14 @@ class Transcript:
         """End the current step, and add the result of a tool call."""
         self.end_step()
         self._running_tool_ids.discard(call_id)
-        text = result if isinstance(result, str) else json.dumps(result)
-        self.events.append(Observed(text, call_id, exit_code if type(exit_code) is int else None))
+        self.events.append(_observed(call_id, result, exit_code))
+
+    def add_finished_call(
+        self, call_id: str, name: str, arguments: object, result: object, exit_code: object
+    ) -> None:
+        """Add a tool call with its result. The step stays open, since more calls may follow."""
+        self._calls.append(ToolCall(call_id, name, json.dumps(arguments)))
+        self._results.append(_observed(call_id, result, exit_code))
 
     def reported_costs(self) -> dict[str, Usage]:
         """Return, by model, those of the run's totals for which the CLI gave a cost."""
@@ -103,7 +110,8 @@ class Transcript:
         """Turn the text, reasoning and calls collected so far into one `Replied` event."""
         if self._text or self._reasoning or self._calls:
             self.events.append(Replied(self._text, self._reasoning, tuple(self._calls)))
-        self._text, self._reasoning, self._calls = "", "", []
+        self.events += self._results
+        self._text, self._reasoning, self._calls, self._results = "", "", [], []
 
     def add_usage(self, count: TokenCount, call_id: str | None = None) -> None:
         """Add the tokens of one model call, unless a call with this id was already added."""
@@ -111,3 +119,8 @@ class Transcript:
             self.usage.append(count)
         if call_id:
             self._counted_call_ids.add(call_id)
+
+
+def _observed(call_id: str, result: object, exit_code: object) -> Observed:
+    text = result if isinstance(result, str) else json.dumps(result)
+    return Observed(text, call_id, exit_code if type(exit_code) is int else None)
