@@ -129,6 +129,13 @@ async def test_what_setup_made_is_there_but_is_not_the_agents_work(factory):
     assert seen.split() == ["2", "2", "3", "2"]
 
 
+async def test_gems_that_setup_installed_reach_the_verifier_unchanged(factory):
+    task = task_of(factory, {}, setup="mkdir -p vendor/bundle; echo 1 >vendor/bundle/gem")
+    candidate = await attempt(factory, task, "grep 1 vendor/bundle/gem; echo 2 >vendor/bundle/gem")
+    assert not candidate.paths
+    assert await look(factory, task, "cat vendor/bundle/gem", candidate) == "1"
+
+
 async def test_only_the_candidates_files_are_newer_than_what_setup_built(factory):
     task = task_of(factory, {"a.c": "1", "z.c": "1"}, setup="sleep 0.02; touch m.o")
     candidate = await attempt(factory, task, "echo 2 >a.c")
