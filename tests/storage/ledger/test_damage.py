@@ -159,7 +159,7 @@ def test_every_command_names_a_damaged_ledger_and_none_replaces_it(server, damag
     commands = [
         lambda: history.list_runs(Path.cwd()),
         lambda: lookup.locate(Path.cwd(), "last"),
-        report,
+        lambda: report(ROOT),
         bakeoff.load,
     ]
     if damage not in ("table dropped", "record unreadable"):  # `bench` reads no earlier run
