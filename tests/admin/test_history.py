@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -29,7 +30,16 @@ def test_a_run_and_its_trials_are_found_by_prefix_and_by_last():
     assert ran.rows[1]["id"] in bakeoff("show", ran.json["id"][:10]).stdout
     assert "I greeted." in bakeoff("show", ran.rows[1]["id"][:8]).stdout
     assert "--agent NAME" in bakeoff("show", "last", "--diff", expect=2).stderr
-    assert "bakeoff list" in bakeoff("show", "zzz", expect=2).stderr
+    hint = bakeoff("show", "zzz", expect=2).stderr
+    assert "bakeoff list" in hint and "--bench-root" in hint
+
+
+@pytest.mark.slow
+def test_the_command_printed_for_an_unscored_trial_works_in_another_root():
+    write(Path(), {"code/a": "", "bakeoff.toml": "[agents.mine]\ncommand = 'echo hello > a'\n"})
+    ran = bakeoff("bench", "-p", "code", "-t", "Greet.", "--agent", "mine", "--bench-root", "other")
+    (printed,) = re.findall(r"bakeoff (show .*)", ran.stdout)
+    assert "+hello" in bakeoff(*printed.split()).stdout
 
 
 def test_the_piped_diff_and_the_checkout_both_rebuild_the_candidate(tmp_path):

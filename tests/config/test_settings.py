@@ -82,6 +82,7 @@ def test_settings_as_people_save_them_mean_the_same(saved):
         ("[agents.a]\nkind = 'command'", "and a command"),
         ("[workspace]\nshare = '../other'", "relative to its root"),
         ("```toml\n[checks]\n```", "Markdown fences"),
+        ("[profiles.a]\nrun = 'x'\n[profiles.a]\nrun = 'y'", "has that table twice"),
         ("version = 99", "upgrade"),
         ("# é".encode("cp1252"), "line 1 is not UTF-8"),
         pytest.param("#" * 2**20 + "\n", "the limit is 1 MB", id="large"),

@@ -118,7 +118,7 @@ def test_the_advice_says_why_its_race_does_better_than_those_of_the_table():
         "Just use a: racing gained nothing in the backtest.",
         "In a backtest on 3 tasks, the best race (of a and b) solved 100% for $0.2000 a task. "
         "The best single agent solved 100% for $0.1000 a task.",
-        "That race's figures differ from the table's, which are for a race of all 3 agents. "
-        "Other line-ups and orders were tried too, and each task was scored with the "
-        "race that did best on the remaining tasks (cross-validation).",
+        "That race's figures differ from the table's, which are for a race of all the agents, in "
+        "the order a, b, c. Other line-ups and orders were tried too, and each task was scored "
+        "with the race that did best on the remaining tasks (cross-validation).",
     ]

@@ -12,6 +12,7 @@ from support.tasks import TESTS, command_agents, make_task
 from bakeoff.core.agent import Limits
 from bakeoff.core.outcomes import ExitStatus, FailureCause, Limit
 from bakeoff.report import summarise
+from bakeoff.report.variants import StoredTrials
 
 
 def failing(who, tasks, digest):
@@ -93,3 +94,10 @@ def test_a_task_is_flagged_only_if_several_agents_are_known_to_fail_it_alike(rec
     found = summarise(records).to_json()
     assert [task["same_way"] for task in found["unsolved_tasks"]] == same_way
     assert ("Every agent fails t0 in the same way." in found["warnings"]) == any(same_way)
+
+
+@pytest.mark.parametrize(("solver", "is_flagged"), [("c", False), ("reference", True)])
+def test_a_task_that_another_agent_in_the_root_solved_is_not_flagged(solver, is_flagged):
+    records = failing("a", "0", "x") + failing("b", "0", "x")
+    summary = summarise(records, stored=StoredTrials(records + results(solver, "1")))
+    assert ("Every agent fails t0 in the same way." in summary.warnings) == is_flagged

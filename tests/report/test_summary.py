@@ -104,6 +104,7 @@ def test_the_tasks_that_are_asked_for_would_settle_the_same_gap():
     ("entries", "finding"),
     [
         ([], "No trial has been scored yet."),
+        ([("a", "M M")], "No trial has been scored, because all ended in an error."),
         ([("a", "P G")], "No trial has been scored yet."),
         ([("a", "N N")], "Nothing was scored. Give the tasks a verifier"),
         ([("idle", "0"), ("reference", "1")], "Only controls have been scored."),

@@ -148,6 +148,9 @@ def locate(
     if typed == "last":
         matches = sorted(matches, key=lambda match: match.run.started)[-1:]
     ids = [match.id for match in matches]
+    if not ids and not commands and not bench_root and typed != "last":
+        hint = "`bakeoff list` shows what there is; for another benchmark's root, add --bench-root"
+        raise UsageError(f'there is no run or trial with the id "{typed}"', hint)
     check_unique(ids, typed, " or ".join(commands) or "run or trial")
     return of_agent(matches[0], agent, all_levels=all_levels) if agent else matches[0]
 

@@ -26,7 +26,7 @@ _MAX_UNSCORED = 10
 def show_bench(console: "Console", result: BenchResult) -> None:
     """Print the answer, its caveats, one table and the next command. `report` has the rest.
 
-    If nothing was scored, also list the commands that show the patches.
+    If nothing was scored, also list the commands that show the trials.
     """
     from bakeoff.cli.tables import print_report_table
     from bakeoff.report import ending
@@ -42,18 +42,19 @@ def show_bench(console: "Console", result: BenchResult) -> None:
         print_wrapped(console, "! ", caveat, "yellow")
     print_report_table(console, ending.table(summary))
     console.print()
+    page = result.artifacts[0].path
+    root = near(page.parent)
+    arguments = [] if Path(root) == DEFAULT_ROOT else [root]
     if all(record.outcome.solved is None for record in result.records):
+        in_root = ["--bench-root", root] if arguments else []
         for record in [record for record in result.records if record.candidate][:_MAX_UNSCORED]:
-            console.print(
-                f"{trial_label(record)}: {trial_ending(record)}; bakeoff show {record.id} --diff"
-            )
+            view = [] if record.outcome.retried else ["--diff"]  # without it, `show` has the error
+            command = shlex.join(["bakeoff", "show", record.id, *view, *in_root])
+            print_whole(console, f"{trial_label(record)}: {trial_ending(record)}; ", command)
     run, total = spending(result.spent), spending(result.spent_in_root)
     size = f"{count(summary.trials, 'trial')} on {count(summary.tasks, 'task')}"
     print_wrapped(console, "", f"{size}. Spent by this run: {run}. In this root: {total}.")
-    page = result.artifacts[0].path
     print_whole(console, "Report: ", near(page))
-    root = near(page.parent)
-    arguments = [] if Path(root) == DEFAULT_ROOT else [root]
     print_whole(console, "Next: ", shlex.join(["bakeoff", "report", *arguments]))
 
 

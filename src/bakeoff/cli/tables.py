@@ -92,7 +92,12 @@ def print_summary(console: Console, summary: Summary) -> None:
 
 
 def print_profile(console: Console, purpose: str, profile: str) -> None:
-    console.print(Text(f"\n{purpose}, paste this into bakeoff.toml:\n", "dim"))
+    console.print(
+        Text(
+            f"\n{purpose}, put these tables in bakeoff.toml, replacing any of the same name:\n",
+            "dim",
+        )
+    )
     console.print(Text(printable(profile)), soft_wrap=True)
 
 

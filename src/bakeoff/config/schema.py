@@ -148,6 +148,8 @@ def _toml_hint(text: str, error: Exception) -> str:
     line = text.split("\n")[int(match[1]) - 1] if match else ""
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         return "replace the curly quotes on that line with straight ones"
+    if "Cannot declare" in str(error):
+        return "the file has that table twice; delete one, or merge the two"
     if line.startswith("```"):
         return "remove the Markdown fences around the text"
     if "\\" in line:

@@ -69,6 +69,8 @@ def _without_contenders(agents: Sequence[Standing]) -> str:
         return "Only controls have been scored. Add --model or --agent to measure a real agent."
     if agents and not any(record.outcome.retried for a in agents for record in a.records):
         return "Nothing was scored. Give the tasks a verifier to compare agents on them."
+    if agents and all(len(agent.errored) == len(agent.records) for agent in agents):
+        return "No trial has been scored, because all ended in an error."
     return "No trial has been scored yet. Let the run finish, or run the same command again."
 
 

@@ -148,7 +148,10 @@ def render_markdown(summary: Summary) -> str:
     """Return the summary as Markdown, for a pull request or a CI job's summary."""
     parts = markdown_sections(summary.title, summary.notices, tables.main_tables(summary))
     if profile := summary.shown_profile:
-        parts.append(f"{summary.profile_purpose}, paste this into `bakeoff.toml`:")
+        parts.append(
+            f"{summary.profile_purpose}, put these tables in `bakeoff.toml`, replacing any of the "
+            "same name:"
+        )
         parts.append(code_block(printable(profile), "toml"))
     parts += [
         "### Advice",

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
+from bakeoff.core.agent import CONTROLS
 from bakeoff.core.agent_names import AgentNames
 from bakeoff.core.outcomes import Status
 from bakeoff.core.records import STAGES, RunRecord, TrialRecord
@@ -146,7 +147,7 @@ def summarise(
         elif from_backtest := list(backtest_advice(backtest)):
             profile, shown_profile = backtest_profile(backtest), backtest_profile(backtest, names)
     unsolved = list(unsolved_tasks(r for a in agents if not a.control for r in a.counted))
-    if suspects := [task.task for task in unsolved if task.same_way]:
+    if suspects := _suspect_tasks(unsolved, stored.records if stored else ()):
         warnings = [*warnings, f"Every agent fails {format_paths(suspects)} in the same way."]
     verdicts = list(variant_advice(agents, variants, stored))
     return Summary(
@@ -174,6 +175,20 @@ def summarise(
         unsolved_tasks=unsolved,
         profile_purpose=FOLLOW_ADVICE if from_backtest else _RACE_THE_BEST,
     )
+
+
+def _suspect_tasks(unsolved: Sequence[UnsolvedTask], stored: Sequence[TrialRecord]) -> list[str]:
+    """Return the tasks that all agents fail alike, unless another real agent has solved them."""
+    solved = {
+        (record.task, record.task_version)
+        for record in stored
+        if record.outcome.solved and record.agent.kind not in CONTROLS
+    }
+    return [
+        task.task
+        for task in unsolved
+        if task.same_way and (task.task, task.task_version) not in solved
+    ]
 
 
 def _stronger_outsider(agents: Sequence[Standing], backtest: Backtest) -> str | None:

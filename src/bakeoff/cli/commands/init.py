@@ -56,7 +56,8 @@ def _show(console: "Console", result: "InitResult") -> None:
         style = "green" if run.status == "passes" else "yellow"
         print_wrapped(console, f"  {one_line(run.name)} ", run.summary, style)
         print_details(console, 4, run.output, run.hint)
-    print_wrapped(console, "Next: ", "bakeoff auto --spec change.md --apply")
+    agent = "" if result.agents else " --model MODEL"
+    print_wrapped(console, "Next: ", f"bakeoff auto --spec change.md{agent} --apply")
 
 
 def register(app: typer.Typer) -> None:

@@ -37,9 +37,9 @@ def backtest_advice(backtest: Backtest) -> Iterator[str]:
     if raced not in map(_result, backtest.strategies.values()):
         yield (
             "That race's figures differ from the table's, which are for a race of all "
-            f"{len(backtest.plan.agents)} agents. Other line-ups and orders were tried too, and "
-            "each task was scored with the race that did best on the remaining tasks "
-            "(cross-validation)."
+            f"the agents, in the order {', '.join(backtest.plan.agents)}. Other line-ups and "
+            "orders were tried too, and each task was scored with the race that did best on the "
+            "remaining tasks (cross-validation)."
         )
     if should_race:
         yield "With the profile, run `bakeoff auto --profile lineup --spec FILE`."
